@@ -1,0 +1,1 @@
+"""Logistic regression: the right model from the table as it arrived."""

@@ -1,0 +1,1 @@
+"""How well probabilities fit outcomes: scores, calibration and cross-validation."""

@@ -1,0 +1,1 @@
+"""A formula and typed columns to an encoding, which makes blocks."""

@@ -1,0 +1,1 @@
+"""Covariance, intervals, tests, marginal effects and influence."""

@@ -1,0 +1,1 @@
+"""The only numba code: loops over a block of rows."""
