@@ -1,0 +1,1 @@
+"""logitkit against its fastest peers: `python -m benchmarks --help`."""

@@ -1,0 +1,18 @@
+"""What is kept between runs: data, environments, calibrations and results."""
+
+import json
+from pathlib import Path
+
+CACHE = Path(__file__).resolve().parent / ".cache"
+
+
+def read(name: str) -> dict:
+    path = CACHE / f"{name}.json"
+    return json.loads(path.read_text()) if path.exists() else {}
+
+
+def write(name: str, content: dict) -> None:
+    draft = CACHE / f"{name}.draft"
+    draft.parent.mkdir(parents=True, exist_ok=True)
+    draft.write_text(json.dumps(content, indent=1))
+    draft.replace(draft.with_suffix(".json"))

@@ -1,0 +1,207 @@
+"""How each peer is called. Imports are local, since no environment holds them all."""
+
+import os
+import sys
+from functools import partial
+
+import numpy as np
+
+from .contender import Contender
+from .launch import command, on_cluster
+
+MANY = 100_000  # iterations: the tolerance alone stops a peer
+
+
+def coefficients(model):
+    return model.coef_, model.intercept_
+
+
+def _sklearn(problem, tol, solver):
+    from sklearn.linear_model import LogisticRegression
+
+    model = LogisticRegression(C=problem.C, solver=solver, tol=tol, max_iter=MANY)
+    return lambda: coefficients(model.fit(problem.X, problem.y))
+
+
+def _intelex(problem, tol):
+    from sklearnex.linear_model import LogisticRegression
+
+    model = LogisticRegression(C=problem.C, tol=tol, max_iter=MANY)
+    return lambda: coefficients(model.fit(problem.X, problem.y))
+
+
+def _glum(problem, tol):
+    from glum import GeneralizedLinearRegressor
+
+    model = GeneralizedLinearRegressor(
+        family="binomial",
+        alpha=1 / (problem.C * len(problem.y)),
+        l1_ratio=float(problem.lasso),
+        gradient_tol=tol,
+    )
+    return lambda: coefficients(model.fit(problem.X, problem.y))
+
+
+def _liblinear(problem, tol):
+    from liblinear.liblinearutil import train
+
+    options = f"-s {6 if problem.lasso else 0} -B 1 -R -c {problem.C} -e {tol} -q"
+
+    def fit():
+        model = train(problem.y, problem.X, options)
+        sign = 1 if model.get_labels()[0] == 1 else -1
+        weights = sign * np.ctypeslib.as_array(model.w, (problem.X.shape[1] + 1,))
+        return weights[:-1], weights[-1]
+
+    return fit
+
+
+def _adelie(problem, tol, threads):
+    import adelie
+
+    alphas = np.array([1 / (problem.C * len(problem.y))]) if problem.lasso else problem.alphas
+
+    def fit():
+        state = adelie.grpnet(
+            np.asfortranarray(problem.X),
+            adelie.glm.binomial(problem.y),
+            lmda_path=alphas,
+            tol=tol,
+            irls_tol=tol,
+            early_exit=False,
+            n_threads=threads,
+            progress_bar=False,
+        )
+        return state.betas.toarray(), state.intercepts
+
+    return fit
+
+
+def _dask_ml(problem, tol, solver):
+    from dask_ml.linear_model import LogisticRegression
+
+    X, y = on_cluster(problem)
+    model = LogisticRegression(C=problem.C, solver=solver, tol=tol)
+    return lambda: coefficients(model.fit(X, y))
+
+
+def _glum_table(problem):
+    from glum import GeneralizedLinearRegressor
+
+    model = GeneralizedLinearRegressor(family="binomial")
+    return lambda: model.fit(problem.X, problem.y).std_errors(problem.X, problem.y, robust=False)
+
+
+def _glum_formula(problem):
+    from glum import GeneralizedLinearRegressor
+
+    frame = problem.frame
+    model = GeneralizedLinearRegressor(family="binomial", formula=problem.formula, drop_first=True)
+    return lambda: model.fit(frame).std_errors(frame, frame["late"], robust=False)
+
+
+def _logit(problem, **options):
+    from statsmodels.api import Logit, add_constant
+
+    return Logit(problem.y, add_constant(problem.X)).fit(disp=False, **options)
+
+
+def _statsmodels_table(problem):
+    def table():
+        result = _logit(problem)
+        return result.pvalues, result.conf_int()
+
+    return table
+
+
+def _statsmodels_cluster(problem):
+    return lambda: _logit(problem, cov_type="cluster", cov_kwds={"groups": problem.clusters}).bse
+
+
+def _statsmodels_margins(problem):
+    return lambda: _logit(problem).get_margeff().margeff_se
+
+
+def _firthmodels(problem):
+    from firthmodels import FirthLogisticRegression
+
+    return lambda: FirthLogisticRegression().fit(problem.X, problem.y).conf_int(method="pl")
+
+
+def _sklearn_cv(problem):
+    from sklearn.linear_model import LogisticRegressionCV
+
+    return lambda: LogisticRegressionCV(scoring="neg_log_loss").fit(problem.X, problem.y)
+
+
+def _sklearn_predict(problem, rows):
+    from sklearn.linear_model import LogisticRegression
+
+    return partial(LogisticRegression().fit(problem.X, problem.y).predict_proba, problem.X[:rows])
+
+
+def _numpy_descent(problem):
+    X, y = problem.X, problem.y
+
+    def descend(steps):
+        slopes, intercept, costs = np.zeros(X.shape[1]), 0.0, []
+        for _ in range(steps):
+            h = 1 / (1 + np.exp(-(X @ slopes + intercept)))
+            costs.append(-np.mean(y * np.log(h) + (1 - y) * np.log(1 - h)))
+            residual = h - y
+            slopes -= X.T @ residual / len(y)
+            intercept -= residual.mean()
+        return len(costs)
+
+    return descend
+
+
+_GLUM_SCRIPT = """
+import sys, pandas, glum
+frame = pandas.read_csv(sys.argv[1])
+model = glum.GeneralizedLinearRegressor(family="binomial", formula=sys.argv[2], drop_first=True)
+print(model.fit(frame).coef_table(frame, frame["late"], robust=False))
+"""
+_STATSMODELS_SCRIPT = """
+import sys, pandas, statsmodels.formula.api as smf
+print(smf.logit(sys.argv[2], pandas.read_csv(sys.argv[1])).fit().summary())
+"""
+
+
+def _script(problem, text):
+    return command(sys.executable, "-c", text, problem.folder / "table.csv", problem.formula)
+
+
+def _peer(package, prepare, name=None, environment="main", tolerance=1e-4, **options):
+    name = name or " ".join([package, *options.values()])
+    return Contender(name, partial(prepare, **options), package, environment, tolerance)
+
+
+LBFGS = _peer("scikit-learn", _sklearn, solver="lbfgs")
+CHOLESKY = _peer("scikit-learn", _sklearn, solver="newton-cholesky")
+NEWTON_CG = _peer("scikit-learn", _sklearn, solver="newton-cg")
+INTELEX = _peer("scikit-learn-intelex", _intelex)
+GLUM = _peer("glum", _glum)
+LIBLINEAR = _peer("liblinear-official", _liblinear, "LIBLINEAR", tolerance=1e-5)
+ADELIE = (
+    _peer("adelie", _adelie, "adelie", "adelie", 1e-7, threads=1),
+    _peer("adelie", _adelie, "adelie, threaded", "adelie", 1e-7, threads=os.cpu_count()),
+)
+DASK_ML = (
+    _peer("dask-ml", _dask_ml, environment="dask", tolerance=1.0, solver="lbfgs"),
+    _peer("dask-ml", _dask_ml, environment="dask", tolerance=0.1, solver="newton"),
+)
+GLUM_TABLE = _peer("glum", _glum_table)
+GLUM_FORMULA = _peer("glum", _glum_formula)
+GLUM_SCRIPT = _peer("glum", _script, "pandas and glum", text=_GLUM_SCRIPT)
+STATSMODELS_TABLE = _peer("statsmodels", _statsmodels_table)
+STATSMODELS_CLUSTER = _peer("statsmodels", _statsmodels_cluster)
+STATSMODELS_MARGINS = _peer("statsmodels", _statsmodels_margins)
+STATSMODELS_SCRIPT = _peer(
+    "statsmodels", _script, "pandas and statsmodels", text=_STATSMODELS_SCRIPT
+)
+FIRTHMODELS = _peer("firthmodels", _firthmodels)
+SKLEARN_CV = _peer("scikit-learn", _sklearn_cv)
+SKLEARN_PREDICT = _peer("scikit-learn", _sklearn_predict, "scikit-learn", rows=None)
+SKLEARN_PREDICT_ONE = _peer("scikit-learn", _sklearn_predict, "scikit-learn", rows=1)
+NUMPY_DESCENT = _peer("numpy", _numpy_descent, "NumPy loop")
