@@ -1,65 +1,53 @@
-"""Opening a table."""
+"""Opening a table, whatever holds it."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
+from logitkit.data.cluster import is_dask
+from logitkit.errors import OptionError
+from logitkit.tables.base import Table
+from logitkit.tables.memory import MemoryTable
+from logitkit.tables.reading import Reading, parse_memory_limit
 
-from logitkit.data.source import MemorySource, Source
-from logitkit.errors import DataError, did_you_mean
-from logitkit.tables.columns import Column, ColumnType, Frame, Labels, Numbers
+__all__ = ["Reading", "Table", "open_table"]
 
-
-@dataclass(frozen=True)
-class Reading:
-    encoding: str | None = None
-    separator: str | None = None
-    decimal: str | None = None
-    date_order: str | None = None
-    sheet: str | int | None = None
-    missing: Sequence[str] = ()
-
-
-class Table:
-    def __init__(self, frame: Any) -> None:
-        self._frame = frame
-        self.names = [str(name) for name in frame.columns]
-
-    def frames(
-        self,
-        columns: Sequence[str],
-        types: Mapping[str, ColumnType] | None = None,
-        lenient: Collection[str] = (),
-    ) -> Source[Frame]:
-        typed = {name: self._column(name, (types or {}).get(name)) for name in columns}
-        return MemorySource([Frame(typed, np.arange(len(self._frame)))])
-
-    def _column(self, name: str, forced: ColumnType | None) -> Column:
-        import pandas as pd
-
-        if name not in self.names:
-            raise DataError(f"There is no column {name!r}.{did_you_mean(name, self.names)}")
-        series = self._frame.iloc[:, self.names.index(name)]
-        if series.dtype.kind in "fiub" and forced != "label":
-            values = series.to_numpy(np.float64, na_value=np.nan)
-            return Numbers(values, "boolean" if series.dtype.kind == "b" else "number")
-        coded = pd.Categorical(series)
-        levels = tuple(f"{v:.15g}" if isinstance(v, float) else str(v) for v in coded.categories)
-        return Labels(coded.codes.astype(np.int32), levels, series.dtype == "category")
-
-    def describe_row(self, position: int) -> str:
-        return f"row {position + 1}"
+_UNSAID = Reading()
 
 
 def open_table(
-    data: Any, *, reading: Reading | None = None, memory_limit: str | int | None = None
+    data: Any,
+    *,
+    reading: Reading | None = None,
+    memory_limit: str | int | None = None,
+    distributed: bool = False,
 ) -> Table:
-    import pandas as pd
+    """Open a table, reading no more of a file than its first rows.
 
-    if isinstance(data, str | os.PathLike):
-        return Table(pd.read_csv(data))
-    if isinstance(data, dict) and all(np.ndim(value) == 0 for value in data.values()):
-        data = [data]
-    return Table(data if isinstance(data, pd.DataFrame) else pd.DataFrame(data))
+    `data` is a path, glob or folder, a list of those, "-" or a file object; a pandas, polars, Arrow
+    or Dask table; a dict of columns or of one row's values; a list of dicts; or an open table.
+    Files stream if they would not fit in `memory_limit`. With `distributed`, Dask's workers read them.
+    """
+    if isinstance(data, Table):
+        return data
+    if not isinstance(reading, Reading | None):
+        raise OptionError(
+            f"reading must be a Reading, such as Reading(decimal=','), not {reading!r}."
+        )
+    reading, limit = reading or _UNSAID, parse_memory_limit(memory_limit)
+    sources = data if isinstance(data, list | tuple) and data else [data]
+    if all(isinstance(s, str | os.PathLike) or _is_stream(s) for s in sources):
+        from logitkit.tables.files import FileTable
+        from logitkit.tables.paths import find_files
+
+        files = [file for source in sources for file in find_files(source)]
+        return FileTable(files, reading, limit, distributed)
+    if is_dask(data):
+        from logitkit.tables.partitioned import DaskTable
+
+        return DaskTable(data, reading)
+    return MemoryTable(data, reading)
+
+
+def _is_stream(source: Any) -> bool:
+    # A data frame's column may be called "read".
+    return not hasattr(type(source), "columns") and callable(getattr(source, "read", None))

@@ -1,0 +1,174 @@
+"""What every table does: read the columns asked for, settle their types, and give frames."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from logitkit.arrays import Array
+from logitkit.data.source import Source
+from logitkit.errors import DataError, did_you_mean
+from logitkit.tables.cells import Cells, Evidence, evidence_of
+from logitkit.tables.columns import ColumnType, Frame, Numbers
+from logitkit.tables.convert import Request, convert
+from logitkit.tables.reading import Reading
+from logitkit.tables.settle import Judge, Plan, explain, follow
+from logitkit.tables.values import clean
+
+
+class Survey(NamedTuple):
+    n_rows: int
+    evidence: list[Evidence]
+
+
+@dataclass
+class Piece:
+    """Some rows of the requested columns, not yet typed."""
+
+    number: int
+    n_rows: int
+    columns: list[Numbers | Cells]
+
+    @classmethod
+    def of(
+        cls, number: int, n_rows: int, columns: Sequence[Any], requests: Sequence[Request]
+    ) -> "Piece":
+        return cls(number, n_rows, list(map(convert, columns, requests)))
+
+    def survey(self) -> Survey:
+        return Survey(self.n_rows, [evidence_of(column) for column in self.columns])
+
+    def frame(self, plans: Mapping[str, Plan], starts: Sequence[int]) -> Frame:
+        typed = dict(zip(plans, map(follow, plans.values(), self.columns), strict=True))
+        return Frame(typed, np.arange(starts[self.number], starts[self.number] + self.n_rows))
+
+
+class Style(NamedTuple):
+    """How a table is written, so that scored rows can be written alike."""
+
+    separator: str = ","
+    decimal: str = "."
+    byte_order_mark: bool = False
+
+
+class Header:
+    """A table's column names: as written, and cleaned for use."""
+
+    def __init__(self, written: Sequence[str], owner: str, unused: Collection[int] = ()) -> None:
+        self.written, self.owner = list(written), owner
+        self.cleaned = [clean(name) or f"Unnamed: {i}" for i, name in enumerate(written)]
+        self.names = list(dict.fromkeys(n for i, n in enumerate(self.cleaned) if i not in unused))
+        self._places = {name: i for i, name in enumerate(self.cleaned)}
+        repeats = len(self._places) < len(written)
+        self._counts = Counter(self.cleaned if repeats else ())
+
+    def place(self, name: str) -> int:
+        name = name if name in self._places else clean(name)
+        if self._counts[name] > 1:
+            raise DataError(
+                f"There are {self._counts[name]} columns named {name!r} in {self.owner}. "
+                "Rename all but one."
+            )
+        if name not in self._places:
+            listed = ", ".join(repr(n[:40]) for n in self.names[:20]) + ", ..." * (
+                len(self.names) > 20
+            )
+            advice = did_you_mean(name, self.names) or f" Its columns are: {listed or 'none'}."
+            raise DataError(f"There is no column {name!r} in {self.owner}.{advice}")
+        return self._places[name]
+
+
+class Table(ABC):
+    header: Header
+    reading: Reading
+    style = Style()
+    #: The decimal marks that the table as a whole suggests.
+    hints: Collection[str] = ()
+    #: Whether its columns are text whatever they hold, as in CSV.
+    untyped = False
+
+    @property
+    def names(self) -> list[str]:
+        return self.header.names
+
+    @abstractmethod
+    def _read(
+        self, requests: Sequence[Request], scoring: bool
+    ) -> tuple[Source[Piece], list[Survey]]:
+        """Read the columns once, keep the pieces, and survey each."""
+
+    @abstractmethod
+    def originals(self, columns: Sequence[str]) -> Iterator[list[Any]]:
+        """Every column as it came, in batches of Arrow arrays, with the rows that scoring `columns` sees."""
+
+    def describe_row(self, position: int) -> str:
+        """A row, for messages: "line 12 of heart.csv", "row 11"."""
+        return f"row {position + 1}"
+
+    def frames(
+        self,
+        columns: Sequence[str],
+        types: Mapping[str, ColumnType] | None = None,
+        lenient: Collection[str] = (),
+    ) -> Source[Frame]:
+        """The named columns, typed, parsed once and safe to go over many times.
+
+        `types` forces a column's type. A `lenient` column becomes labels, instead of raising,
+        when it mixes numbers and words.
+        """
+        types = types or {}
+        requests = self._requests(columns, types, lenient)
+        scoring = all(request.name in types for request in requests)
+        judge = Judge(self.reading, self.hints, self.describe_row)
+        while True:
+            pieces, surveys = self._read(requests, scoring)
+            starts = [0, *accumulate(survey.n_rows for survey in surveys)]
+            found = {r.name: _pooled(surveys, starts, i) for i, r in enumerate(requests)}
+            plans = {n: judge.plan(n, e, types.get(n), n in lenient) for n, e in found.items()}
+            # A word late in a column can make labels of numbers whose spelling was not kept.
+            lost = {n for n, plan in plans.items() if plan.type == "label" and not found[n].spelt}
+            if not lost:
+                break
+            requests = [r._replace(as_text=r.as_text or r.name in lost) for r in requests]
+        for name in plans.keys() - types.keys():
+            explain(name, found[name], plans[name], name in lenient)
+        frames = pieces.derive(partial(Piece.frame, plans=plans, starts=starts))
+        return frames.store() if frames.in_memory else frames
+
+    def map_rows(
+        self,
+        columns: Sequence[str],
+        types: Mapping[str, ColumnType],
+        function: Callable[[Frame], Array],
+        width: int | None = None,
+    ) -> Any:
+        """`function`'s values for all rows, in order: 1-D, or with `width` columns.
+
+        The result is a NumPy array, or a lazy Dask array for a Dask table.
+        """
+        results = self.frames(columns, types).map(function)
+        return results[0] if len(results) == 1 else np.concatenate(results)
+
+    def _requests(
+        self, columns: Sequence[str], types: Mapping[str, ColumnType], lenient: Collection[str]
+    ) -> list[Request]:
+        for name in columns:
+            self.header.place(name)
+        return [
+            Request(n, types.get(n) in ("label", "boolean"), n in lenient, self.reading.missing)
+            for n in dict.fromkeys(columns)
+        ]
+
+
+def _pooled(surveys: Sequence[Survey], starts: Sequence[int], column: int) -> Evidence:
+    if len(surveys) == 1:
+        return surveys[0].evidence[column]
+    total = Evidence()
+    for survey, start in zip(surveys, starts, strict=False):
+        total.absorb(survey.evidence[column], start)
+    return total

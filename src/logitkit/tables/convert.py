@@ -1,0 +1,156 @@
+"""A column from NumPy, pandas, Arrow or plain Python, as numbers or as cells of text."""
+
+import contextlib
+import datetime as dt
+import decimal
+import math
+from collections.abc import Collection, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from logitkit.arrays import Array, Ints
+from logitkit.errors import DataError
+from logitkit.tables.cells import Cells, codes_of, from_distinct, from_text
+from logitkit.tables.columns import Numbers
+from logitkit.tables.values import Kind, Value, spell
+
+_TEXT = (pa.string(), pa.large_string())
+_NUMBERS = (float, int, np.floating, np.integer, decimal.Decimal)
+_ABSENT = ("NoneType", "NAType", "NaTType", "MaskedConstant")
+
+
+class Request(NamedTuple):
+    """One column to read."""
+
+    name: str
+    #: Whether it must come with each value's spelling, even if it holds numbers.
+    as_text: bool = False
+    #: Whether it may end up as labels, so that distinct values must stay distinct.
+    lenient: bool = False
+    missing: Collection[str] = ()
+
+
+def convert(column: Any, request: Request) -> Numbers | Cells:
+    try:
+        if isinstance(column, np.ndarray):
+            return _from_numpy(column, request)
+        if isinstance(column, pa.Array | pa.ChunkedArray):
+            return _from_arrow(column, request)
+        if isinstance(column, list):
+            return _from_objects(column, request)
+        return _from_pandas(column, request)
+    except (pa.ArrowException, UnicodeError, OverflowError) as error:
+        raise DataError(f"Cannot read column {request.name!r}: {error}") from error
+
+
+def _unusable(request: Request, what: object) -> DataError:
+    return DataError(
+        f"Column {request.name!r} holds values of type {what}. "
+        "Give one number, date or label in each cell."
+    )
+
+
+def _from_pandas(series: Any, request: Request) -> Numbers | Cells:
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype):
+        return _from_numpy(series.values, request)
+    array = series.array
+    if dtype.name == "category":
+        return _from_categories(array.codes.astype(np.int32), array.categories, request, True)
+    if dtype.kind in "fiubM" and getattr(dtype, "fill_value", None) is None:
+        return _from_arrow(pa.array(array), request)
+    if getattr(dtype, "storage", "").startswith("pyarrow"):
+        return _from_arrow(array.__arrow_array__(), request)
+    return _from_numpy(np.asarray(array), request)
+
+
+def _from_numpy(array: Array, request: Request) -> Numbers | Cells:
+    kind = array.dtype.kind
+    if isinstance(array, np.ma.MaskedArray) or kind in "OUST":
+        return _from_objects(
+            array if kind == "O" and type(array) is np.ndarray else array.tolist(), request
+        )
+    if kind not in "fiubMm":
+        raise _unusable(request, array.dtype)
+    if kind == "m":
+        return _from_numpy(array / np.timedelta64(1, "D"), request)
+    too_long = request.lenient and kind in "iu" and (np.abs(array) >= 2**53).any()
+    if request.as_text or too_long:
+        distinct, codes = np.unique(array, return_inverse=True)
+        return _from_coded(codes.astype(np.int32), distinct, request)
+    if kind == "M":
+        days = (array.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+        return Numbers(days, "date")
+    values = array.astype(np.float64, copy=False)
+    for mark in request.missing:
+        with contextlib.suppress(ValueError):
+            values = np.where(values == float(mark), np.nan, values)
+    return Numbers(values, "boolean" if kind == "b" else "number")
+
+
+def _from_arrow(array: Any, request: Request) -> Numbers | Cells:
+    if isinstance(array, pa.ChunkedArray):
+        array = array.cast(pa.large_string()) if array.type == pa.string() else array
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    kind, types = array.type, pa.types
+    if kind in _TEXT:
+        return from_text(array, request.missing, request.as_text)
+    if types.is_string_view(kind):
+        return _from_arrow(array.cast(pa.large_string()), request)
+    if types.is_dictionary(kind):
+        return _from_categories(
+            codes_of(array), array.dictionary.to_pylist(), request, kind.ordered
+        )
+    if types.is_nested(kind):
+        raise _unusable(request, kind)
+    if types.is_decimal(kind):
+        text = array.cast(pa.string())  # Arrow's direct conversion is not correctly rounded
+        return _from_arrow(text.cast(pa.float64()) if kind.scale else text, request)
+    if types.is_boolean(kind) and not request.as_text:
+        return Numbers(array.cast(pa.float64()).to_numpy(zero_copy_only=False), "boolean")
+    if types.is_integer(kind) and array.null_count and (request.as_text or request.lenient):
+        return from_text(array.cast(pa.string()), request.missing, request.as_text)
+    if types.is_null(kind):
+        return _from_numpy(np.full(len(array), np.nan), request)
+    return _from_numpy(array.to_numpy(zero_copy_only=False), request)
+
+
+def _from_categories(codes: Ints, levels: Iterable[Any], request: Request, declared: bool) -> Cells:
+    cells = _from_coded(codes, levels.tolist() if hasattr(levels, "tolist") else levels, request)
+    cells.evidence.categorical, cells.declared = True, declared
+    return cells
+
+
+def _from_objects(values: Any, request: Request) -> Numbers | Cells:
+    if len(values) > 16 and isinstance(values[0], str | None):
+        with contextlib.suppress(pa.ArrowException, UnicodeError):
+            return _from_arrow(pa.array(values, pa.large_string(), from_pandas=True), request)
+    types = set(map(type, values))
+    if types <= {float, type(None)} or (types <= {float, int} and not request.lenient):
+        return _from_numpy(np.array(values, np.float64), request)
+    # The type is part of the key because True == 1.
+    seen: dict[tuple[type, Any], int] = {}
+    try:
+        codes = [seen.setdefault((type(value), value), len(seen)) for value in values]
+    except TypeError:
+        odd = sorted(kind.__name__ for kind in types if kind.__hash__ is None)
+        raise _unusable(request, odd[0] if odd else "tuple") from None
+    return _from_coded(np.array(codes, np.int32), [value for _, value in seen], request)
+
+
+def _from_coded(codes: Ints, distinct: Iterable[Any], request: Request) -> Cells:
+    texts, known = [], {}
+    for index, value in enumerate(distinct):
+        if isinstance(value, np.datetime64):
+            value = value.astype("M8[us]").item()
+        elif isinstance(value, np.floating):
+            value = float(str(value))  # a float32's 0.1 is spelt 0.1
+        elif isinstance(value, dt.timedelta) and type(value).__name__ not in _ABSENT:
+            value = value / dt.timedelta(days=1)
+        texts.append("" if type(value).__name__ in _ABSENT else spell(value))
+        # A real number is never taken for text with a thousands mark.
+        if isinstance(value, _NUMBERS) and "." in texts[-1] and math.isfinite(value):
+            known[index] = Value(Kind.WHOLE, float(value), float(value))
+    return from_distinct(codes, texts, request.missing, known)

@@ -1,0 +1,268 @@
+"""CSV and its kin. Python's csv module looks at the two ends; Arrow parses the rows between."""
+
+import codecs
+import io
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import accumulate, islice, pairwise
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.csv
+
+from logitkit.errors import DataError
+from logitkit.tables import layout
+from logitkit.tables.base import Header, Style
+from logitkit.tables.cells import bytes_of
+from logitkit.tables.dialect import decimal_hints, decode, find_encoding, find_separator, in_quotes
+from logitkit.tables.dialect import records as split_records
+from logitkit.tables.reading import Reading, option
+from logitkit.tables.stored import Batch, Reader, Stored
+
+_HEAD_BYTES, _TAIL_BYTES = 1 << 16, 1 << 13
+_LONGEST_ROW = 1 << 26
+
+
+class DelimitedReader(Reader):
+    untyped = True
+
+    def __init__(self, file: Stored, reading: Reading) -> None:
+        self._file, self._name = file, file.name
+        self._encoding: str | None = None
+        self._wide: str | None = None
+        with file.open() as stream:
+            start = stream.read(_HEAD_BYTES)
+            self._plain = isinstance(stream, io.BufferedReader)
+        encoding = reading.encoding or find_encoding(start, len(start) < _HEAD_BYTES, file.name)
+        # Where a line end is not the one byte, the stream is recoded before it is cut.
+        if encoding and not "\n\n".encode(encoding).endswith(b"\n\n"):
+            self._wide, self._encoding, self._plain = encoding, "utf-8", False
+        else:
+            self._encoding = encoding and encoding.replace("_", "-").removesuffix("-sig")
+        head = self._head()
+        self._start = 3 * head.startswith(codecs.BOM_UTF8)
+        separator = self._read_header(head[self._start :], reading)
+        for_excel = bool(self._start or self._wide) or self._encoding not in (None, "utf-8")
+        self.hints = decimal_hints(self._sample[:50], separator)
+        decimal = reading.decimal or ("," if self.hints == {","} else ".")
+        self.style = Style(separator, decimal, for_excel)
+
+    def _read_header(self, head: bytes, reading: Reading) -> str:
+        text = decode(head, self._encoding, self._name)
+        if not text.strip():
+            raise DataError(f"{self._name} is empty.")
+        if len(re.findall(r"[\x00-\x08\x0e-\x1a]", text[:4000])) > 2 + len(text[:4000]) // 40:
+            raise DataError(f"{self._name} is not text. Give a CSV, TSV, Parquet or Excel file.")
+        if re.match(r'\s*(\[\s*)?\{\s*"|\s*<(\?xml|!doctype|html)', text, re.I):
+            raise DataError(f"{self._name} holds JSON or markup. Save it as CSV, Parquet or Excel.")
+        declared = re.match(r'"?sep=([\t -~])"?[,;\t]*(\r\n|\r|\n)', text)
+        skip = declared.end() if declared else 0
+        separator = reading.separator or (declared[1] if declared else find_separator(text))
+        self._separator = separator
+        self._padded = f'{separator} "' in text and not in_quotes(
+            text[: text.index(f'{separator} "')].encode(), separator.encode(), False
+        )
+        records = list(islice(self._records(text[skip:]), layout.HEAD_ROWS))
+        rows = [row for row, _ in records]
+        if all(map(layout.is_blank, rows)):
+            raise DataError(f"{self._name} is empty.")
+        found = layout.find_layout(rows, self._name)
+        self.header = Header(found.names, self._name, found.unused)
+        self._sample = rows[found.above :]
+        self._lines_above = records[found.above - 1][1] + bool(declared)
+        self._start += sum(map(len, head.splitlines(keepends=True)[: self._lines_above]))
+        # Compressed text is seldom more than ten times smaller.
+        size = self._file.size * (1 if self._plain else 10)
+        self.about_rows = size * len(head.splitlines()) // len(head)
+        return separator
+
+    @contextmanager
+    def _open(self) -> Iterator[Any]:
+        with self._file.open() as stream:
+            try:
+                yield codecs.EncodedFile(stream, "utf-8", self._wide) if self._wide else stream
+            except UnicodeError as error:
+                raise DataError(f"{self._name} is truncated or not {self._wide} text.") from error
+
+    def _head(self) -> bytes:
+        """The first whole lines: enough to find the header in, even of a very wide table."""
+        head, more = b"", _HEAD_BYTES
+        with self._open() as stream:
+            while block := stream.read(more):
+                head, more = head + block, 2 * more
+                if len(lines := head.splitlines(keepends=True)) > 40 and len(block) >= more // 2:
+                    return b"".join(lines[:-1])
+                if len(head) > _LONGEST_ROW:
+                    raise self._overlong()
+        return head
+
+    def _overlong(self) -> DataError:
+        return DataError(
+            f"{self._name} has a quote that is never closed, or rows of more than "
+            f"{_LONGEST_ROW >> 20} MB. Check that it is a CSV file."
+        )
+
+    def _records(self, text: str) -> Iterator[tuple[list[str], int]]:
+        return split_records(text, self._separator, self._padded)
+
+    def _in_quotes(self, data: bytes, end: int) -> bool:
+        return in_quotes(data, self._separator.encode(), self._padded, end)
+
+    def _last_row_end(self, data: bytes, end: int) -> int:
+        """The place just after the last whole row that ends before `end`, or 0."""
+        while end > 0:
+            cut = data.rfind(b"\n", 0, end) + 1 or data.rfind(b"\r", 0, end - 1) + 1
+            if not cut or not self._in_quotes(data, cut):
+                return cut
+            end = data.rfind(b'"', 0, cut)
+        return 0
+
+    def chunks(self, places: Sequence[int], size: int) -> Iterator[bytes]:
+        with self._open() as stream:
+            data, first = stream.read(self._start + size)[self._start :], True
+            # The last rows are held back until it is known whether they are a footer.
+            while block := stream.read(size):
+                if cut := self._last_row_end(data, len(data) - _TAIL_BYTES * (len(block) < size)):
+                    yield data[:cut]
+                    first = False
+                data = data[cut:] + block
+                if len(data) > _LONGEST_ROW + 2 * size:
+                    raise self._overlong()
+        yield self._without_footer(data, first)
+
+    def _without_footer(self, data: bytes, whole: bool) -> bytes:
+        if self._in_quotes(data, len(data)):
+            raise DataError(
+                f"{self._name} ends inside a quoted value: it is truncated or a quote is not closed."
+            )
+        start = self._last_row_end(data, len(data) - _TAIL_BYTES)
+        lines = data[start:].splitlines(keepends=True)
+        while lines and not lines[-1].strip(b" \r\n\x1a"):
+            lines.pop()
+        records = list(self._records(decode(b"".join(lines), self._encoding, self._name)))
+        tail = [row for row, _ in records]
+        head = self._sample[: -layout.TAIL_ROWS] if start or not whole else []
+        if length := layout.footer_length(tail, head, len(self.header.written)):
+            layout.report_footer(tail[-length:], self._name)
+            kept = [line for row, line in records[:-length] if not layout.is_blank(row)]
+            lines = lines[: kept[-1] if kept else 0]
+        return data[: start + sum(map(len, lines))]
+
+    def parse(self, chunk: bytes, places: Sequence[int], keep_empty: bool) -> Batch:
+        data = chunk
+        if self._encoding != "utf-8" and not chunk.isascii():
+            data = decode(chunk, self._encoding, self._name).encode()
+        if self._padded:
+            data = re.sub(b'(?<=%s) +(?=")' % re.escape(self._separator.encode()), b"", data)
+        try:
+            table = self._table(data, sorted({*places} or {0}), keep_empty)
+            if not keep_empty and _empty_rows(table) is not None:
+                # Whether a row is empty depends on the columns that were not asked for, too.
+                table = self._table(data, range(len(self.header.written)), keep_empty)
+                if (empty := _empty_rows(table)) is not None:
+                    table = table.filter(~empty).combine_chunks()
+        except pa.ArrowInvalid as error:
+            raise self._fault(chunk, error) from error
+        return Batch(len(table), [table[str(place)].combine_chunks() for place in places])
+
+    def _table(self, data: bytes, places: Sequence[int], keep_empty: bool) -> Any:
+        names = [str(place) for place in range(len(self.header.written))]
+        wanted = {names[place]: pa.string() for place in places}
+        if not data:
+            return pa.schema(wanted).empty_table()
+        blank = f' \t\r\n"{self._separator}'
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(
+                column_names=names, use_threads=False, block_size=min(len(data) + 1, 1 << 30)
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self._separator,
+                newlines_in_values=True,
+                ignore_empty_lines=not (keep_empty and len(names) == 1),
+                invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
+            ),
+            pyarrow.csv.ConvertOptions(include_columns=list(wanted), column_types=wanted),
+        )
+
+    def _numbered(self, chunk: bytes) -> Iterator[tuple[list[str], int]]:
+        """A chunk's rows, each with the number of lines in the chunk above it."""
+        above = 0
+        for row, lines in self._records(decode(chunk, self._encoding, self._name)):
+            yield row, above
+            above = lines
+
+    def _fault(self, chunk: bytes, error: Exception) -> DataError:
+        width = len(self.header.written)
+        for row, above in self._numbered(chunk):
+            if len(row) != width and not layout.is_blank(row):
+                line = self._lines_before(chunk) + above + 1
+                cause = (
+                    "The file may be truncated, or the line may lack a separator."
+                    if len(row) < width
+                    else f"Put quotes round values that hold {self._separator!r} or, if that is "
+                    f"not the separator, name it: for example {option('separator', ';')}."
+                )
+                return DataError(
+                    f"Line {line} of {self._name} has {len(row)} field{'s' * (len(row) != 1)}, "
+                    f"but the header has {width}. {cause}"
+                )
+        return DataError(f"Cannot read {self._name} as CSV: {str(error)[:200]!a}.")
+
+    def _lines_before(self, chunk: bytes) -> int:
+        lines, rest = self._lines_above, b""
+        for block in self.chunks((), max(len(chunk), _HEAD_BYTES)):
+            if (at := (rest + block).find(chunk)) >= 0:
+                return lines + _count_lines((rest + block)[:at])
+            both = rest + block
+            cut = both.rfind(b"\n", 0, max(len(both) - len(chunk), 0)) + 1
+            lines, rest = lines + _count_lines(both[:cut]), both[cut:]
+        return lines
+
+    def locate(self, row: int, keep_empty: bool) -> str | int:
+        lines, seen, width = self._lines_above, 0, len(self.header.written)
+        for chunk in self.chunks((), 1 << 20):
+            count = self.parse(chunk, (), keep_empty).n_rows
+            if row < seen + count:
+                starts = [
+                    above
+                    for cells, above in self._numbered(chunk)
+                    if not layout.is_blank(cells) or (keep_empty and max(len(cells), 1) == width)
+                ]
+                line = lines + starts[min(row - seen, len(starts) - 1)] + 1
+                return f"line {line} of {self._name}"
+            lines, seen = lines + _count_lines(chunk), seen + count
+        return seen
+
+    def loaders(self, places: Sequence[int], size: int) -> list[Callable[[], Any]]:
+        if not self._plain:
+            return [lambda: b"".join(self.chunks(places, size))]
+        bounds = accumulate(map(len, self.chunks(places, size)), initial=self._start)
+        return [partial(self._between, start, stop) for start, stop in pairwise(bounds)]
+
+    def _between(self, start: int, stop: int) -> bytes:
+        with self._file.open() as stream:
+            stream.seek(start)
+            return bytes(stream.read(stop - start))
+
+
+def _count_lines(data: bytes) -> int:
+    return data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
+
+
+def _empty_rows(table: Any) -> Any:
+    """A mask of the rows whose cells are all blank, or None if there are none."""
+    empty: Any = True
+    for column in table.columns:
+        text = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        bounds, data = bytes_of(text)
+        if len(data) and (data.take(bounds[:-1], mode="clip") <= ord(" ")).any():
+            import pyarrow.compute as pc
+
+            bounds = bytes_of(pc.ascii_trim_whitespace(text))[0]
+        empty = empty & (bounds[1:] == bounds[:-1])
+        if not empty.any():
+            return None
+    return empty

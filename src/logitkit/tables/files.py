@@ -1,0 +1,161 @@
+"""A table in one or more files, kept in memory if it fits and in a temporary file if not."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+
+from logitkit.data.cluster import ClusterSource
+from logitkit.data.disk import DiskSource, Spool, threads_within
+from logitkit.data.source import MemorySource, Source
+from logitkit.errors import OptionError
+from logitkit.feedback import progress
+from logitkit.tables.base import Header, Piece, Survey, Table
+from logitkit.tables.convert import Request
+from logitkit.tables.memory import to_arrow
+from logitkit.tables.paths import partition_values, reader_for
+from logitkit.tables.reading import Reading, default_memory_limit
+from logitkit.tables.stored import Batch, Reader, Stored
+
+_CHUNK_BYTES, _CLUSTER_CHUNK_BYTES = 1 << 23, 1 << 26
+#: A value is held as a cell, in a frame and in a block.
+_BYTES_PER_VALUE = 3 * 8
+_ALWAYS_FITS = 1 << 25
+
+
+@dataclass
+class _Selection:
+    """Some columns of one file: each is a place in the file, or text that its folder gives."""
+
+    reader: Reader
+    origins: list[int | str]
+    keep_empty: bool
+
+    @property
+    def places(self) -> list[int]:
+        return [origin for origin in self.origins if isinstance(origin, int)]
+
+    def parse(self, chunk: Any) -> Batch:
+        n_rows, parsed = self.reader.parse(chunk, self.places, self.keep_empty)
+        read = iter(parsed)
+        columns = [next(read) if isinstance(o, int) else pa.repeat(o, n_rows) for o in self.origins]
+        return Batch(n_rows, columns)
+
+    def load(self, loader: Callable[[], Any], number: int, requests: Sequence[Request]) -> Piece:
+        return Piece.of(number, *self.parse(loader()), requests)
+
+
+class FileTable(Table):
+    def __init__(
+        self, files: list[Stored], reading: Reading, memory_limit: int | None, distributed: bool
+    ) -> None:
+        if distributed and any(isinstance(file.place, Spool) for file in files):
+            raise OptionError("Workers cannot read a stream. Give a path that they can all see.")
+        self._readers = [reader_for(file, reading) for file in files]
+        self._constants = partition_values(files)
+        self._distributed = distributed
+        self._keep_empty = False
+        self.reading, self.style = reading, self._readers[0].style
+        self.hints = {mark for reader in self._readers for mark in reader.hints}
+        self.untyped = any(reader.untyped for reader in self._readers)
+        own = self._readers[0].header
+        added = [name for name in self._constants[0] if name not in own.cleaned]
+        unused = {i for i, name in enumerate(own.cleaned) if name not in own.names}
+        self.header = Header(own.written + added, own.owner, unused) if added else own
+        self._about_rows = sum(reader.about_rows for reader in self._readers)
+        small = self._bytes_for(len(self.names)) < _ALWAYS_FITS
+        self._limit = memory_limit or (32 * _CHUNK_BYTES if small else default_memory_limit())
+        self._chunk_bytes = min(max(self._limit // 64, 1 << 15), _CHUNK_BYTES)
+
+    def _bytes_for(self, n_columns: int) -> int:
+        return self._about_rows * (n_columns + 2) * _BYTES_PER_VALUE
+
+    def _select(self, names: Sequence[str]) -> list[_Selection]:
+        return [
+            _Selection(
+                reader,
+                [
+                    constants[name]
+                    if name in constants and name not in reader.header.cleaned
+                    else reader.header.place(name)
+                    for name in names
+                ],
+                self._keep_empty,
+            )
+            for reader, constants in zip(self._readers, self._constants, strict=True)
+        ]
+
+    def _chunks(self, selections: Sequence[_Selection]) -> Iterator[tuple[_Selection, Any]]:
+        for selection in selections:
+            for chunk in selection.reader.chunks(selection.places, self._chunk_bytes):
+                yield selection, chunk
+
+    def _keeps_empty_rows(self, columns: Sequence[str]) -> bool:
+        """In a file of nothing but the columns to score, an empty row is a row of missing values."""
+        return set(columns) >= set(self.names)
+
+    def _read(
+        self, requests: Sequence[Request], scoring: bool
+    ) -> tuple[Source[Piece], list[Survey]]:
+        names = [request.name for request in requests]
+        self._keep_empty = scoring and self._keeps_empty_rows(names)
+        selections = self._select(names)
+        if self._distributed:
+            pieces = _on_workers(selections, requests).store()
+            return pieces, pieces.map(Piece.survey)
+        spool = Spool() if self._bytes_for(len(requests)) > self._limit else None
+        with progress(f"Reading {self.header.owner}", self._about_rows) as advance:
+
+            def read(item: tuple[int, tuple[_Selection, Any]]) -> tuple[Any, Survey]:
+                number, (selection, chunk) = item
+                piece = Piece.of(number, *selection.parse(chunk), requests)
+                advance(piece.n_rows)
+                return spool.put(piece) if spool else piece, piece.survey()
+
+            kept, surveys = zip(
+                *self._in_waves(read, enumerate(self._chunks(selections))), strict=True
+            )
+        if spool is None:
+            return MemorySource(kept), list(surveys)
+        pa.default_memory_pool().release_unused()
+        return DiskSource(spool, kept, self._limit), list(surveys)
+
+    def _in_waves(self, function: Callable[[Any], Any], items: Iterator[Any]) -> Iterator[Any]:
+        """Map on threads over items that come one by one, holding only a few at a time."""
+        width = min(threads_within(self._limit, self._chunk_bytes), 2 * (os.cpu_count() or 1))
+        while wave := list(islice(items, width)):
+            yield from MemorySource(wave).map(function)
+
+    def originals(self, columns: Sequence[str]) -> Iterator[list[Any]]:
+        self._keep_empty = self._keeps_empty_rows(columns)
+        if all(reader.header.written == self.header.written for reader in self._readers):
+            every: list[int | str] = list(range(len(self.header.written)))
+            selections = [_Selection(reader, every, self._keep_empty) for reader in self._readers]
+        else:
+            for reader in self._readers:
+                for name in reader.header.names:
+                    self.header.place(name)  # a column that only a later file has would be lost
+            selections = self._select(self.header.cleaned)
+        for batch in self._in_waves(lambda item: item[0].parse(item[1]), self._chunks(selections)):
+            yield [to_arrow(column) for column in batch.columns]
+
+    def describe_row(self, position: int) -> str:
+        row = int(position)
+        for reader in self._readers:
+            found = reader.locate(row, self._keep_empty)
+            if isinstance(found, str):
+                return found
+            row -= found
+        return super().describe_row(position)
+
+
+def _on_workers(selections: Sequence[_Selection], requests: Sequence[Request]) -> Source[Piece]:
+    import dask
+
+    loaders = [(s, f) for s in selections for f in s.reader.loaders(s.places, _CLUSTER_CHUNK_BYTES)]
+    tasks = [partial(s.load, loader, i, requests) for i, (s, loader) in enumerate(loaders)]
+    return ClusterSource([dask.delayed(task, pure=False, traverse=False)() for task in tasks])

@@ -1,0 +1,156 @@
+"""Finding the table among the titles, units, totals and notes that people put around it."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+from logitkit.feedback import notify
+from logitkit.tables.values import DATES, NUMERIC, WORDS, Kind, clean, interpret
+
+Row: TypeAlias = Sequence[str]
+
+#: How many rows at either end are looked at.
+HEAD_ROWS, TAIL_ROWS = 200, 40
+_MOST_TITLE_ROWS = 30
+_QUANTITIES = NUMERIC | DATES
+_TOTAL = re.compile(r"(grand )?(totals?|totale|totaal|sum|summe|gesamt|average|mean):?", re.I)
+_NOTE = re.compile(r"[#*©]|```|\(\d+ rows?\b|(sources?|notes?|quelle|exported|generated)\b", re.I)
+
+
+class Layout(NamedTuple):
+    names: list[str]
+    #: The number of rows above the first row of data.
+    above: int
+    #: The columns with neither a name nor values.
+    unused: set[int]
+
+
+def is_blank(row: Row) -> bool:
+    return not "".join(row).strip()
+
+
+def usual_width(rows: Sequence[Row]) -> int:
+    """The commonest number of fields; the later one in a tie, since titles come first."""
+    widths = Counter(len(row) for row in reversed(rows) if not is_blank(row))
+    return widths.most_common(1)[0][0] if widths else 0
+
+
+def find_layout(rows: Sequence[Row], owner: str) -> Layout:
+    """The layout of a table that starts with these rows, which are not all blank."""
+    numbers = [i for i, row in enumerate(rows) if not is_blank(row)]
+    filled = [[cell.strip() for cell in rows[i]] for i in numbers]
+    at = _header_row(filled)
+    names, body = list(rows[numbers[at]]), filled[at + 1 :]
+    if len(body) > 2 and _is_units(body[0], body[1:]):
+        notify(f"The row below the header of {owner} holds units, not values, and is left out.")
+        at, body = at + 1, body[1:]
+    width = usual_width(body)
+    if width > len(names) and not any(any(row[len(names) :]) for row in body):
+        names += [""] * (width - len(names))
+    elif width == len(names) + 1 and _are_row_names([row[0] for row in body]):
+        names.insert(0, "")  # R's write.table gives the row names no header cell
+    while len(names) > width > 0 and not names[-1].strip():
+        names.pop()
+    unused = {i for i, name in enumerate(names) if not name.strip() and not _column(body, i)}
+    return Layout(names, numbers[at] + 1, unused)
+
+
+def _kind(cell: str) -> Kind:
+    return interpret(clean(cell)).kind
+
+
+def _count(row: Row) -> int:
+    return sum(map(bool, row))
+
+
+def _column(rows: Sequence[Row], place: int) -> list[str]:
+    return [row[place] for row in rows if place < len(row) and row[place]]
+
+
+def _header_row(rows: Sequence[Row]) -> int:
+    width, fullest = usual_width(rows), max(map(_count, rows))
+
+    def is_title(row: Row) -> bool:
+        if len(row) != width and (row[0].startswith(("#", "```")) or len(row) == 1):
+            return True
+        return _count(row) == 1 and fullest > 2
+
+    top = range(min(len(rows), _MOST_TITLE_ROWS))
+    first = next((i for i in top if not is_title(rows[i])), 0)
+    if not rows[first][0] and all(rows[first][1:]):
+        return first  # a header above an index column
+    # Details of an export, and names of groups of columns, are sparser than the header below them.
+    for i in top[first + 1 :]:
+        count = _count(rows[i])
+        wider = count > _count(rows[first]) or len(rows[first]) != width
+        if wider and len(rows[i]) == width and _is_all_names(rows[i], rows[i + 1 :]):
+            sparse = _count(rows[first]) <= max(2, 0.6 * count)
+            if sparse or any(_kind(cell) in _QUANTITIES for r in rows[i + 1 : i + 3] for cell in r):
+                return i
+        if count > max(2, 0.6 * fullest) or count == fullest:
+            break
+    return first
+
+
+def _is_all_names(row: Row, below: Sequence[Row]) -> bool:
+    cells = [(i, cell) for i, cell in enumerate(row) if cell]
+    return bool(below) and all(
+        _kind(cell) in WORDS and cell not in _column(below, i) for i, cell in cells
+    )
+
+
+def _is_units(row: Row, below: Sequence[Row]) -> bool:
+    if any(_kind(cell) in _QUANTITIES for cell in row):
+        return False
+    words = [cell if _kind(cell) in WORDS else "" for cell in row]
+    columns = (_column(below[:10], i) for i, cell in enumerate(words) if cell)
+    over_numbers = sum(any(_kind(cell) in NUMERIC for cell in column) for column in columns)
+    # One word above numbers may be a stray value, which must be reported.
+    bracketed = all(cell[0] + cell[-1] in ("()", "[]") for cell in words if cell)
+    return over_numbers >= 2 - bracketed and _is_all_names(words, below)
+
+
+def _are_row_names(cells: Sequence[str]) -> bool:
+    if all(cell.isdecimal() and len(cell) < 12 for cell in cells):
+        return cells[0] == "1" and list(map(int, cells)) == sorted(set(map(int, cells)))
+    return len(set(cells)) == len(cells) and not any(_kind(cell) in NUMERIC for cell in cells)
+
+
+def footer_length(tail: Sequence[Row], head: Sequence[Row], width: int) -> int:
+    """How many of the last rows are totals and notes. `head` has some of the rows before them."""
+    rows = [[cell.strip() for cell in row] for row in tail]
+    start = len(rows)
+    for i in reversed(range(len(rows))):
+        if is_blank(rows[i]):
+            continue
+        after_gap = i > 0 and is_blank(rows[i - 1])
+        if not _is_total(rows[i], [*head, *rows[:i]]) and not _is_note(rows[i], width, after_gap):
+            break
+        start = i
+    return len(rows) - start
+
+
+def _is_total(row: Row, above: Sequence[Row]) -> bool:
+    place = next(i for i, cell in enumerate(row) if cell)
+    if not _TOTAL.fullmatch(row[place]) or any(_kind(cell) in WORDS for cell in row[place + 1 :]):
+        return False
+    earlier = _column(above, place)
+    return bool(earlier) and row[place] not in earlier
+
+
+def _is_note(row: Row, width: int, after_gap: bool) -> bool:
+    if row[0] == "```":
+        return True
+    alone = width > 1 and _count(row) == 1 and _kind(row[0]) is Kind.WORD
+    if len(row) < width:
+        return bool(_NOTE.match(row[0])) or (alone and after_gap)
+    return alone and (after_gap or (bool(_NOTE.match(row[0])) and " " in row[0]))
+
+
+def report_footer(footer: Sequence[Row], owner: str) -> None:
+    cells = [cell.strip() for row in footer for cell in row if cell.strip()]
+    if cells and cells[0] != "```":
+        notify(
+            f"The end of {owner}, from {cells[0][:40]!r} on, is a total or note and is left out."
+        )

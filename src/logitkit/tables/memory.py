@@ -1,0 +1,132 @@
+"""Tables that are already in memory: pandas, polars, Arrow, and dicts and lists."""
+
+import contextlib
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from logitkit.data.source import MemorySource, Source
+from logitkit.errors import DataError
+from logitkit.tables.base import Header, Piece, Survey, Table
+from logitkit.tables.convert import Request
+from logitkit.tables.reading import Reading
+from logitkit.tables.values import spell
+
+
+class MemoryTable(Table):
+    def __init__(self, data: Any, reading: Reading) -> None:
+        labels, self._n_rows, self._column = _columns_of(data)
+        self.header = header_of(labels)
+        self.reading = reading
+
+    def _read(
+        self, requests: Sequence[Request], scoring: bool
+    ) -> tuple[Source[Piece], list[Survey]]:
+        columns = [self._column(self.header.place(request.name)) for request in requests]
+        piece = Piece.of(0, self._n_rows, columns, requests)
+        return MemorySource([piece]), [piece.survey()]
+
+    def originals(self, columns: Sequence[str]) -> Iterator[list[Any]]:
+        yield [to_arrow(self._column(i)) for i in range(len(self.header.written))]
+
+
+def header_of(labels: Sequence[Any]) -> Header:
+    return Header([label if type(label) is str else spell(label) for label in labels], "the table")
+
+
+def to_arrow(column: Any) -> Any:
+    """A column as one Arrow array; as text if its values are of several types."""
+    with contextlib.suppress(pa.ArrowException, OverflowError, TypeError):
+        if not isinstance(column, pa.Array | pa.ChunkedArray):
+            column = pa.array(column, from_pandas=True)
+        return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    return pa.array([None if value is None else spell(value) for value in column], pa.string())
+
+
+def with_declared_order(column: Any, name: str, schema: Any) -> Any:
+    """Mark a dictionary that was a pandas categorical, whose order Arrow keeps but disowns."""
+    if pa.types.is_dictionary(column.type) and b"pandas" in (schema.metadata or {}):
+        described = json.loads(schema.metadata[b"pandas"]).get("columns", ())
+        if any(c.get("name") == name and c.get("pandas_type") == "categorical" for c in described):
+            column = to_arrow(column)
+            return pa.DictionaryArray.from_arrays(column.indices, column.dictionary, ordered=True)
+    return column
+
+
+def _columns_of(data: Any) -> tuple[Sequence[Any], int, Callable[[int], Any]]:
+    """A table's column labels, its number of rows, and a way to get a column by its place."""
+    library = type(data).__module__.partition(".")[0]
+    if hasattr(data, "iloc") and data.ndim == 2:
+        labels = data.columns.tolist()
+        by_label = data.columns.is_unique and data.columns.inferred_type == "string"
+        return labels, len(data), lambda i: data[labels[i]] if by_label else data.iloc[:, i]
+    if library == "polars" and hasattr(data, "collect_schema"):
+        frame = data.collect() if hasattr(data, "collect") else data
+        return frame.columns, frame.height, lambda i: _one_column(frame.to_series(i))
+    if hasattr(data, "iloc") and data.index.inferred_type == "string":
+        return _columns_of([data.to_dict()])  # one row of a pandas frame
+    if isinstance(data, Mapping):
+        return _from_dict(data)
+    if isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
+        labels = list(dict.fromkeys(label for row in data for label in row))
+        return labels, len(data), lambda i: [row.get(labels[i]) for row in data]
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return _from_dict({name: data[name] for name in data.dtype.names})
+    if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "dtype"):
+        with contextlib.suppress(pa.ArrowException):
+            table = data if isinstance(data, pa.Table) else pa.table(data)
+            names = table.column_names
+            return (
+                names,
+                len(table),
+                lambda i: with_declared_order(table[i], names[i], table.schema),
+            )
+    raise DataError(
+        f"Cannot use a value of type {type(data).__name__} as a table with named columns. Give a "
+        "path, a pandas, polars, Arrow or Dask table, or a dict of columns. Arrays go to fit_arrays."
+    )
+
+
+def _from_dict(data: Mapping[Any, Any]) -> tuple[Sequence[Any], int, Callable[[int], Any]]:
+    """Columns of equal length, among which a single value stands for every row."""
+    labels, values = list(data), list(data.values())
+    lengths = {
+        i: len(value)
+        for i, value in enumerate(values)
+        if hasattr(value, "__len__")
+        and not isinstance(value, str | bytes)
+        and getattr(value, "ndim", 1)
+    }
+    longest = max(lengths, key=lengths.__getitem__, default=0)
+    n_rows = lengths.get(longest, 1)
+    for i, length in lengths.items():
+        if getattr(values[i], "ndim", 1) > 1 or isinstance(values[i], Mapping | set):
+            raise DataError(f"Column {labels[i]!r} must be a list or a 1-D array of values.")
+        if length != n_rows:
+            raise DataError(
+                f"Column {labels[i]!r} has {length:,} values but {labels[longest]!r} has {n_rows:,}."
+            )
+
+    def column(i: int) -> Any:
+        if i in lengths:
+            return _one_column(values[i])
+        return [values[i][()] if isinstance(values[i], np.ndarray) else values[i]] * n_rows
+
+    return labels, n_rows, column
+
+
+def _one_column(values: Any) -> Any:
+    if isinstance(values, list | np.ndarray | pa.Array | pa.ChunkedArray) or hasattr(
+        values, "iloc"
+    ):
+        return values
+    if hasattr(values, "to_arrow") and str(values.dtype) != "Object":
+        return values.to_arrow()
+    if type(values).__module__.startswith("pandas"):
+        import pandas as pd
+
+        return pd.Series(values)
+    return list(values)

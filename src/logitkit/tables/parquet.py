@@ -1,0 +1,84 @@
+"""Parquet files, read page by page so that a huge row group needs little memory."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from logitkit.errors import DataError, LogitkitError
+from logitkit.tables.base import Header
+from logitkit.tables.memory import to_arrow, with_declared_order
+from logitkit.tables.stored import Batch, Reader, Stored
+
+
+class ParquetReader(Reader):
+    def __init__(self, file: Stored) -> None:
+        self._file = file
+        with self._open() as parquet:
+            self._schema = parquet.schema_arrow
+            metadata = parquet.metadata
+            self._groups = [metadata.row_group(i).num_rows for i in range(metadata.num_row_groups)]
+            names = self._schema.names
+        self.about_rows = sum(self._groups)
+        index = {i for i, name in enumerate(names) if name.startswith(("__index_", "__null_dask_"))}
+        self.header = Header(names, file.name, index)
+
+    @contextmanager
+    def _open(self) -> Iterator[Any]:
+        place = self._file.place
+        try:
+            with pa.OSFile(str(place)) if isinstance(place, Path) else place.open() as stream:
+                yield pq.ParquetFile(stream, buffer_size=1 << 18, pre_buffer=False)
+        except LogitkitError:
+            raise
+        except (pa.ArrowException, OSError, ValueError) as error:
+            raise DataError(
+                f"{self._file.name} is truncated or damaged, and cannot be read as Parquet: "
+                f"{str(error).strip()[:200]!a}."
+            ) from error
+
+    def _names(self, places: Sequence[int]) -> list[str]:
+        return [self.header.written[place] for place in places]
+
+    def chunks(self, places: Sequence[int], size: int) -> Iterator[Any]:
+        names = self._names(places)
+        if not self.about_rows:
+            yield self._schema.empty_table()
+            return
+        with self._open() as parquet:
+            yield from parquet.iter_batches(_rows_in(size, places), columns=names)
+
+    def parse(self, chunk: Any, places: Sequence[int], keep_empty: bool) -> Batch:
+        try:
+            names = self._names(places)
+            columns = [with_declared_order(to_arrow(chunk[n]), n, self._schema) for n in names]
+            for column in columns:
+                column.validate(full=True)
+        except (pa.ArrowException, KeyError, ValueError) as error:
+            raise DataError(f"{self._file.name} is damaged: {str(error)[:200]!a}.") from error
+        return Batch(chunk.num_rows, columns)
+
+    def locate(self, row: int, keep_empty: bool) -> str | int:
+        return f"row {row + 1} of {self._file.name}" if row < self.about_rows else self.about_rows
+
+    def loaders(self, places: Sequence[int], size: int) -> list[Callable[[], Any]]:
+        bundles: list[list[int]] = [[]]
+        rows = 0
+        for group, count in enumerate(self._groups):
+            if rows >= _rows_in(size, places):
+                bundles, rows = [*bundles, []], 0
+            bundles[-1].append(group)
+            rows += count
+        return [partial(self._read_groups, groups, places) for groups in bundles]
+
+    def _read_groups(self, groups: list[int], places: Sequence[int]) -> Any:
+        with self._open() as parquet:
+            return parquet.read_row_groups(groups, self._names(places), use_threads=False)
+
+
+def _rows_in(size: int, places: Sequence[int]) -> int:
+    return max(size // (4 * (len(places) + 2)), 64)

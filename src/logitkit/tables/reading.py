@@ -1,0 +1,90 @@
+"""The user's say in how a table is read: ways to settle an ambiguous file, and a memory limit."""
+
+import codecs
+import contextlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from logitkit.errors import OptionError
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Whatever is left as None is worked out from the file."""
+
+    #: Any of Python's codecs. UTF-8, UTF-16 and cp1252 need no mention.
+    encoding: str | None = None
+    #: One character, or "tab".
+    separator: str | None = None
+    #: "." or ",".
+    decimal: str | None = None
+    #: "dmy" or "mdy".
+    date_order: str | None = None
+    #: A workbook sheet's name, or its number from 1.
+    sheet: str | int | None = None
+    #: Marks for a missing value besides the usual ones, such as "unknown" or "-999".
+    missing: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        marks = [self.missing] if isinstance(self.missing, str | int | float) else self.missing
+        object.__setattr__(self, "missing", tuple(str(mark).strip() for mark in marks or ()))
+        if self.separator in ("tab", "\\t"):
+            object.__setattr__(self, "separator", "\t")
+        if self.separator is not None and not re.fullmatch(r"[\t !#-~]", str(self.separator)):
+            raise OptionError(f"separator must be one character or 'tab', not {self.separator!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise OptionError(f"decimal must be '.' or ',', not {self.decimal!r}.")
+        if self.date_order not in (None, "dmy", "mdy"):
+            raise OptionError(f"date_order must be 'dmy' or 'mdy', not {self.date_order!r}.")
+        if self.encoding is not None:
+            try:
+                "a".encode(self.encoding)
+            except (LookupError, TypeError, ValueError):
+                raise OptionError(f"There is no text encoding {self.encoding!r}.") from None
+            object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name)
+
+
+def option(name: str, value: str) -> str:
+    """How to pass a reading option, for messages."""
+    flag = value if value.isalnum() else repr(value)
+    return f"Reading({name}={value!r}), or --{name.replace('_', '-')} {flag} on the command line"
+
+
+def parse_memory_limit(limit: str | int | None) -> int | None:
+    """The bytes in a limit such as "1GB" or "512 MiB"."""
+    if limit is None:
+        return None
+    match = re.fullmatch(r"(\d{1,20}\.?\d*) *(?:([kmgt])(i?))?b?", str(limit).strip().lower())
+    if not match or not float(match[1]):
+        raise OptionError(f"memory_limit must be a size such as '1GB' or '500MB', not {limit!r}.")
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " "))
+
+
+def default_memory_limit() -> int:
+    """Half of what this process could still take, by the machine, its container and its ulimit."""
+    import psutil
+
+    process = psutil.Process()
+    used = process.memory_info()
+    room = [psutil.virtual_memory().available, *(cap - used.rss for cap in _cgroup_limits())]
+    for name, taken in (("RLIMIT_AS", used.vms), ("RLIMIT_DATA", getattr(used, "data", 0))):
+        if hasattr(psutil, name) and (cap := process.rlimit(getattr(psutil, name))[0]) > 0:
+            room.append(cap - taken)
+    return max(int(min(room)) // 2, 1 << 25)
+
+
+def _cgroup_limits() -> list[int]:
+    """The memory limits of this process's control group and its parents, in either version."""
+    limits = []
+    with contextlib.suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            name = "memory.limit_in_bytes" if controllers else "memory.max"
+            if controllers in ("", "memory"):
+                for folder in (Path(group), *Path(group).parents):
+                    with contextlib.suppress(OSError, ValueError):
+                        file = Path(f"/sys/fs/cgroup/{controllers}/{folder}/{name}")
+                        limits.append(int(file.read_text()))
+    return limits

@@ -1,0 +1,105 @@
+"""Excel and OpenDocument workbooks. A sheet is small enough to be read whole."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from python_calamine import CalamineWorkbook, SheetVisibleEnum
+
+from logitkit.errors import DataError, LogitkitError, did_you_mean
+from logitkit.feedback import notify
+from logitkit.tables import layout
+from logitkit.tables.base import Header
+from logitkit.tables.reading import Reading, option
+from logitkit.tables.stored import Batch, Reader, Stored
+from logitkit.tables.values import spell
+
+
+class WorkbookReader(Reader):
+    def __init__(self, file: Stored, reading: Reading) -> None:
+        self._name, top, rows = _load(file, reading.sheet)
+        head = _as_text(rows[: layout.HEAD_ROWS])
+        if all(map(layout.is_blank, head)):
+            raise DataError(f"There is no table in {self._name}: it is empty.")
+        found = layout.find_layout(head, self._name)
+        self.header = Header(found.names, self._name, found.unused)
+        body = rows[found.above :]
+        while body and _is_empty(body[-1]):
+            body.pop()
+        tail = _as_text(body[-layout.TAIL_ROWS :])
+        before = _as_text(body[: -layout.TAIL_ROWS][: layout.HEAD_ROWS])
+        if length := layout.footer_length(tail, before, len(found.names)):
+            layout.report_footer(tail[-length:], self._name)
+            del body[-length:]
+        self._rows, self._first_number = body, top + found.above + 1
+        self.about_rows = len(body)
+
+    def _kept(self, keep_empty: bool) -> list[int]:
+        return [i for i, row in enumerate(self._rows) if keep_empty or not _is_empty(row)]
+
+    def chunks(self, places: Sequence[int], size: int) -> Iterator[None]:
+        yield None
+
+    def parse(self, chunk: None, places: Sequence[int], keep_empty: bool) -> Batch:
+        rows = [self._rows[i] for i in self._kept(keep_empty)]
+        columns = [[None if row[p] == "" else row[p] for row in rows] for p in places]
+        return Batch(len(rows), columns)
+
+    def locate(self, row: int, keep_empty: bool) -> str | int:
+        kept = self._kept(keep_empty)
+        return (
+            f"row {self._first_number + kept[row]} of {self._name}"
+            if row < len(kept)
+            else len(kept)
+        )
+
+    def loaders(self, places: Sequence[int], size: int) -> list[Callable[[], Any]]:
+        return [lambda: None]
+
+
+def _is_empty(row: Sequence[Any]) -> bool:
+    return all(isinstance(cell, str) and not cell.strip() for cell in row)
+
+
+def _as_text(rows: Sequence[Sequence[Any]]) -> list[list[str]]:
+    return [[spell(cell) for cell in row] for row in rows]
+
+
+def _load(file: Stored, wanted: str | int | None) -> tuple[str, int, list[list[Any]]]:
+    """A sheet's description, the number of empty rows above its cells, and the cells."""
+    try:
+        with file.open() as stream:
+            book = CalamineWorkbook.from_filelike(stream)
+        sheet = _choose(book, wanted, file.name)
+        name = f"sheet {sheet.name!r} of {file.name}" if len(book.sheet_names) > 1 else file.name
+        return name, sheet.start[0] if sheet.start else 0, sheet.to_python()
+    except (LogitkitError, KeyboardInterrupt, SystemExit, Warning):
+        raise
+    except BaseException as error:  # a panic in calamine is no Exception
+        raise DataError(
+            f"{file.name} is truncated, damaged, protected by a password or not a workbook "
+            f"({str(error)[:100]!r}). If it is a zip archive, unpack it first."
+        ) from error
+
+
+def _choose(book: CalamineWorkbook, wanted: str | int | None, name: str) -> Any:
+    names = book.sheet_names
+    if wanted is not None:
+        by_number = {str(number): sheet for number, sheet in enumerate(names, 1)}
+        chosen = wanted if wanted in names else by_number.get(str(wanted))
+        if not isinstance(chosen, str):
+            raise DataError(
+                f"There is no sheet {wanted!r} in {name}. Its sheets, numbered from 1, are "
+                f"{', '.join(map(repr, names))}.{did_you_mean(str(wanted), names)}"
+            )
+        return book.get_sheet_by_name(chosen)
+    visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+    sheets = [book.get_sheet_by_name(sheet) for sheet in visible or names]
+    filled = [sheet for sheet in sheets if sheet.height > 1] or sheets[:1]
+    # A cover sheet or a legend is far smaller than the data.
+    most = max(sheet.height * sheet.width for sheet in filled)
+    first = next(sheet for sheet in filled if 10 * sheet.height * sheet.width >= most)
+    if other := next((sheet.name for sheet in filled if sheet is not first), None):
+        notify(
+            f"Reading sheet {first.name!r} of {name}. For another, use {option('sheet', other)}."
+        )
+    return first
