@@ -18,7 +18,7 @@ def _run(row: Race | Limit, ours_only: bool, recorded: dict) -> dict:
     ours = time_ours(row)  # first, so that the peers are held to its answer if that is the best
     if ours_only and "peers" in recorded:
         return {"ours": ours, "peers": recorded["peers"], "earlier_peers": True}
-    return {"ours": ours, "peers": time_peers(row)}
+    return {"ours": ours, "peers": time_peers(row, recorded.get("peers", {}))}
 
 
 def _arguments() -> argparse.Namespace:

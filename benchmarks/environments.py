@@ -40,9 +40,11 @@ def _run(arguments, label: str) -> None:
     """Run a process, and leave none of its children (a cluster's workers, say) behind."""
     log = CACHE / "logs" / f"{label}.log"
     log.parent.mkdir(parents=True, exist_ok=True)
+    # Without cached bytecode, a whole-process row would time Python's compiler.
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
     with log.open("w") as output:
         process = subprocess.Popen(
-            arguments, stdout=output, stderr=output, cwd=CACHE.parents[1], process_group=0
+            arguments, stdout=output, stderr=output, cwd=CACHE.parents[1], env=env, process_group=0
         )
         try:
             status = process.wait()

@@ -180,7 +180,7 @@ def _peer(package, prepare, name=None, environment="main", tolerance=1e-4, **opt
 LBFGS = _peer("scikit-learn", _sklearn, solver="lbfgs")
 CHOLESKY = _peer("scikit-learn", _sklearn, solver="newton-cholesky")
 NEWTON_CG = _peer("scikit-learn", _sklearn, solver="newton-cg")
-INTELEX = _peer("scikit-learn-intelex", _intelex)
+INTELEX = _peer("scikit-learn-intelex", _intelex, tolerance=10.0)  # its gradient is a sum
 GLUM = _peer("glum", _glum)
 LIBLINEAR = _peer("liblinear-official", _liblinear, "LIBLINEAR", tolerance=1e-5)
 ADELIE = (

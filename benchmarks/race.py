@@ -55,23 +55,25 @@ class Calibration:
         self._save()
 
 
-def _time_peer(row: Race, peer: Contender, calibration: Calibration | None, cap: float) -> dict:
+def _time_peer(row: Race, peer: Contender, calibration: Calibration | None, rival: float) -> dict:
+    patience = {"cap": _cap(rival), "rival": rival} if rival < math.inf else {}
     # A calibrated peer can still miss: some shuffle, and the optimum known may have improved.
     for _ in range(4):
         tolerance = calibration.tolerance(peer) if calibration else None
-        reply = ask("time", row, peer.environment, name=peer.name, tolerance=tolerance, cap=cap)
+        reply = ask("time", row, peer.environment, name=peer.name, tolerance=tolerance, **patience)
         if not calibration or calibration.reached_by(reply["objective"]):
             return {"seconds": reply["seconds"], "tolerance": tolerance}
         calibration.tighten(peer)
     raise Failure("does not reach the optimum")
 
 
-def time_peers(row: Race) -> dict:
+def time_peers(row: Race, last_time: dict) -> dict:
+    """The last run's fastest goes first, so that the others can be cut short."""
     calibration = Calibration(row) if row.objective else None
     results, fastest = {}, math.inf
-    for peer in row.peers:
+    for peer in sorted(row.peers, key=lambda p: last_time.get(p.name, {}).get("seconds", math.inf)):
         try:
-            result = _time_peer(row, peer, calibration, _cap(fastest) if fastest < math.inf else 0)
+            result = _time_peer(row, peer, calibration, fastest)
             results[peer.name] = result | {"package": f"{peer.package} {version(peer)}"}
             fastest = min(fastest, result["seconds"])
         except Failure as failure:

@@ -1,5 +1,6 @@
 """Clocks: each returns the seconds that it measured and the call's last answer."""
 
+import math
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -25,19 +26,22 @@ def once(call, cap=0.0):
     return seconds, answer
 
 
-def warm_median(call, cap=0.0):
+def warm_median(call, cap=0.0, rival=math.inf):
+    """A slow call that takes half as long again as a `rival` did is not worth repeating."""
     once(call, cap)
     times, end = [], perf_counter() + MIN_SECONDS
     while len(times) < MIN_CALLS or perf_counter() < end:
         seconds, answer = once(call)
         times.append(seconds)
+        if min(times) > max(1.5 * rival, MIN_SECONDS / 2):
+            break
     return median(times), answer
 
 
-def per_step(descend, cap=0.0):
+def per_step(descend):
     """A long descent less a short one, which cancels what a fit costs besides its steps."""
-    short, few = warm_median(lambda: descend(2), cap)
-    long, many = warm_median(lambda: descend(22), cap)
+    short, few = warm_median(lambda: descend(2))
+    long, many = warm_median(lambda: descend(22))
     return (long - short) / (many - few), None
 
 

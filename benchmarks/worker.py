@@ -11,7 +11,7 @@ from .rows import ROWS
 from .timing import once, plain_read
 
 STEP = 10**0.5  # between tolerances
-LOOSEST, TIGHTEST = 1e3, 1e-14
+LOOSEST, TIGHTEST = 1e6, 1e-14
 
 
 def make(row):
@@ -52,9 +52,9 @@ def calibrate(row, name, optimum, cap):
     return tolerance(notch)
 
 
-def time(row, name, tolerance=None, cap=0.0):
+def time(row, name, tolerance=None, **patience):
     settings = [] if tolerance is None else [tolerance]
-    seconds, answer = row.clock(row.contender(name).prepare(row.problem, *settings), cap)
+    seconds, answer = row.clock(row.contender(name).prepare(row.problem, *settings), **patience)
     reply = {"seconds": seconds}
     if row.objective:
         reply["objective"] = row.objective(row.problem, answer)
