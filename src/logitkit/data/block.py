@@ -8,14 +8,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from logitkit.arrays import Array, Floats, Ints
+from logitkit.kernels.passes import by_rows as by_rows
+from logitkit.kernels.rows import gather_rows
 
-NO_CODES: Ints = np.empty((0, 0), np.int32)
-_PER_ROW = ("y", "weight", "trials", "offset", "cluster", "positions")
+#: What kernels take in place of an absent array.
+NOTHING: Floats = np.empty(0)
+_NO_CODES: Ints = np.empty((0, 0), np.int32)
+_NO_INDICES: Ints = np.empty(0, np.int32)
+_PER_ROW = ("codes", "y", "weight", "trials", "offset", "cluster", "positions")
 
 
 @dataclass
@@ -45,18 +51,94 @@ class Block:
     def __len__(self) -> int:
         return len(self.dense)
 
+    @cached_property
+    def columns(self) -> tuple[Array, Floats, Ints, Ints, Ints, Floats, int]:
+        """The design as kernels take it."""
+        dense, sparse = self.dense, self.sparse
+        if dense.itemsize not in dense.strides or not dense.flags.aligned:
+            dense = np.array(dense, order="C")
+        centre = np.zeros(dense.shape[1]) if self.centre is None else self.centre
+        codes = _NO_CODES if self.codes is None else np.ascontiguousarray(self.codes)
+        if sparse is None:
+            return dense, centre, codes, _NO_INDICES, _NO_INDICES, NOTHING, self.width
+        first = self.width - sparse.shape[1]
+        return dense, centre, codes, sparse.indptr, sparse.indices, sparse.data, first
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "columns"}
+
+    def weights(self) -> Floats:
+        return np.ones(len(self)) if self.weight is None else self.weight
+
+    def outcomes(self) -> Floats:
+        assert self.y is not None
+        return self.y
+
+    def row_positions(self) -> Ints:
+        if self.positions is None:
+            return np.arange(self.start, self.start + len(self))
+        return self.positions
+
     def replace(self, **changes: Any) -> Block:
-        return Block(**{name: getattr(self, name) for name in self.__annotations__} | changes)
+        copy = object.__new__(Block)
+        copy.__dict__ = vars(self) | changes
+        copy.__dict__.pop("columns", None)
+        return copy
 
     def take(self, rows: slice | Ints) -> Block:
-        """The given rows: a view for a slice, a copy for row numbers."""
-        fields = {name: getattr(self, name) for name in ("dense", "codes", "sparse", *_PER_ROW)}
-        return self.replace(**{name: v[rows] for name, v in fields.items() if v is not None})
+        """The given rows: a view for a slice of consecutive rows, a copy for row numbers."""
+        if isinstance(rows, slice) and rows.step not in (None, 1):
+            rows = np.arange(*rows.indices(len(self)))
+        present = (name for name in _PER_ROW if getattr(self, name) is not None)
+        taken = {name: getattr(self, name)[rows] for name in present}
+        if isinstance(rows, slice):
+            start, stop, _ = rows.indices(len(self))
+            sparse = None if self.sparse is None else csr_rows(self.sparse, start, stop)
+            shifted = self.start + start
+            return self.replace(dense=self.dense[rows], sparse=sparse, start=shifted, **taken)
+        rows, source = np.ascontiguousarray(rows, np.int64), self.columns[0]
+        shape = len(rows), source.shape[1]
+        dense = np.empty(shape, source.dtype, order="C" if by_rows(source) else "F")
+        gather_rows(source, rows, dense)
+        taken.setdefault("positions", rows + self.start)
+        sparse = None if self.sparse is None else self.sparse[rows]
+        return self.replace(dense=dense, sparse=sparse, **taken)
+
+
+def csr_view(values: Floats, indices: Ints, indptr: Ints, columns: int) -> Any:
+    """A CSR array on these very buffers. SciPy's constructor would check and copy them."""
+    import scipy.sparse
+
+    matrix = scipy.sparse.csr_array((len(indptr) - 1, columns))
+    matrix.data, matrix.indices, matrix.indptr = values, indices, indptr
+    return matrix
+
+
+def csr_rows(matrix: Any, start: int, stop: int) -> Any:
+    indptr = matrix.indptr[start : max(start, stop) + 1]
+    entries = slice(indptr[0], indptr[-1])
+    columns = matrix.shape[1]
+    return csr_view(matrix.data[entries], matrix.indices[entries], indptr - indptr[0], columns)
+
+
+def join(blocks: Sequence[Block]) -> Block:
+    """The rows of several blocks as one."""
+    first = blocks[0]
+    if len(blocks) == 1:
+        return first
+    present = (name for name in ("dense", *_PER_ROW) if getattr(first, name) is not None)
+    joined = {name: np.concatenate([getattr(b, name) for b in blocks]) for name in present}
+    if first.sparse is not None:
+        import scipy.sparse
+
+        joined["sparse"] = scipy.sparse.vstack([block.sparse for block in blocks], "csr")
+    return first.replace(**joined)
 
 
 def part_bounds(n_rows: int, values_per_row: float, width: int = 0) -> Sequence[slice]:
     """Cut rows into parts for threads: enough to share out, each worth more than its overhead."""
-    least_values = max(1 << 19, 16 * width)  # every part returns `width` sums
-    count = int(min(max(n_rows * (values_per_row + 8) // least_values, 1), 32, max(n_rows, 1)))
-    count = 1 << (count.bit_length() - 1)
+    # Every part returns a gradient and, unless it is too wide for one, a Hessian.
+    result = 16 * width if width > 3000 else width * width / max(1.0, values_per_row / 16)
+    count = min(n_rows * (values_per_row + 8) / max(1 << 19, result), 32, n_rows)
+    count = 1 << (max(int(count), 1).bit_length() - 1)
     return [slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]

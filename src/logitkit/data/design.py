@@ -1,0 +1,142 @@
+"""A design: a source of centred blocks, with the totals that the solver plans by."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.data import products
+from logitkit.data.block import NOTHING, Block, join
+from logitkit.data.source import MemorySource, Source
+from logitkit.errors import DataError
+from logitkit.kernels.rows import choose_rows
+
+
+@dataclass
+class Design:
+    source: Source[Block]
+    #: What the blocks subtract from their dense columns. Centring keeps x + 1.7e9 as good as x.
+    centre: Floats
+    width: int
+    intercept: bool
+    n_rows: int
+    #: Coded and sparse entries in an average row.
+    sparse_per_row: float
+    #: The total weight of each class.
+    class_weights: Floats
+    total_weight: float
+    has_offset: bool
+    #: The relative rounding error of the stored columns.
+    precision: float
+
+    @property
+    def values_per_row(self) -> float:
+        return len(self.centre) + self.sparse_per_row
+
+    def derive(self, function: Callable[[Block], Block]) -> "Design":
+        """The same columns and centre with other weights or offsets: a fold, say."""
+        return survey(
+            self.source.derive(function), len(self.class_weights), self.intercept, self.centre
+        )
+
+    def moments(self) -> tuple[Floats, Floats]:
+        """Each slot's weighted mean, after centring, and standard deviation (divisor n)."""
+        sums, squares = self.source.sum(lambda block: products.moments(block, block.weights()))
+        mean, mean_square = sums / sums[0], squares / sums[0]
+        variance = mean_square - mean**2
+        return mean, np.sqrt(np.where(variance > 1e-14 * mean_square, variance, 0.0))
+
+    def sample(self, rows: float) -> "Design":
+        """About `rows` rows in memory, weighted to stand for all, rare classes favoured."""
+        present = self.class_weights > 0
+        # A class's part in the gradient's variance is about equal whatever its size.
+        rates = rows / present.sum() / np.where(present, self.class_weights, np.inf)
+        blocks = self.source.map(lambda block: _sample(block, rates))
+        n_rows = sum(map(len, blocks))
+        if not self.source.in_memory or n_rows * (self.values_per_row + 8) < 1 << 20:
+            blocks = [join(blocks)]
+        elif len(blocks) > 4 and n_rows < 8 * len(blocks) * self.width:
+            step = len(blocks) // 4  # tiny parts would spend their time adding up Hessians
+            groups = [blocks[i : i + step] for i in range(0, len(blocks), step)]
+            blocks = MemorySource[list[Block]](groups).map(join)
+        return replace(self, source=MemorySource(blocks), n_rows=n_rows)
+
+
+def uncentred(coef: Floats, centre: Floats) -> Floats:
+    """Coefficients by slot (along the first axis) for the columns as the user gave them."""
+    result = coef.copy()
+    result[0] -= centre @ coef[1 : 1 + len(centre)]
+    return result
+
+
+def _sample(block: Block, rates: Floats) -> Block:
+    rows, weights = np.empty(len(block), np.int64), np.empty(len(block))
+    first = block.positions[0] if block.positions is not None and len(block) else block.start
+    phase = float(first) * 2**0.5 % 1
+    # Column-major rows cost a cache line each, unless they are taken in runs.
+    run = 8 if block.dense.strides[0] < block.dense.strides[1] else 1
+    weight = NOTHING if block.weight is None else block.weight
+    count = choose_rows(block.outcomes(), weight, rates, phase, run, rows, weights)
+    bare = block.replace(weight=None, trials=None, cluster=None)
+    return bare.take(rows[:count]).replace(weight=weights[:count].copy())
+
+
+class _Census(NamedTuple):
+    n_rows: int
+    n_sparse: int
+    class_weights: Floats
+    #: For each block, its middle values, its width, whether it has offsets and its dtype's size.
+    layouts: list[tuple[Floats | None, int, bool, int]]
+
+
+def survey(
+    source: Source[Block], classes: int = 2, intercept: bool = True, centre: Floats | None = None
+) -> Design:
+    """Count a source's rows and choose its centre: one round, which reads few rows of X."""
+    source = source.store() if source.in_memory else source
+    census = source.sum(lambda block: _count(block, classes, intercept and centre is None))
+    _, width, has_offset, itemsize = census.layouts[0]
+    if centre is None:
+        middles = [layout[0] for layout in census.layouts if layout[0] is not None]
+        if not middles:
+            raise DataError("There are no rows to fit: every one is missing or has zero weight.")
+        centre = middles[0] if len(middles) == 1 else _middle(np.array(middles))
+    fixed = centre
+    source = source.derive(lambda block: block.replace(centre=fixed))
+    if isinstance(source, MemorySource):
+        source = MemorySource(list(source))
+    return Design(
+        source, centre, width, intercept, census.n_rows, census.n_sparse / max(census.n_rows, 1),
+        census.class_weights, float(census.class_weights.sum()), has_offset,
+        2.0**-52 if itemsize == 8 else 2.0**-23,
+    )  # fmt: skip
+
+
+def _count(block: Block, classes: int, centring: bool) -> _Census:
+    y, weight, (n, columns) = block.outcomes(), block.weight, block.dense.shape
+    if classes > 2:
+        class_weights = np.bincount(y.astype(np.intp), weight, classes).astype(np.float64)
+    elif weight is None:
+        events = y.sum()
+        class_weights = np.array([n - events, events])
+    else:
+        class_weights = np.array([(weight * (1 - y)).sum(), (weight * y).sum()])
+    middle: Floats | None = np.zeros(columns)
+    if centring:
+        step = n // 16 | 1
+        rows = block.dense[::step]
+        if weight is not None and not weight[::step].all():
+            counted = np.flatnonzero(weight)
+            rows = block.dense[counted[:: len(counted) // 16 | 1]]
+        middle = _middle(rows) if len(rows) else None
+    n_sparse = 0 if block.codes is None else block.codes.size
+    n_sparse += 0 if block.sparse is None else len(block.sparse.data)
+    layout = middle, block.width, block.offset is not None, block.dense.itemsize
+    return _Census(n, n_sparse, class_weights, [layout])
+
+
+def _middle(rows: Floats) -> Floats:
+    """A median, not a mean: outliers do not move it, and whole numbers stay whole."""
+    return np.sort(rows, axis=0)[len(rows) // 2].astype(np.float64)

@@ -1,0 +1,76 @@
+"""NumPy and SciPy matrices as blocks, without copying them where that can be avoided."""
+
+from typing import Any
+
+import numpy as np
+
+from logitkit.arrays import Array, Ints
+from logitkit.data.block import Block, by_rows, csr_view, part_bounds
+from logitkit.data.source import MemorySource, Source
+from logitkit.kernels.rows import split_columns
+
+
+def whole_block(X: Any, **per_row: Any) -> Block:
+    """One block of a 2-D float array or any SciPy sparse matrix. Slot j + 1 is column j."""
+    width = X.shape[1] + 1
+    if isinstance(X, np.ndarray):
+        return Block(X, width, **per_row)
+    matrix = X.tocsr()
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    values = np.ascontiguousarray(matrix.data, np.float64)
+    indices = np.ascontiguousarray(matrix.indices)
+    sparse = csr_view(values, indices, np.ascontiguousarray(matrix.indptr), X.shape[1])
+    return Block(np.empty((X.shape[0], 0)), width, sparse=sparse, **per_row)
+
+
+def split(block: Block) -> Source[Block]:
+    """A block cut into views for threads."""
+    n, values = block.dense.shape
+    if block.sparse is not None:
+        values += 2 * len(block.sparse.data) // max(n, 1)
+    bounds = part_bounds(n, values, block.width)
+    return MemorySource([block] if len(bounds) == 1 else [block.take(rows) for rows in bounds])
+
+
+def mostly_zero_columns(X: Any) -> Ints | None:
+    """The columns of a large dense matrix to store sparsely, if most of it is one-hot coding."""
+    if not isinstance(X, np.ndarray) or X.shape[1] < 16 or X.size < 1 << 19:
+        return None
+    if np.count_nonzero(X[len(X) // 3]) > X.shape[1] // 2:
+        return None
+    rows = (np.arange(256) * (5**0.5 - 1) / 2 % 1 * len(X)).astype(np.intp)
+    density = (X[rows] != 0).mean(axis=0)
+    sparse = density < 0.5
+    # Stay under a quarter of X's size, at 12 bytes for a sparse entry.
+    size = 12 * density[sparse].sum() + X.itemsize * (~sparse).sum()
+    return np.flatnonzero(sparse) if size < 0.22 * X.itemsize * X.shape[1] else None
+
+
+def column_slots(columns: int, sparse_columns: Ints | None) -> Ints:
+    """The slot of each column once `compress` has moved the sparse ones to the end."""
+    if sparse_columns is None:
+        return np.arange(1, columns + 1)
+    is_sparse = np.isin(np.arange(columns), sparse_columns)
+    return 1 + np.argsort(np.argsort(is_sparse, kind="stable"))
+
+
+def compress(block: Block, sparse_columns: Ints) -> Block:
+    """A wholly dense block with some columns made sparse."""
+    dense: Array = block.columns[0]
+    (n, columns), n_sparse = dense.shape, len(sparse_columns)
+    place = column_slots(columns, sparse_columns) - 1 - (columns - n_sparse)
+    place = np.where(place < 0, ~(place + columns - n_sparse), place)
+    kept, indptr = np.empty((n, columns - n_sparse), dense.dtype), np.zeros(n + 1, np.int32)
+    pieces: list[tuple[Array, Array]] = []
+    step = max(65536 // columns, 1 if by_rows(dense) else 64)
+    indices, values = np.empty(step * columns, np.int32), np.empty(step * columns)
+    for start in range(0, n, step):
+        rows = slice(start, start + step)
+        count = split_columns(dense[rows], place, kept[rows], indptr[start:], indices, values)
+        pieces.append((indices[:count].copy(), values[:count].copy()))
+    all_indices, all_values = map(
+        np.concatenate, zip((indices[:0], values[:0]), *pieces, strict=True)
+    )
+    return block.replace(dense=kept, sparse=csr_view(all_values, all_indices, indptr, n_sparse))

@@ -1,0 +1,176 @@
+"""The products of a block's design matrix X: all that anything above needs to know about rows.
+
+X has a column for every slot, the constant first, and its dense columns are centred.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from logitkit.arrays import Array, Floats
+from logitkit.data.block import NOTHING, Block, by_rows
+from logitkit.kernels import gram as gram_kernels
+from logitkit.kernels import passes
+
+
+def _given(values: Floats | None) -> Floats:
+    return NOTHING if values is None else values
+
+
+def scores(block: Block, coef: Floats, with_offset: bool = True) -> Floats:
+    """X coef + offset. Equal rows get equal bits."""
+    out = np.empty(len(block))
+    write_scores(block, coef, out, with_offset)
+    return out
+
+
+def write_scores(block: Block, coef: Floats, out: Floats, with_offset: bool = True) -> float:
+    """Write scores, or both probabilities if `out` is twice as long; return the scores' sum."""
+    offset = _given(block.offset if with_offset else None)
+    return passes.scores(*block.columns, np.ascontiguousarray(coef), offset, out)
+
+
+def loss_and_gradient(
+    block: Block, coef: Floats, curvature: Floats = NOTHING
+) -> tuple[float, Floats]:
+    """The binary log loss and its gradient. Fills `curvature`, if given, with w p (1 - p)."""
+    gradient = np.zeros(block.width)
+    rows = _given(block.offset), _given(block.y), _given(block.weight)
+    return passes.binary_pass(*block.columns, coef, *rows, gradient, curvature), gradient
+
+
+def gram_times(block: Block, weight: Floats, vector: Floats) -> Floats:
+    """X' diag(weight) X vector, without forming the matrix."""
+    out = np.zeros(block.width)
+    passes.binary_pass(*block.columns, vector, NOTHING, NOTHING, weight, out, NOTHING)
+    return out
+
+
+def transposed(block: Block, values: Floats) -> Floats:
+    """X' values."""
+    return gram_times(block, np.ascontiguousarray(values), NOTHING)
+
+
+def moments(block: Block, weight: Floats) -> tuple[Floats, Floats]:
+    """Each column's weighted sum and sum of squares."""
+    sums, squares = np.zeros(block.width), np.zeros(block.width)
+    gram_kernels.add_moments(*block.columns, weight, sums, squares)
+    sums[0] = squares[0] = weight.sum()
+    return sums, squares
+
+
+def dense_tiles(
+    block: Block, root: Floats | None = None, scale: Floats | None = None, rows: int = 0
+) -> Iterator[tuple[slice, Array]]:
+    """The constant and the dense columns, a cacheful of rows at a time, in one reused buffer.
+
+    Rows are multiplied by `root`. With a `scale` for the columns, tiles are float32.
+    """
+    dense, centre = block.columns[:2]
+    n, columns = dense.shape
+    rows = max(min(rows or max(40_000 // (columns + 1), 512), n), 1)
+    dtype = np.float64 if scale is None else np.float32
+    buffer = np.empty((rows, columns + 1), dtype, order="C" if by_rows(dense) else "F")
+    scale = np.ones(columns + 1) if scale is None else scale
+    ones = np.ones(rows) if root is None else root
+    for start in range(0, n, rows):
+        part = slice(start, min(start + rows, n))
+        tile = buffer[: part.stop - start]
+        gram_kernels.fill_tile(
+            dense[part], centre, scale, ones if root is None else root[part], tile
+        )
+        yield part, tile
+
+
+def gram(block: Block, weight: Floats, rough: bool = False) -> Floats:
+    """X' diag(weight) X for weights >= 0. A `rough` one is twice as quick and has 5 digits."""
+    root, front = np.sqrt(weight), 1 + block.dense.shape[1]
+    scale = _float32_scale(block, root) if rough else None
+    dense_part = None
+    for _, tile in dense_tiles(block, root, scale):
+        if dense_part is None:
+            dense_part = tile.T @ tile
+        else:
+            dense_part += tile.T @ tile
+    if dense_part is None:
+        return np.zeros((block.width, block.width))
+    if scale is not None:
+        dense_part = dense_part / scale
+        dense_part /= scale[:, None]
+    if front == block.width:
+        return dense_part
+    triangles = np.zeros((block.width, block.width))
+    gram_kernels.add_sparse_gram(*block.columns, weight, triangles)
+    out = triangles + triangles.T
+    np.fill_diagonal(out, triangles.diagonal())
+    out[:front, :front] = dense_part
+    return out
+
+
+def _float32_scale(block: Block, root: Floats) -> Floats:
+    """Factors that bring typical entries near 1, far from both ends of float32's range."""
+    dense, centre = block.columns[:2]
+    size = np.abs(dense[:: len(dense) // 8 + 1] - centre).max(axis=0, initial=0.0)
+    size = np.concatenate([[1.0], np.where(size > 0, size, 1.0)])
+    return 1 / (size * (float(root.max(initial=0.0)) or 1.0))
+
+
+def sparse_part(block: Block) -> Any:
+    """The coded and sparse columns as one CSR array, or None if there are none."""
+    front, first = 1 + block.dense.shape[1], block.columns[-1]
+    if first == front:
+        return block.sparse
+    import scipy.sparse
+
+    codes = block.columns[2]
+    used = codes != 0
+    indptr = np.concatenate([[0], np.cumsum(used.sum(axis=1))])
+    parts = np.ones(indptr[-1]), codes[used] - front, indptr
+    coded = scipy.sparse.csr_array(parts, shape=(len(block), first - front))
+    return coded if block.sparse is None else scipy.sparse.hstack([coded, block.sparse], "csr")
+
+
+def pieces(block: Block, rows: int = 0) -> Iterator[tuple[slice, Array, Any]]:
+    """X a few rows at a time, as a dense tile and a CSR remainder (or None)."""
+    rest = sparse_part(block)
+    if rest is not None and not rows:  # slicing CSR is slow, so take many rows
+        rows = max(2_000_000 // (1 + block.dense.shape[1]), 512)
+    for part, tile in dense_tiles(block, rows=rows):
+        yield part, tile, rest if rest is None or len(tile) == len(block) else rest[part]
+
+
+def piece_times(tile: Array, rest: Any, matrix: Floats) -> Floats:
+    product: Floats = tile @ matrix[: tile.shape[1]]
+    if rest is not None:
+        product += rest @ matrix[tile.shape[1] :]
+    return product
+
+
+def add_piece_transposed(tile: Array, rest: Any, values: Floats, out: Floats) -> None:
+    """out += values @ X, for `values` with a column for each of the piece's rows."""
+    out[:, : tile.shape[1]] += values @ tile
+    if rest is not None:
+        out[:, tile.shape[1] :] += (rest.T @ values.T).T
+
+
+def times(block: Block, matrix: Floats) -> Iterator[tuple[slice, Floats]]:
+    """X matrix, a few rows at a time, without the offset."""
+    rows = max(200_000 // (1 + block.dense.shape[1] + matrix.shape[1]), 256)
+    matrix = np.ascontiguousarray(matrix)
+    for part, tile, rest in pieces(block, rows):
+        yield part, piece_times(tile, rest, matrix)
+
+
+def quadratic_forms(block: Block, root: Floats) -> Floats:
+    """x' A x for each row x, where A = root root'. The root keeps digits that A would lose."""
+    out = np.empty(len(block))
+    for part, product in times(block, root):
+        out[part] = np.einsum("ij,ij->i", product, product)
+    return out
+
+
+def matrices(block: Block, rows: int) -> Iterator[tuple[slice, Floats]]:
+    """X written out in full, `rows` rows at a time."""
+    for part, tile, rest in pieces(block, rows):
+        yield part, tile if rest is None else np.hstack([tile, rest.toarray()])

@@ -1,0 +1,142 @@
+"""How kernels become machine code: on first use, once per machine, and only when it pays.
+
+A `@kernel` is called from Python. An `@inner` function is called from kernels. Both are plain
+Python too, so a short job can skip importing numba, which takes longer than the job itself.
+"""
+
+import logging
+import os
+import threading
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Single fastmath flags, so that NaN and infinity survive: the first pass is the input check.
+_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
+_REORDERING = {"fastmath": {"contract", "reassoc", "nsz"}}
+
+_unregistered: list[tuple[Callable[..., Any], dict[str, Any]]] = []
+_lock = threading.Lock()
+_interpreter_budget = 0
+
+
+def _reset_after_fork() -> None:
+    global _lock
+    _lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reset_after_fork)
+
+
+@contextmanager
+def interpreting(values: int = 400_000) -> Iterator[None]:
+    """Run kernels uncompiled until they have read this many values: about numba's load time."""
+    global _interpreter_budget
+    _interpreter_budget = values
+    try:
+        yield
+    finally:
+        _interpreter_budget = 0
+
+
+def inner(*, sums: bool = False, inline: bool = False) -> Callable[[Function], Function]:
+    """Mark a function for kernels to call. With `sums` it may reorder additions to vectorise."""
+
+    def mark(function: Function) -> Function:
+        # Without reference counts, a view of a row costs nothing; it also cannot allocate.
+        options = _OPTIONS | (_REORDERING if sums else {}) | {"_nrt": False, "forceinline": inline}
+        _unregistered.append((function, options))
+        return function
+
+    return mark
+
+
+def kernel(*, writes: str = "", strided: str = "") -> Callable[[Function], Function]:
+    """Mark an entry point. Arrays are read-only and contiguous, except the named arguments."""
+    return lambda function: cast(Function, _Kernel(function, writes.split(), strided.split()))
+
+
+class _Kernel:
+    def __init__(self, function: Any, writes: list[str], strided: list[str]) -> None:
+        self._function, self._writes, self._strided = function, writes, strided
+        self._compiled: Any = None
+        self._name = function.__name__
+
+    def __reduce__(self) -> str:
+        return str(self._name)
+
+    def __call__(self, *arguments: Any) -> Any:
+        global _interpreter_budget
+        if self._compiled is not None:
+            try:
+                return self._compiled(*arguments)
+            except TypeError:
+                pass  # not compiled for these types yet
+        elif _interpreter_budget > 0:
+            _interpreter_budget -= sum(np.size(argument) for argument in arguments)
+            if _interpreter_budget > 0:
+                with np.errstate(all="ignore"):
+                    return self._function(*arguments)
+        with _lock:
+            self._compile(arguments)
+        return self._compiled(*arguments)
+
+    def _compile(self, arguments: tuple[Any, ...]) -> None:
+        import numba
+        from numba.core import event
+        from numba.extending import register_jitable
+
+        from logitkit.kernels import intrinsics  # noqa: F401
+
+        while _unregistered:
+            function, options = _unregistered.pop()
+            register_jitable(**options)(function)
+        dispatcher = self._compiled
+        if dispatcher is None:
+            # numba's cache notices edits to one file only, so the name carries all of them.
+            self._function.__qualname__ = f"{self._name}_{_source_digest()}"
+            dispatcher = numba.njit(nogil=True, **_OPTIONS)(self._function)
+            with suppress(RuntimeError):  # no folder is writable
+                dispatcher.enable_caching()
+
+        class Announcer(event.Listener):  # type: ignore[misc]
+            def on_start(self, _: object) -> None:
+                _announce()
+
+            def on_end(self, _: object) -> None: ...
+
+        # One signature serves every layout and read-only flag, which would each compile anew.
+        signature = []
+        for name, argument in zip(self._function.__code__.co_varnames, arguments, strict=False):
+            kind = numba.typeof(argument)
+            if isinstance(kind, numba.types.Array):
+                layout = "A" if name in self._strided else "C"
+                kind = kind.copy(layout=layout, readonly=name not in self._writes)
+            signature.append(kind)
+        dispatcher.disable_compile(False)
+        # An OSError here is a full disk under the cache; the code itself is ready by then.
+        with event.install_listener("numba:compile", Announcer()), suppress(OSError):
+            dispatcher.compile(tuple(signature))
+        dispatcher.disable_compile()
+        self._compiled = dispatcher
+
+
+@cache
+def _source_digest() -> str:
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return f"{zlib.crc32(b''.join(path.read_bytes() for path in sources)):08x}"
+
+
+@cache
+def _announce() -> None:
+    logging.getLogger("logitkit").warning(
+        "logitkit is compiling its kernels for this machine. This takes a few seconds, once."
+    )

@@ -1,0 +1,125 @@
+"""The sigmoid, the softmax and the log loss: the only place where they are written.
+
+Everything goes through e = exp(-|z|), which lies in [0, 1], so nothing overflows and a
+probability near 0 or 1 keeps its relative precision. exp and log are polynomials, good to the
+last bit or two, because the compiler vectorises those and does not vectorise the C library's.
+"""
+
+import math
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.kernels.jit import inner, kernel
+from logitkit.kernels.machine import power_of_two
+
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # k * high is exact
+_LOG2_E = 1 / math.log(2)
+_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
+_ATANH_SERIES = tuple(2 / k for k in range(33, 0, -2))
+
+
+@inner(inline=True)
+def _exp(x: float) -> float:
+    """exp(x) for x <= 0."""
+    bounded = x if x > -708.0 else -708.0
+    k = np.rint(bounded * _LOG2_E)
+    r = (bounded - k * _LN2_HIGH) - k * _LN2_LOW
+    c, r2 = _EXP_SERIES, r * r
+    odd = (((((c[0] * r2 + c[2]) * r2 + c[4]) * r2 + c[6]) * r2 + c[8]) * r2 + c[10]) * r2 + c[12]
+    even = ((((c[1] * r2 + c[3]) * r2 + c[5]) * r2 + c[7]) * r2 + c[9]) * r2 + c[11]
+    value: float = (1.0 + r * (odd + r * even)) * power_of_two(k)
+    return value if x > -708.0 else (0.0 if x <= -708.0 else x)
+
+
+@inner(inline=True)
+def _log1p(e: float) -> float:
+    """log(1 + e) for e in [0, 1], as 2 atanh(e / (2 + e))."""
+    s = e / (2.0 + e)
+    u = s * s if s > 1e-20 else 0.0  # subnormal powers would be slow
+    c, v = _ATANH_SERIES, u * u
+    a = (((((c[0] * v + c[2]) * v + c[4]) * v + c[6]) * v + c[8]) * v + c[10]) * v + c[12]
+    b = (((((c[1] * v + c[3]) * v + c[5]) * v + c[7]) * v + c[9]) * v + c[11]) * v + c[13]
+    return s * (c[16] + u * (b * v + c[15] + u * (a * v + c[14])))
+
+
+@inner(inline=True)
+def both_probabilities(z: float) -> tuple[float, float]:
+    """1 - g(z) and g(z) = 1 / (1 + exp(-z))."""
+    e = _exp(-abs(z))
+    larger = 1.0 / (1.0 + e)
+    return (e * larger, larger) if z >= 0 else (larger, e * larger)
+
+
+@inner()
+def binary_terms(
+    z: Floats, y: Floats, weight: Floats, loss: Floats, residual: Floats, curvature: Floats
+) -> None:
+    """Each row's weighted log loss at the score z, and its first and second derivatives."""
+    for i in range(len(z)):
+        score, share, w = z[i], y[i], weight[i]
+        q, p = both_probabilities(score)
+        residual[i] = w * ((1.0 - share) * p - share * q)
+        curvature[i] = w * p * q
+        linear = (1.0 - share if score > 0 else -share) * score
+        loss[i] = w * (linear + _log1p(_exp(-abs(score))))
+
+
+@inner(sums=True)
+def total(values: Floats) -> float:
+    result = 0.0
+    for i in range(len(values)):
+        result += values[i]
+    return result
+
+
+@kernel(writes="out")
+def row_terms(z: Floats, y: Floats, weight: Floats, out: Floats) -> None:
+    """`binary_terms`, into the three rows of `out`."""
+    binary_terms(z, y, weight, out[0], out[1], out[2])
+
+
+@kernel(writes="out")
+def sigmoid(z: Floats, out: Floats) -> None:
+    for i in range(len(z)):
+        out[i] = both_probabilities(z[i])[1]
+
+
+@kernel(writes="z residual")
+def softmax(z: Floats, y: Floats, weight: Floats, residual: Floats) -> float:
+    """Turn scores (classes by rows) into probabilities in place.
+
+    Given outcomes, also write the weighted residuals and return the summed log loss.
+    """
+    classes, n = z.shape
+    top, rest, loss = np.empty(n), np.empty(n), 0.0
+    for i in range(n):
+        top[i], rest[i] = z[0, i], 0.0
+    for k in range(1, classes):
+        for i in range(n):
+            top[i] = z[k, i] if z[k, i] > top[i] else top[i]
+    for i in range(len(y)):
+        loss += weight[i] * (top[i] - z[int(y[i]), i])
+    for k in range(classes):
+        for i in range(n):
+            z[k, i] = _exp(z[k, i] - top[i])
+        if len(y):
+            for i in range(n):
+                rest[i] += 0.0 if y[i] == k else z[k, i]
+        else:
+            for i in range(n):
+                rest[i] += z[k, i]
+    # Summing the other classes apart keeps 1 - p accurate when the observed one is near 1.
+    for i in range(n):
+        own = z[int(y[i]), i] if len(y) else 0.0
+        top[i] = 1.0 / (rest[i] + own)
+        if len(y):
+            beyond_one = rest[i] + (own - 1.0)
+            small = beyond_one <= 1.0
+            loss += weight[i] * (_log1p(beyond_one) if small else math.log(1.0 + beyond_one))
+    for k in range(classes):
+        for i in range(n):
+            z[k, i] *= top[i]
+        for i in range(len(y)):
+            residual[k, i] = weight[i] * (-rest[i] * top[i] if y[i] == k else z[k, i])
+    return loss

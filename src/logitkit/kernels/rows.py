@@ -1,0 +1,72 @@
+"""Choosing and copying rows."""
+
+import numpy as np
+
+from logitkit.arrays import Array, Floats, Ints
+from logitkit.kernels.jit import kernel
+from logitkit.kernels.passes import by_rows
+
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+@kernel(writes="rows weights")
+def choose_rows(
+    y: Floats, weight: Floats, rates: Floats, phase: float, run: int, rows: Ints, weights: Floats
+) -> int:
+    """Keep each row with chance weight × its class's rate, reweighted; return how many were kept.
+
+    Multiples of the golden ratio stand in for random numbers: they spread evenly over sorted
+    rows and fall in step with no period. One is drawn for each `run` rows, a power of two.
+    """
+    count, draw = 0, phase
+    for i in range(len(y)):
+        if i & (run - 1) == 0:
+            draw += _GOLDEN if draw < 1.0 - _GOLDEN else _GOLDEN - 1.0
+        w = weight[i] if len(weight) else 1.0
+        two = len(rates) == 2
+        chance = w * (rates[0] + y[i] * (rates[1] - rates[0]) if two else rates[int(y[i])])
+        if draw < chance:
+            rows[count], weights[count] = i, w / min(chance, 1.0)
+            count += 1
+    return count
+
+
+@kernel(writes="out", strided="dense out")
+def gather_rows(dense: Array, rows: Ints, out: Array) -> None:
+    """out = dense[rows], reading along whichever axis is contiguous."""
+    if by_rows(dense):
+        for i in range(len(rows)):
+            for j in range(dense.shape[1]):
+                out[i, j] = dense[np.uint64(rows[i]), j]
+    else:
+        for j in range(dense.shape[1]):
+            for i in range(len(rows)):
+                out[i, j] = dense[np.uint64(rows[i]), j]
+
+
+@kernel(writes="kept indptr indices values", strided="dense")
+def split_columns(
+    dense: Array, place: Ints, kept: Array, indptr: Ints, indices: Ints, values: Floats
+) -> int:
+    """Copy the columns with place < 0 to kept[:, ~place] and the rest to CSR, at `place`.
+
+    Continues `indptr` from its first element, and returns the number of sparse entries.
+    """
+    n, columns = dense.shape
+    found, count = np.empty(columns + 1, np.uint32), 0
+    for i in range(n):
+        nonzeros = np.uint32(0)
+        for j in range(columns):  # no branch: it would be mispredicted at every nonzero
+            found[nonzeros] = j
+            nonzeros += np.uint32(dense[i, j] != 0)
+        for j in range(kept.shape[1]):
+            kept[i, j] = 0.0
+        for k in range(nonzeros):
+            column = found[k]
+            if place[column] < 0:
+                kept[i, ~place[column]] = dense[i, column]
+            else:
+                indices[count], values[count] = place[column], dense[i, column]
+                count += 1
+        indptr[i + 1] = indptr[0] + count
+    return count

@@ -1,0 +1,72 @@
+"""Plain gradient descent, on standardised columns so that one learning rate suits them all."""
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.data import products
+from logitkit.errors import OptionError
+from logitkit.solve import factors
+from logitkit.solve.loop import Proposal, Step
+from logitkit.solve.objective import Objective, Point
+
+#: Descent ends this near the optimum, in standard errors.
+_CLOSE_ENOUGH = 5e-4
+
+
+class GradientDescent(Step):
+    """theta ← theta - rate × the mean cost's gradient, in standardised coordinates."""
+
+    def __init__(self, objective: Objective, learning_rate: float | None) -> None:
+        self.objective = objective
+        design, equations = objective.design, objective.likelihood.equations
+        mean, sd = design.moments()
+        if not design.intercept:
+            mean, sd = np.zeros_like(mean), np.hypot(mean, sd)
+        mean[0], sd[0] = 0.0, 1.0
+        scale = np.divide(1.0, sd, out=np.zeros_like(sd), where=sd > 0)
+        # Standardised coefficients u give theta = standardising @ u.
+        standardising = np.diag(scale)
+        standardising[0] -= mean * scale
+        self._back = np.kron(np.eye(equations), standardising) * objective.free_mask()
+        self._total = design.total_weight
+
+        # p (1 - p) is at most 1/4 (1/2 for softmax), which bounds the curvature anywhere.
+        gram = design.source.sum(lambda block: products.gram(block, block.weights()))
+        bound = np.kron(np.eye(equations), gram) / (4 if equations == 1 else 2)
+        if objective.ridge is not None:
+            bound += np.diag(objective.ridge)
+        steepest = np.linalg.eigvalsh(self._back.T @ bound @ self._back)[-1] / self._total
+        self.safe_rate = 1.5 / float(steepest)  # the cost falls at any rate below 2 / steepest
+        self.rate = self.safe_rate if learning_rate is None else learning_rate
+        self._inverse = factors.lifted_cholesky(bound, objective.free)
+        self.costs: list[float] = []
+
+    def visit(self, theta: Floats) -> Point:
+        point = self.objective.evaluate(theta)
+        cost = point.value / self._total
+        if self.costs and not cost <= self.costs[-1] * (1 + 1e-12):
+            raise OptionError(
+                f"The learning rate {self.rate:g} is too large: the cost rose from "
+                f"{self.costs[-1]:.6g} to {cost:.6g} at step {len(self.costs)}. A rate of "
+                f"{self.safe_rate:.2g} would work; leave the rate out to get that one."
+            )
+        self.costs.append(cost)
+        return point
+
+    def propose(self, point: Point) -> Proposal:
+        if self._distance(point) <= _CLOSE_ENOUGH:
+            # That was by an older Hessian, which may understate the distance.
+            exact = factors.cholesky(
+                self.objective.hessian(point.theta), self.objective.free, 1e-13
+            )
+            self._inverse = exact or self._inverse
+            if self._distance(point) <= _CLOSE_ENOUGH:
+                return Proposal(np.zeros_like(point.theta), 0.0, "converged")
+        direction = self._back @ (self._back.T @ point.gradient) * (-self.rate / self._total)
+        return Proposal(direction, -np.inf)  # accepts the step whole: there is no line search
+
+    def _distance(self, point: Point) -> float:
+        if self._inverse is None:
+            return np.inf
+        unit = min(1.0, self._total / self.objective.design.n_rows)
+        return float(np.sqrt(abs(point.gradient @ self._inverse(point.gradient)) / unit))

@@ -1,0 +1,145 @@
+"""Hessians in a form that can be solved with: exact triangles and cheaper approximations."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from scipy.linalg import lapack
+
+from logitkit.arrays import Floats, Mask
+from logitkit.data import products
+from logitkit.data.block import Block
+from logitkit.solve.objective import Objective
+
+#: Multiplies by an inverse Hessian, and gives zero for the parameters that are not free.
+Inverse: TypeAlias = Callable[[Floats], Floats]
+
+
+@dataclass
+class Triangle:
+    """An upper triangle R with R'R the Hessian of the free parameters."""
+
+    upper: Floats
+    free: Mask | None
+    #: Whether R came from QR, because the columns are too nearly dependent for Cholesky.
+    by_qr: bool = False
+
+    def __call__(self, vector: Floats) -> Floats:
+        if self.free is None:
+            return lapack.dpotrs(self.upper, vector)[0]  # type: ignore[no-any-return]
+        out = np.zeros_like(vector)
+        if len(self.upper):
+            out[self.free] = lapack.dpotrs(self.upper, vector[self.free])[0]
+        return out
+
+    def root(self) -> tuple[Floats, float]:
+        """F with FF' the inverse Hessian, and the largest variance inflation of any column."""
+        inverse = lapack.dtrtri(self.upper)[0] if len(self.upper) else self.upper
+        inflation = np.square(inverse).sum(axis=1) * np.square(self.upper).sum(axis=0)
+        if self.free is not None:
+            inverse, rows = np.zeros((len(self.free), len(inverse))), inverse
+            inverse[self.free] = rows
+        return inverse, float(inflation.max(initial=1.0))
+
+
+def cholesky(hessian: Floats, free: Mask | None, least_pivot: float) -> Triangle | None:
+    """None if earlier columns explain all but `least_pivot` of some column's sum of squares."""
+    matrix = hessian if free is None else hessian[np.ix_(free, free)]
+    if not len(matrix):
+        return Triangle(matrix, free)
+    upper, failed = lapack.dpotrf(matrix.T)
+    if failed or not (np.square(upper.diagonal()) / matrix.diagonal()).min() > least_pivot:
+        return None
+    return Triangle(upper, free)
+
+
+def lifted_cholesky(hessian: Floats, free: Mask | None) -> Triangle | None:
+    """A factor that ignores flat directions, for when any good start will do."""
+    diagonal = hessian.diagonal()
+    return cholesky(hessian + np.diag(np.where(diagonal > 0, 1e-5 * diagonal, 1.0)), free, 0.0)
+
+
+def holding(inverse: Inverse, held: Floats | None) -> Inverse:
+    """The inverse within the directions that leave the linear functions `held` unchanged."""
+    if held is None:
+        return inverse
+    leaning = np.column_stack([inverse(np.ascontiguousarray(column)) for column in held.T])
+    correction = leaning @ np.linalg.inv(held.T @ leaning)
+
+    def constrained(vector: Floats) -> Floats:
+        solved = inverse(vector)
+        return solved - correction @ (held.T @ solved)
+
+    return constrained
+
+
+def by_qr(objective: Objective, theta: Floats, damping: float = 0.0) -> Triangle | None:
+    upper = objective.hessian_root(theta, damping)
+    if (np.abs(upper.diagonal()) > 1e-14 * np.linalg.norm(upper, axis=0)).all():
+        return Triangle(np.asfortranarray(upper), objective.free, by_qr=True)
+    return None
+
+
+def kronecker(objective: Objective, theta: Floats) -> Inverse | None:
+    """Approximate a multinomial Hessian by C ⊗ X'HX, which costs one Gram product, not K²/2."""
+    likelihood, width = objective.likelihood, objective.design.width
+
+    def on_block(block: Block) -> tuple[Floats, Floats]:
+        weight, between = likelihood.factored(block, likelihood.evaluate(block, theta, True)[2])
+        return products.gram(block, weight), between
+
+    gram, between = objective.design.source.sum(on_block)
+    strengths, axes = np.linalg.eigh(between / gram[0, 0])
+    ridge = np.diag(_shared(objective.ridge, width))
+    free = None if objective.free is None else objective.free.reshape(-1, width).any(axis=0)
+    floor = 1e-12 * strengths[-1]
+    found = [cholesky(max(s, floor) * gram + ridge, free, 1e-11) for s in strengths]
+    factors = [factor for factor in found if factor is not None]
+    if len(factors) < len(found):
+        return None
+
+    def inverse(vector: Floats) -> Floats:
+        turned = axes.T @ vector.reshape(-1, width)
+        solved = [factor(row) for factor, row in zip(factors, turned, strict=True)]
+        return (axes @ np.array(solved)).ravel()
+
+    return _only_free(inverse, objective.free)
+
+
+def centred_diagonal(
+    objective: Objective, sums: Floats, squares: Floats, between: Floats
+) -> Inverse:
+    """The diagonal that the Hessian would have if every column had weighted mean zero.
+
+    Counts and indicators all correlate with the constant. Centring them here removes that
+    one huge eigenvalue and leaves the columns themselves sparse.
+    """
+    width, total = len(sums), max(sums[0], 1e-300)
+    mean = sums / total if objective.design.intercept else np.zeros(width)
+    mean[0] = 0.0
+    spread = np.maximum(squares - mean * sums, 1e-12 * squares)
+    strengths, axes = np.linalg.eigh(between / total)
+    strengths = np.maximum(strengths, 1e-12 * strengths[-1])
+    diagonal = np.outer(strengths, spread) + _shared(objective.ridge, width)
+    reciprocal = np.divide(1.0, diagonal, out=np.zeros_like(diagonal), where=diagonal > 0)
+
+    def inverse(vector: Floats) -> Floats:
+        rows = vector.reshape(-1, width)
+        rows = axes.T @ rows if len(axes) > 1 else rows
+        solved = (rows - rows[:, :1] * mean) * reciprocal
+        solved = axes @ solved if len(axes) > 1 else solved
+        if objective.free is not None:
+            solved[:, 1:] *= objective.free.reshape(-1, width)[:, 1:]
+        solved[:, 0] -= solved @ mean
+        return solved.ravel()
+
+    return _only_free(inverse, objective.free)
+
+
+def _shared(ridge: Floats | None, width: int) -> Floats:
+    return np.zeros(width) if ridge is None else ridge.reshape(-1, width).mean(axis=0)
+
+
+def _only_free(inverse: Inverse, free: Mask | None) -> Inverse:
+    return inverse if free is None else lambda vector: inverse(vector * free) * free

@@ -1,0 +1,103 @@
+"""Choosing a method and a start for an objective."""
+
+import math
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.data import products
+from logitkit.data.design import Design
+from logitkit.solve import costs
+from logitkit.solve.conjugate import ConjugateGradient
+from logitkit.solve.factors import Inverse
+from logitkit.solve.loop import EXACT, FULL, Accuracy, Solution, minimise
+from logitkit.solve.newton import IfSingular, Newton
+from logitkit.solve.objective import Objective
+
+MAX_ITER = 500
+
+
+def optimise(
+    objective: Objective,
+    accuracy: Accuracy,
+    start: Floats | None = None,
+    max_iter: int = MAX_ITER,
+    *,
+    inverse: Inverse | None = None,
+    if_singular: IfSingular = "qr",
+    stop_if_diverging: bool = False,
+) -> Solution:
+    """Minimise by the quickest method. `inverse` is a Hessian from a nearby problem."""
+    small = costs.is_small(objective)
+    if small and accuracy.relative_objective < math.inf:
+        accuracy = FULL
+    rows = None if small or inverse is not None else _sample_size(objective)
+    if not small and inverse is None and accuracy is not EXACT:
+        cost = _first_hessian_cost(objective, rows)
+        if cost > 40:
+            step = ConjugateGradient(objective, accuracy, budget=cost)
+            solution = minimise(step, objective.start() if start is None else start, max_iter)
+            if solution.status != "slow":
+                return solution
+            start = solution.theta
+    sample = None if rows is None else objective.design.sample(rows)
+    if start is None:
+        start = objective.start() if sample is None else _start_from(objective, sample)
+    newton = Newton(
+        objective, accuracy, inverse=inverse, sample=sample, if_singular=if_singular,
+        stop_if_diverging=stop_if_diverging,
+    )  # fmt: skip
+    return minimise(newton, start, max_iter)
+
+
+def _sample_size(objective: Objective) -> float | None:
+    """Rows enough for a good Hessian, and few enough that it costs only some passes."""
+    design, classes = objective.design, objective.likelihood.classes
+    least = 4 * classes * design.width
+    if not design.source.in_memory:
+        return max(min(4e6 / (design.values_per_row + 8), design.n_rows), least)
+    affordable = 5 * design.n_rows / costs.gram(objective, rough=True)
+    rows = max(min(max(design.n_rows / 16, 40 * classes * design.width), affordable), least)
+    return rows if rows < design.n_rows / 3 else None
+
+
+def _first_hessian_cost(objective: Objective, rows: float | None) -> float:
+    """What Newton's method spends before its first step; infinite if that would not fit."""
+    if objective.design.width > costs.MOST_HESSIAN_SIZE:
+        return math.inf
+    equations = objective.likelihood.equations
+    if equations * objective.design.width**2 > 2 * costs.MOST_HESSIAN_SIZE**2:
+        return math.inf
+    share = 1.0 if rows is None else rows / objective.design.n_rows
+    return share * costs.gram(objective, rough=True) + costs.factorisation(objective) / equations**2
+
+
+def _start_from(objective: Objective, sample: Design) -> Floats:
+    """The sample's own optimum, if it has rows enough for that to be near the real one."""
+    design, classes = objective.design, objective.likelihood.classes
+    rarest = float(np.min(design.class_weights[design.class_weights > 0]))
+    rarest_rows = min(sample.n_rows / classes, rarest / design.total_weight * design.n_rows)
+    if rarest_rows < 10 * design.width:
+        return objective.start()
+    ridge = np.zeros(objective.size) if objective.ridge is None else objective.ridge
+    row_weight = classes * rarest / sample.n_rows
+    if design.sparse_per_row:
+        ridge = ridge + np.tile(
+            _rare_column_ridge(sample, row_weight), objective.likelihood.equations
+        )
+    # Solving the sample much closer than its sampling error would gain nothing.
+    noise = objective.size * row_weight / min(1.0, design.total_weight / sample.n_rows)
+    sampled = objective.but(design=sample, ridge=ridge)
+    solution = optimise(sampled, Accuracy(math.sqrt(0.05 * noise)), None, 25, if_singular="ignore")
+    return solution.theta
+
+
+def _rare_column_ridge(sample: Design, row_weight: float) -> Floats:
+    """Half a row's pull towards zero, since a sample soon separates on a rare level."""
+    sums, squares = sample.source.sum(lambda block: products.moments(block, block.weights()))
+    typical = np.divide(squares, sums, out=np.ones_like(sums), where=sums != 0)
+    ridge = (
+        0.5 * row_weight * np.where(squares > 0, np.minimum(typical**2, squares / row_weight), 1)
+    )
+    ridge[: 1 + len(sample.centre)] = 0.0
+    return ridge
