@@ -1,0 +1,65 @@
+"""Splines and polynomials, all held as piecewise polynomials so that one form is evaluated,
+differentiated, saved and written as SQL."""
+
+from dataclasses import dataclass, replace
+from math import factorial
+
+import numpy as np
+
+from logitkit.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    #: Where each piece after the first starts.
+    breaks: Floats
+    #: Each piece is a polynomial in x less its origin.
+    origins: Floats
+    #: Pieces by powers, from 0, by columns.
+    coefficients: Floats
+    #: The number in the first column's name.
+    first: int
+    #: Whether the columns add up to 1, so that one is left out beside an intercept.
+    spans_intercept: bool = False
+
+    def __call__(self, x: Floats) -> Floats:
+        piece = np.searchsorted(self.breaks, x, "right")
+        distance = x - self.origins[piece]
+        result = np.zeros((len(x), self.coefficients.shape[2]), order="F")
+        with np.errstate(all="ignore"):
+            for total, table in zip(result.T, self.coefficients.T, strict=True):
+                for coefficient in table[::-1]:
+                    total *= distance
+                    total += coefficient[piece] if len(self.breaks) else coefficient[0]
+        return result
+
+    def derivative(self) -> "Basis":
+        powers = np.arange(1, self.coefficients.shape[1])[:, None]
+        return replace(self, coefficients=self.coefficients[:, 1:] * powers)
+
+
+def polynomial(origin: float, coefficients: Floats, first: int) -> Basis:
+    return Basis(np.empty(0), np.array([origin]), coefficients[None], first)
+
+
+def b_spline(knots: Floats, degree: int, with_first: bool) -> Basis:
+    """B-splines on sorted knots, bounds included. The outer pieces continue beyond the bounds."""
+    from scipy.interpolate import BSpline
+
+    padded = np.pad(knots, degree, mode="edge")
+    spline = BSpline(padded, np.eye(len(padded) - degree - 1), degree)
+    origins = np.unique(knots)[:-1]
+    taylor = np.stack([spline(origins, k) / factorial(k) for k in range(degree + 1)], axis=1)
+    first = 0 if with_first else 1
+    return Basis(origins[1:], origins, taylor[:, :, first:], first, with_first)
+
+
+def natural_spline(knots: Floats) -> Basis:
+    """Cubic splines that are each 1 at one knot and 0 at the rest, and straight beyond them."""
+    from scipy.interpolate import CubicSpline
+
+    spline = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
+    ends = np.zeros((2, 4, len(knots)))
+    ends[:, 0], ends[:, 1] = spline(knots[[0, -1]]), spline(knots[[0, -1]], 1)
+    pieces = np.concatenate([ends[:1], spline.c[::-1].transpose(1, 0, 2), ends[1:]])
+    return Basis(knots, np.append(knots[0], knots), pieces, 1, True)

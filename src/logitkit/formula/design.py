@@ -1,0 +1,256 @@
+"""Where each product of factors lives in a block, and how its rows are filled in."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from logitkit.arrays import Array, Floats, Ints, Mask
+from logitkit.data.block import Block
+from logitkit.errors import DataError
+from logitkit.formula.expression import evaluate, evaluate_column, slope
+from logitkit.formula.factors import Coding, Factor, count_columns
+from logitkit.tables.columns import Frame
+
+MOST_DENSE = 16  # columns of numbers by categories that are quicker dense than sparse
+MAX_AVERAGED = 100_000_000  # values in the rows that stand for unseen categories
+
+#: For each factor, its level in each row (-1 for none) or its columns.
+Evaluated = dict[Factor, Array]
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A product of factors in consecutive slots."""
+
+    coding: Coding
+    storage: Literal["dense", "coded", "sparse"]
+    start: int
+    size: int
+
+    def effects(self, coef: Floats) -> tuple[list[Factor], list[Factor], Floats]:
+        """The categorical factors, the others, and their coefficients with an axis for each.
+
+        References are filled in as zeros, and one more level at the end has the mean effect.
+        """
+        shape = [factor.size - reduced for factor, reduced in self.coding]
+        table = coef[self.start : self.start + self.size].reshape(shape, order="F")
+        for axis, (factor, reduced) in enumerate(self.coding):
+            if reduced:
+                table = np.insert(table, factor.reference, 0.0, axis)
+            if factor.levels:
+                mean = np.average(table, axis, np.array(factor.shares), keepdims=True)
+                table = np.concatenate([table, mean], axis)
+        factors = [factor for factor, _ in self.coding]
+        axes = sorted(range(len(factors)), key=lambda axis: not factors[axis].levels)
+        categorical = [factor for factor in factors if factor.levels]
+        return categorical, [f for f in factors if not f.levels], table.transpose(axes)
+
+
+def lay_out(codings: Sequence[Coding]) -> list[Piece]:
+    """Give out slots: dense, then coded, then sparse. The pieces keep the order of `codings`."""
+
+    def storage(coding: Coding) -> str:
+        categorical = [bool(factor.levels) for factor, _ in coding]
+        if all(categorical):
+            return "coded"
+        return "sparse" if any(categorical) and count_columns(coding) > MOST_DENSE else "dense"
+
+    kinds, pieces, start = list(map(storage, codings)), {}, 1
+    for kind in ("dense", "coded", "sparse"):
+        for index, coding in enumerate(codings):
+            if kinds[index] == kind:
+                pieces[index] = Piece(coding, kind, start, count_columns(coding))
+                start += pieces[index].size
+    return [pieces[index] for index in range(len(codings))]
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """Rows that scoring could not treat as ordinary, counted by column. Gaps add."""
+
+    #: The rows without a prediction. A sum keeps only their number.
+    unusable: Mask = field(default_factory=lambda: np.zeros(0, bool))
+    n_unusable: int = 0
+    missing: Counter[str] = field(default_factory=Counter)
+    unseen: Counter[str] = field(default_factory=Counter)
+    undefined: Counter[str] = field(default_factory=Counter)
+    outside: Counter[str] = field(default_factory=Counter)
+    #: An unseen category of each column that has any.
+    examples: dict[str, str] = field(default_factory=dict)
+    averaged: bool = False
+
+    def __add__(self, other: Gaps) -> Gaps:
+        return Gaps(
+            n_unusable=self.n_unusable + other.n_unusable,
+            missing=self.missing + other.missing,
+            unseen=self.unseen + other.unseen,
+            undefined=self.undefined + other.undefined,
+            outside=self.outside + other.outside,
+            examples=other.examples | self.examples,
+            averaged=self.averaged or other.averaged,
+        )
+
+    def notices(self) -> list[str]:
+        def listed(counts: Counter[str], examples: dict[str, str] | None = None) -> str:
+            items = [
+                f"{name} ({_rows(count)}{f', such as {examples[name]!r}' if examples else ''})"
+                for name, count in counts.most_common(10)
+            ]
+            return ", ".join(items) + (f" and {len(counts) - 10} more" if len(counts) > 10 else "")
+
+        unseen = f"a category not seen in training in {listed(self.unseen, self.examples)}"
+        causes = [f"a missing value in {listed(self.missing)}"] * bool(self.missing)
+        causes += [unseen] * bool(self.unseen and not self.averaged)
+        causes += [f"an undefined value of {listed(self.undefined)}"] * bool(self.undefined)
+        notices = []
+        if causes:
+            notices.append(f"No probability for {_rows(self.n_unusable)}: {'; '.join(causes)}.")
+        if self.unseen and self.averaged:
+            notices.append(f"The mean effect in the training data stands in for {unseen}.")
+        if self.outside:
+            notices.append(f"Values lie outside the training range in {listed(self.outside)}.")
+        return notices
+
+
+def _rows(count: int) -> str:
+    return f"{count:,} row{'s' * (count != 1)}"
+
+
+def evaluate_factor(factor: Factor, frame: Frame) -> Array:
+    if factor.levels:
+        return factor.lookup(evaluate_column(factor.expression, frame))
+    x = evaluate(factor.expression, frame)
+    return factor.basis(x) if factor.basis else x[:, None]
+
+
+def factor_slope(factor: Factor, frame: Frame, variable: str) -> Floats:
+    inner = slope(factor.expression, frame, variable)[:, None]
+    if factor.basis:
+        return factor.basis.derivative()(evaluate(factor.expression, frame)) * inner
+    return inner
+
+
+def fill(pieces: Sequence[Piece], values: Evaluated, n_rows: int, average: bool = False) -> Block:
+    """The block of `pieces`. A row without a level is a reference row, or an `average` one."""
+    dense, coded, sparse = (
+        [piece for piece in pieces if piece.storage == kind]
+        for kind in ("dense", "coded", "sparse")
+    )
+    n_dense = sum(piece.size for piece in dense)
+    block = Block(np.empty((n_rows, n_dense), order="F"), 1 + sum(piece.size for piece in pieces))
+    for piece in dense:
+        columns = _product(piece.coding, values, slice(None), average)
+        block.dense[:, piece.start - 1 : piece.start - 1 + piece.size] = columns
+    if average:  # a row of shares has no code
+        coded, sparse = [], coded + sparse
+    if coded:
+        block.codes = np.empty((n_rows, len(coded)), np.int32)
+        for codes, piece in zip(block.codes.T, coded, strict=True):
+            codes[:] = _slots(piece, values)
+    if sparse:
+        from scipy.sparse import hstack
+
+        parts = [_sparse(piece, values, n_rows, average) for piece in sparse]
+        block.sparse = parts[0] if len(parts) == 1 else hstack(parts, format="csr")
+    return block
+
+
+def _column_of_level(factor: Factor, reduced: bool) -> Ints:
+    """Each level's column, and a last entry for no level; -1 where there is none."""
+    columns = np.arange(factor.size + 1, dtype=np.int32)
+    if reduced:
+        columns[factor.reference :] -= 1
+        columns[factor.reference] = -1
+    columns[-1] = -1
+    return columns
+
+
+def _first_columns(coding: Coding, values: Evaluated) -> tuple[Any, Any, Ints]:
+    """Each row's first column, whether it has one, and where the numbers lie from there."""
+    first: Any = 0
+    present: Any = True
+    stride, spread = 1, np.zeros(1, np.int32)
+    for factor, reduced in coding:
+        size = factor.size - reduced
+        if factor.levels:
+            column = _column_of_level(factor, reduced).take(values[factor])
+            first, present = first + stride * column, present & (column >= 0)
+        else:
+            spread = (stride * np.arange(size, dtype=np.int32)[:, None] + spread).ravel()
+        stride *= size
+    return first, present, spread
+
+
+def _slots(piece: Piece, values: Evaluated) -> Any:
+    if len(piece.coding) == 1:
+        column = _column_of_level(*piece.coding[0])
+        return np.where(column < 0, 0, column + piece.start).take(values[piece.coding[0][0]])
+    first, present, _ = _first_columns(piece.coding, values)
+    return np.where(present, first + piece.start, 0)
+
+
+def _product(coding: Coding, values: Evaluated, rows: slice | Ints, average: bool) -> Floats:
+    """The dense columns of a product, in the given rows."""
+    result = None
+    for factor, reduced in coding:
+        columns = values[factor][rows]
+        if factor.levels:
+            level, columns = columns, np.equal.outer(columns, np.arange(factor.size)).astype(float)
+            if average:
+                columns[level < 0] = factor.shares
+        if reduced:
+            columns = np.delete(columns, factor.reference, axis=1)
+        if result is not None:
+            shape = (len(columns), columns.shape[1] * result.shape[1])
+            columns = (columns[:, :, None] * result[:, None, :]).reshape(shape)
+        result = columns
+    assert result is not None
+    return result
+
+
+def _sparse(piece: Piece, values: Evaluated, n_rows: int, average: bool) -> Any:
+    from scipy.sparse import csr_array
+
+    first, present, spread = _first_columns(piece.coding, values)
+    rows = np.flatnonzero(present)
+    numeric = tuple(pair for pair in piece.coding if not pair[0].levels)
+    data = _product(numeric, values, rows, False) if numeric else np.ones(len(rows))
+    index = np.int32 if n_rows * len(spread) < 2**31 else np.int64
+    starts = (np.append(0, np.cumsum(present)) * len(spread)).astype(index)
+    columns = (first[rows, None] + spread).ravel()
+    matrix = csr_array((data.ravel(), columns, starts), shape=(n_rows, piece.size))
+    if not average:
+        return matrix
+    unseen = np.flatnonzero(np.any([values[f] < 0 for f, _ in piece.coding if f.levels], axis=0))
+    if len(unseen) * piece.size > MAX_AVERAGED:
+        raise DataError(
+            f"{len(unseen):,} rows with unseen categories are too many to average over "
+            f"{piece.size:,} levels at once. Score fewer rows at a time."
+        )
+    means = csr_array(_product(piece.coding, values, unseen, True))
+    starts = np.zeros(n_rows + 1, means.indptr.dtype)
+    starts[unseen + 1] = np.diff(means.indptr)
+    np.cumsum(starts, out=starts)
+    return matrix + csr_array((means.data, means.indices, starts), shape=matrix.shape)
+
+
+def add_slopes(dense: Floats, pieces: Sequence[Piece], values: Evaluated, slopes: Evaluated) -> Any:
+    """Apply the product rule: add to `dense`, and return the sparse part if there is one."""
+    parts = []
+    for piece in pieces:
+        changed = [values | {f: slopes[f]} for f, _ in piece.coding if f in slopes]
+        if piece.storage == "dense":
+            columns = dense[:, piece.start - 1 : piece.start - 1 + piece.size]
+            for one in changed:
+                columns += _product(piece.coding, one, slice(None), False)
+        elif piece.storage == "sparse":
+            from scipy.sparse import csr_array, hstack
+
+            nothing = csr_array((len(dense), piece.size))
+            parts.append(sum((_sparse(piece, one, len(dense), False) for one in changed), nothing))
+    return hstack(parts, format="csr") if parts else None

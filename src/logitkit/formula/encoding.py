@@ -1,0 +1,258 @@
+"""An encoding: a formula with all that it learnt from the rows. It turns frames into blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from logitkit.arrays import Floats, Ints, Mask
+from logitkit.data.block import Block
+from logitkit.errors import DataError, FormulaError, OptionError, did_you_mean
+from logitkit.formula.design import (
+    Evaluated,
+    Gaps,
+    Piece,
+    add_slopes,
+    evaluate_factor,
+    factor_slope,
+    fill,
+    lay_out,
+)
+from logitkit.formula.expression import columns_of, evaluate_column, slope
+from logitkit.formula.factors import Factor, Term, Variable, column_names, count_columns, full_rank
+from logitkit.formula.levels import as_number, spell
+from logitkit.formula.operations import HUGE
+from logitkit.tables.columns import Column, ColumnType, Frame, Labels, Numbers
+
+MAX_COLUMNS = 2_000_000
+MAX_DENSE_COLUMNS = 20_000
+
+
+def check_unseen(unseen: str) -> None:
+    if unseen not in ("missing", "average"):
+        raise OptionError(f"unseen is 'missing' or 'average', not {unseen!r}.")
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    #: The coefficients' names in formulaic's order, and the slot of each in a block.
+    names: tuple[str, ...]
+    slots: Ints
+    width: int
+    n_dense: int
+    intercept: bool
+    terms: tuple[Term, ...]
+    #: The raw columns that scoring needs.
+    variables: dict[str, Variable]
+    offset: Factor | None
+    #: The factors of each term as written, those that came to no column included.
+    products: tuple[tuple[Factor, ...], ...] = field(repr=False)
+    pieces: tuple[Piece, ...] = field(repr=False)
+
+    @classmethod
+    def build(
+        cls,
+        products: Sequence[Sequence[Factor]],
+        intercept: bool,
+        variables: Mapping[str, Variable],
+        offset: Factor | None = None,
+    ) -> Encoding:
+        by_term = [[c for c in term if count_columns(c)] for term in full_rank(products, intercept)]
+        pieces = lay_out([coding for term in by_term for coding in term])
+        n_dense = sum(piece.size for piece in pieces if piece.storage == "dense")
+        width = 1 + sum(piece.size for piece in pieces)
+        if width > MAX_COLUMNS or n_dense > MAX_DENSE_COLUMNS:
+            widest = max(pieces, key=lambda piece: piece.size)
+            raise FormulaError(
+                f"The formula comes to {width:,} columns, {widest.size:,} of them from "
+                f"{':'.join(factor.name for factor, _ in widest.coding)}. The limit is "
+                f"{MAX_COLUMNS:,}, of which {MAX_DENSE_COLUMNS:,} may be numeric."
+            )
+        terms = tuple(
+            Term(
+                ":".join(factor.name for factor in factors),
+                ":".join(factor.text for factor in factors),
+                tuple(name for coding in codings for name in column_names(coding)),
+                frozenset(factor.name for factor in factors),
+                tuple(dict.fromkeys(name for factor in factors for name in factor.variables)),
+                tuple(codings),
+            )
+            for factors, codings in zip(products, by_term, strict=True)
+            if codings
+        )
+        names = ("Intercept",) * intercept + tuple(name for term in terms for name in term.columns)
+        if len(set(names)) < len(names):
+            seen: set[str] = set()
+            twice = next(name for name in names if name in seen or seen.add(name))  # type: ignore[func-returns-value]
+            raise FormulaError(f"Two coefficients would be named {twice!r}. Rename that column.")
+        if not names:
+            raise FormulaError("The formula has neither an intercept nor a predictor.")
+        ranges = [np.arange(piece.start, piece.start + piece.size) for piece in pieces]
+        slots = np.concatenate([np.arange(int(intercept)), *ranges])
+        used = [f.expression for piece in pieces for f, _ in piece.coding]
+        needed = {n: variables[n] for n in columns_of(*used, offset.expression if offset else None)}
+        written = tuple(map(tuple, products))
+        return cls(
+            names, slots, width, n_dense, intercept, terms, needed, offset, written, tuple(pieces)
+        )
+
+    @cached_property
+    def factors(self) -> tuple[Factor, ...]:
+        """Every factor that is in a column, then the offset."""
+        found = dict.fromkeys(factor for piece in self.pieces for factor, _ in piece.coding)
+        return (*found, self.offset) if self.offset else tuple(found)
+
+    @cached_property
+    def references(self) -> dict[str, str]:
+        """The reference level of each categorical factor that has one."""
+        reduced = (f for piece in self.pieces for f, reduced in piece.coding if reduced)
+        return {f.name: f.levels[f.reference] for f in reduced if f.levels}
+
+    @property
+    def types(self) -> dict[str, ColumnType]:
+        return {name: variable.type for name, variable in self.variables.items()}
+
+    def training_block(self, frame: Frame) -> Block:
+        """The block of rows that are known to have no gaps."""
+        return self._fill(self._evaluate(frame), frame)
+
+    def block(self, frame: Frame, unseen: str = "missing") -> tuple[Block, Gaps]:
+        """The block of every row. Those that `Gaps.unusable` marks hold harmless values."""
+        check_unseen(unseen)
+        gaps = Gaps(np.zeros(len(frame), bool), averaged=unseen == "average")
+        absent = {name: self._check_column(name, frame, gaps) for name in self.variables}
+        values = self._evaluate(frame)
+        for factor in self.factors:
+            inputs = [mask for name in factor.variables if (mask := absent[name]) is not None]
+            if factor.levels or factor.basis or factor.expression[0] != "column":
+                _check_factor(factor, values[factor], frame, inputs, gaps)
+        if count := int(np.count_nonzero(gaps.unusable)):
+            for factor, columns in values.items():
+                blank = gaps.unusable if factor.levels else gaps.unusable[:, None]
+                values[factor] = np.where(blank, 0, columns)
+        block = self._fill(values, frame, average=gaps.averaged and bool(gaps.unseen))
+        return block, replace(gaps, n_unusable=count)
+
+    def _evaluate(self, frame: Frame) -> Evaluated:
+        return {factor: evaluate_factor(factor, frame) for factor in self.factors}
+
+    def _fill(self, values: Evaluated, frame: Frame, average: bool = False) -> Block:
+        block = fill(self.pieces, values, len(frame), average)
+        block.positions = frame.positions
+        if self.offset:
+            block.offset = np.array(values[self.offset][:, 0])
+        return block
+
+    def _check_column(self, name: str, frame: Frame, gaps: Gaps) -> Mask | None:
+        """Count a raw column's gaps, and return the rows where it has no value, if any."""
+        variable, column = self.variables[name], frame.columns[name]
+        if isinstance(column, Labels) != (variable.type == "label"):
+            raise DataError(f"{name!r} held {variable.type}s in training, not {column.type}s.")
+        if not len(frame):
+            return None
+        if isinstance(column, Labels):
+            if column.codes.min() >= 0:
+                return None
+            absent = column.missing()
+        else:
+            x, low, high = column.values, variable.low or 0.0, variable.high or 0.0
+            if x.min() >= low and x.max() <= high:
+                return None
+            absent = ~(np.abs(x) <= HUGE)
+            _count(gaps.undefined, name, np.abs(x) > HUGE)
+            if not variable.levels:
+                _count(gaps.outside, name, ((x < low) | (x > high)) & ~absent)
+        _count(gaps.missing, name, column.missing())
+        gaps.unusable[absent] = True
+        return absent
+
+    def with_value(self, frame: Frame, variable: str, value: Any) -> Frame:
+        """The frame with `variable` set to one level or number in every row."""
+        if variable not in self.variables:
+            hint = did_you_mean(variable, self.variables)
+            raise DataError(f"The model does not use {variable!r}.{hint}")
+        kind = self.variables[variable].type
+        column: Column
+        if kind == "label":
+            column = Labels(np.zeros(len(frame), np.int32), (str(value).strip(),))
+        else:
+            known = (
+                number
+                for factor in self.factors
+                if factor.expression == ("column", variable) and factor.values
+                for level, number in zip(factor.levels, factor.values, strict=True)
+                if level == value
+            )
+            if (number := next(known, as_number(value, kind))) is None:
+                raise DataError(f"{variable!r} holds {kind}s, so it cannot be {value!r}.")
+            column = Numbers(np.full(len(frame), number), kind)
+        return Frame(frame.columns | {variable: column}, frame.positions)
+
+    def slope_block(self, frame: Frame, variable: str) -> Block:
+        """Each column's and the offset's derivative by a numeric variable; ignore slot 0."""
+        values = self._evaluate(frame)
+        moving = [f for f in self.factors if variable in f.variables and not f.levels]
+        slopes = {factor: factor_slope(factor, frame, variable) for factor in moving}
+        total = Block(np.zeros((len(frame), self.n_dense), order="F"), self.width)
+        total.positions = frame.positions
+        if n_coded := sum(piece.storage == "coded" for piece in self.pieces):
+            total.codes = np.zeros((len(frame), n_coded), np.int32)
+        total.sparse = add_slopes(total.dense, self.pieces, values, slopes)
+        if self.offset:
+            total.offset = np.array(slope(self.offset.expression, frame, variable))
+        return total
+
+    def row_scorer(
+        self, coef: Floats, centre: Floats
+    ) -> Callable[[Mapping[str, Any]], float | None]:
+        """A function from one row to its linear predictor, or to None if `block` must decide."""
+        from logitkit.formula.scorer import row_scorer
+
+        return row_scorer(self, coef, centre)
+
+    def to_json(self) -> dict[str, Any]:
+        from logitkit.formula.saved import encoding_to_json
+
+        return encoding_to_json(self)
+
+    @classmethod
+    def from_json(cls, record: Any) -> Encoding:
+        from logitkit.formula.saved import encoding_parts
+
+        with encoding_parts(record) as parts:
+            return cls.build(*parts)
+
+
+def _count(counts: dict[str, int], name: str, rows: Mask) -> None:
+    if count := int(np.count_nonzero(rows)):
+        counts[name] += count
+
+
+def _check_factor(
+    factor: Factor, values: Any, frame: Frame, absent: list[Mask], gaps: Gaps
+) -> None:
+    """Count the rows in which a factor has no value although its inputs have."""
+    bad = values < 0 if factor.levels else ~(np.abs(values) <= HUGE).all(axis=1)
+    for rows in absent:
+        bad &= ~rows
+    if not bad.any():
+        return
+    undefined = bad
+    if factor.levels:
+        column = evaluate_column(factor.expression, frame)
+        undefined, unseen = bad & column.missing(), bad & ~column.missing()
+        name = factor.variables[0] if factor.expression[0] == "column" else factor.name
+        if unseen.any() and name not in gaps.unseen:
+            _count(gaps.unseen, name, unseen)
+            row = unseen.argmax()
+            gaps.examples[name] = (
+                column.levels[column.codes[row]]
+                if isinstance(column, Labels)
+                else spell(column.values[row], column.type)
+            )
+    _count(gaps.undefined, factor.name, undefined)
+    gaps.unusable[undefined if gaps.averaged else bad] = True

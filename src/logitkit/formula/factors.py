@@ -1,0 +1,130 @@
+"""The records that an encoding is made of, and the rules that keep its columns at full rank."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeAlias
+
+from logitkit.formula.basis import Basis
+from logitkit.formula.expression import Expression, columns_of
+from logitkit.formula.levels import Lookup
+from logitkit.tables.columns import ColumnType
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A raw column as it was in training."""
+
+    type: ColumnType
+    low: float | None = None
+    high: float | None = None
+    mean: float | None = None
+    #: Whether it held only 0 and 1.
+    binary: bool = False
+    #: For labels and for numbers used as categories: the levels as spelt in names.
+    levels: tuple[str, ...] = ()
+    shares: tuple[float, ...] = ()
+    reference: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """One side of an interaction: a number, a basis of several columns, or categories."""
+
+    name: str
+    #: As it can be written in a formula.
+    text: str
+    expression: Expression
+    basis: Basis | None = None
+    levels: tuple[str, ...] = ()
+    #: The number behind each level, unless the levels are labels.
+    values: tuple[float, ...] = ()
+    shares: tuple[float, ...] = ()
+    #: The level or basis column that is left out where the rest of the model spans it.
+    reference: int = 0
+    #: Whether labels match in any case.
+    folded: bool = False
+
+    @cached_property
+    def lookup(self) -> Lookup:
+        return Lookup(self.values or self.levels, self.folded)
+
+    @cached_property
+    def variables(self) -> list[str]:
+        return columns_of(self.expression)
+
+    @property
+    def spans_intercept(self) -> bool:
+        return self.basis.spans_intercept if self.basis else bool(self.levels)
+
+    @property
+    def size(self) -> int:
+        return self.basis.coefficients.shape[2] if self.basis else len(self.levels) or 1
+
+    def names(self, reduced: bool) -> list[str]:
+        if self.basis:
+            names = [f"{self.name}[{self.basis.first + k}]" for k in range(self.size)]
+        else:
+            names = [f"{self.name}[{'T.' * reduced}{level}]" for level in self.levels]
+        if reduced:
+            del names[self.reference]
+        return names if self.basis or self.levels else [self.name]
+
+
+#: Factors multiplied together, each with whether its reference is left out.
+Coding: TypeAlias = tuple[tuple[Factor, bool], ...]
+
+
+def count_columns(coding: Coding) -> int:
+    return math.prod(factor.size - reduced for factor, reduced in coding)
+
+
+def column_names(coding: Coding) -> list[str]:
+    """The first factor's levels change fastest."""
+    names = [factor.names(reduced) for factor, reduced in reversed(coding)]
+    return [":".join(reversed(product)) for product in itertools.product(*names)]
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    name: str
+    #: As it can be written in a formula.
+    text: str
+    columns: tuple[str, ...]
+    factors: frozenset[str]
+    variables: tuple[str, ...]
+    codings: tuple[Coding, ...] = field(repr=False)
+
+
+def full_rank(terms: Sequence[Sequence[Factor]], intercept: bool) -> list[list[Coding]]:
+    """For each term, the products that add what earlier terms do not span: formulaic's rule."""
+    spanned: set[frozenset[tuple[Factor, bool]]] = {frozenset()} if intercept else set()
+    result = []
+    for term in terms:
+        options = [[((f, True),), ()] if f.spans_intercept else [((f, False),)] for f in term]
+        spans: list[Coding] = [sum(product, ()) for product in itertools.product(*options)]
+        new = [coding for coding in spans if frozenset(coding) not in spanned]
+        spanned.update(map(frozenset, new))
+        result.append(_merged(new))
+    return result
+
+
+def _merged(codings: list[Coding]) -> list[Coding]:
+    """Join a product, and the same times a reduced factor, into one with that factor in full."""
+    kept: list[Coding] = []
+    for coding in sorted(codings, key=len):
+        for smaller in kept:
+            if len(smaller) + 1 != len(coding):
+                continue
+            extra = set(coding).difference(smaller)
+            if len(extra) == 1 and (only := extra.pop())[1]:
+                joined = tuple((only[0], False) if pair == only else pair for pair in coding)
+                kept = _merged([other for other in kept if other is not smaller] + [joined])
+                break
+        else:
+            kept.append(coding)
+    return kept

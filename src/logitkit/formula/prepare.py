@@ -1,0 +1,289 @@
+"""From a formula and a table to an encoding, an outcome and blocks that are ready to fit."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from logitkit.arrays import Floats
+from logitkit.data.block import Block
+from logitkit.data.source import Source
+from logitkit.errors import DataError, FormulaError, OptionError, did_you_mean
+from logitkit.formula.dot import identifiers
+from logitkit.formula.encoding import Encoding
+from logitkit.formula.expression import (
+    BadRow,
+    columns_of,
+    evaluate,
+    evaluate_checked,
+    nodes,
+    numbers_in,
+)
+from logitkit.formula.factors import Factor, Variable
+from logitkit.formula.learn import absent_choices, categories, learn_factor, learn_variable
+from logitkit.formula.levels import Lookup, Tally
+from logitkit.formula.outcome import Outcome, check_roles, choose_outcome, counts_outcome
+from logitkit.formula.parse import Formula, parse
+from logitkit.formula.rows import (
+    Roles,
+    Rows,
+    check_classes,
+    complete_rows,
+    make_block,
+    outcome_expression,
+)
+from logitkit.formula.summaries import Learning, together
+from logitkit.formula.syntax import Written, read_factor, written_column
+from logitkit.tables.columns import Frame
+
+if TYPE_CHECKING:
+    from logitkit.tables.table import Table
+
+__all__ = ["Prepared", "Roles", "apply_encoding", "prepare", "prepare_frames"]
+
+
+@dataclass
+class Prepared:
+    encoding: Encoding
+    outcome: Outcome
+    #: With "." expanded.
+    formula: str
+    #: The rows in use, with the columns that the formula and the roles name.
+    frames: Source[Frame]
+    #: The same rows in the same parts.
+    blocks: Source[Block]
+    #: Before any were dropped.
+    n_rows: int
+    #: Rows with a missing value. Those of weight zero are left out without being counted.
+    n_dropped: int
+    missing: dict[str, int]
+    #: Why "." left out each column that it did.
+    left_out: dict[str, str] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
+
+
+def prepare(formula: str, table: "Table", roles: Roles) -> Prepared:
+    return _prepare(formula, table.names, table, roles)
+
+
+def prepare_frames(formula: str, frames: Source[Frame], roles: Roles) -> Prepared:
+    """The same from typed frames, with every level, centre and knot learnt from these alone."""
+    if frames.in_memory:
+        names = list(next(iter(frames)).columns)
+    else:
+        names = frames.reduce(lambda frame: list(frame.columns), lambda first, _: first)
+    return _prepare(formula, names, frames, roles)
+
+
+def apply_encoding(encoding: Encoding, outcome: Outcome, table: "Table", roles: Roles) -> Prepared:
+    """Encode rows as in training. Those that cannot be scored are dropped and counted."""
+    if (outcome.kind == "counts") != (roles.trials is not None):
+        raise OptionError("trials= is needed for a model of counts, and for no other.")
+    expression = outcome_expression(outcome)
+    names = [*columns_of(expression), *encoding.variables, *roles.columns()]
+    names = list(dict.fromkeys(names))
+    lenient = [] if roles.trials or outcome.expression else [outcome.name]
+    lenient += [] if roles.cluster is None else [roles.cluster]
+    frames = table.frames(
+        names, encoding.types, [n for n in lenient if n not in encoding.variables]
+    )
+
+    def check() -> Learning[None]:
+        yield lambda frame, weights: check_classes(outcome, frame)
+
+    complete = partial(complete_rows, names=names, roles=roles, outcome=expression)
+    with _naming_rows(table):
+        rows = Rows(frames, partial(complete, encoding=encoding), roles.weights)
+        clusters, _ = rows.learn(together([_learn_clusters(roles.cluster), check()]))
+    terms = ["0"] * (not encoding.intercept) + [term.text for term in encoding.terms]
+    left = outcome.name if outcome.expression else written_column(outcome.name).text
+    return _finish(f"{left} ~ {' + '.join(terms) or 1}", rows, encoding, outcome, roles, clusters)
+
+
+@contextmanager
+def _naming_rows(origin: "Table | Source[Frame]") -> Iterator[None]:
+    try:
+        yield
+    except BadRow as error:
+        position, problem = error.args
+        row = f"row {position + 1}" if isinstance(origin, Source) else origin.describe_row(position)
+        raise DataError(f"{problem} in {row}. Correct or remove that row.") from None
+
+
+def _prepare(
+    text: str, names: Sequence[str], origin: "Table | Source[Frame]", roles: Roles
+) -> Prepared:
+    check_roles(roles.positive, roles.multinomial, roles.trials is not None)
+    offset = _read_offset(roles, names)
+    role_of = dict.fromkeys(columns_of(offset.expression) if offset else (), "offset")
+    role_of |= roles.columns()
+    formula = parse(text, names, role_of)
+    used = _used_columns(formula, role_of, names)
+    if isinstance(origin, Source):
+        frames = origin
+    else:
+        frames = origin.frames(used, lenient=_lenient(formula, offset, roles))
+    left_out: dict[str, str] = {}
+    if formula.has_dot:
+        formula, left_out = _narrow_dot(text, formula, frames, names, role_of)
+        text, used = str(formula), _used_columns(formula, role_of, names)
+    notices: list[str] = []
+    complete = partial(complete_rows, names=used, roles=roles, outcome=formula.outcome.expression)
+    learners: list[Learning[Any]] = [
+        _learn_encoding(formula, offset, notices),
+        _learn_outcome(formula.outcome, roles, notices),
+        _learn_clusters(roles.cluster),
+    ]
+    with _naming_rows(origin):
+        rows = Rows(frames, complete, roles.weights)
+        encoding, outcome, clusters = rows.learn(together(learners))
+    prepared = _finish(text.strip(), rows, encoding, outcome, roles, clusters)
+    return replace(prepared, left_out=left_out, notices=list(dict.fromkeys(notices)))
+
+
+def _finish(
+    formula: str,
+    rows: Rows,
+    encoding: Encoding,
+    outcome: Outcome,
+    roles: Roles,
+    clusters: Lookup | None,
+) -> Prepared:
+    make = partial(make_block, encoding=encoding, outcome=outcome, roles=roles, clusters=clusters)
+    blocks, (n_rows, dropped, _, missing) = rows.frames.derive(make).store(), rows.counts
+    return Prepared(encoding, outcome, formula, rows.frames, blocks, n_rows, dropped, dict(missing))
+
+
+def _read_offset(roles: Roles, names: Sequence[str]) -> Written | None:
+    for role in ("trials", "weights", "offset", "cluster"):
+        if not isinstance(getattr(roles, role), str | None):
+            raise OptionError(f"With a formula, {role}= is text that names a column of the data.")
+    if roles.offset is None:
+        return None
+    if roles.offset in names:
+        return written_column(roles.offset)
+    offset = read_factor(roles.offset, set(names))
+    if offset.transform is not None:
+        raise FormulaError(f"An offset is one number for each row, which {offset.name} is not.")
+    return offset
+
+
+def _predictors(formula: Formula) -> list[Written]:
+    return list({factor.name: factor for term in formula.terms for factor in term}.values())
+
+
+def _used_columns(formula: Formula, role_of: dict[str, str], names: Sequence[str]) -> list[str]:
+    outcome = formula.outcome.expression
+    right = columns_of(*(factor.expression for factor in _predictors(formula)))
+    if outcome[0] == "column" and outcome[1] in right:
+        raise FormulaError(f"The outcome {outcome[1]!r} cannot also be a predictor.")
+    used, known = list(dict.fromkeys([*columns_of(outcome), *right, *role_of])), set(names)
+    for name in (*used, *formula.mentioned):
+        if name not in known:
+            listed = ", ".join(map(repr, names[:20])) + ", ..." * (len(names) > 20)
+            hint = did_you_mean(name[:200], names) or f" The columns are {listed}."
+            raise DataError(f"There is no column {name!r}.{hint}")
+    return used
+
+
+def _lenient(formula: Formula, offset: Written | None, roles: Roles) -> list[str]:
+    """The columns that are only ever categories, so that words among numbers are no fault."""
+    categorical, numeric = [roles.cluster], [roles.weights, roles.trials]
+    for factor in [formula.outcome, *_predictors(formula), *([offset] if offset else [])]:
+        as_classes = factor is formula.outcome and roles.trials is None
+        if factor.expression[0] == "column" and (factor.transform == "C" or as_classes):
+            categorical.append(factor.expression[1])
+            continue
+        for node in nodes(factor.expression):
+            if node[0] == "is" and any(isinstance(choice, str) for choice in node[3:]):
+                categorical.append(node[1])
+            elif node[0] in ("column", "is"):
+                numeric.append(node[1])
+    return [name for name in categorical if name is not None and name not in numeric]
+
+
+def _narrow_dot(
+    text: str, formula: Formula, frames: Source[Frame], names: Sequence[str], roles: dict[str, str]
+) -> tuple[Formula, dict[str, str]]:
+    right = columns_of(*(factor.expression for factor in _predictors(formula)))
+    named = set(formula.mentioned)
+    left_out = {name: f"it gives the {role}" for name, role in roles.items() if name not in named}
+    if found := identifiers(frames, [name for name in right if name not in named]):
+        formula = parse(text, names, roles | found)
+    return formula, left_out | found
+
+
+def _learn_outcome(written: Written, roles: Roles, notices: list[str]) -> Learning[Outcome]:
+    expression, trials = written.expression, roles.trials
+    name = expression[1] if expression[0] == "column" else written.text
+
+    def count(frame: Frame, weights: Floats | None) -> Any:
+        column = evaluate_checked(name, expression, frame)
+        if trials is None:
+            return Tally.of(name, column, weights)
+        return evaluate(expression, frame).sum(), numbers_in(frame, trials).sum()
+
+    total = yield count
+    if trials is None:
+        outcome = choose_outcome(total, roles.positive, roles.multinomial)
+    else:
+        outcome = counts_outcome(name, *total)
+    if outcome.pooled:
+        notices.append(f"Every other value of {name} counts as {outcome.classes[0]!r}.")
+    return outcome if expression[0] == "column" else replace(outcome, expression=expression)
+
+
+def _learn_clusters(name: str | None) -> Learning[Lookup | None]:
+    if name is None:
+        return None
+    tally = yield lambda frame, weights: Tally.of(name, frame.columns[name], None, math.inf)
+    if tally.type == "label":
+        return Lookup(list(tally.present()))
+    return Lookup(tally.values)
+
+
+def _learn_encoding(
+    formula: Formula, offset: Written | None, notices: list[str]
+) -> Learning[Encoding]:
+    written = _predictors(formula) + ([offset] if offset else [])
+    names = columns_of(*(factor.expression for factor in written))
+    found = yield from together(
+        [*map(learn_variable, names), *(learn_factor(factor, notices) for factor in written)]
+    )
+    variables = {name: pair[0] for name, pair in zip(names, found, strict=False)}
+    tallies = {name: pair[1] for name, pair in zip(names, found, strict=False) if pair[1]}
+    factors = []
+    for source, factor in zip(written, found[len(names) :], strict=True):
+        notices.extend(absent_choices(source, tallies))
+        if factor is None and (tally := tallies.get(source.expression[1])):
+            factor = categories(source, source.expression, tally, notices)
+        factors.append(factor or Factor(source.name, source.text, source.expression))
+    shift = factors.pop() if offset else None
+    if shift and shift.levels:
+        raise DataError(f"An offset needs numbers, but {shift.name!r} holds categories.")
+    _add_levels(variables, factors, tallies)
+    by_name = {factor.name: factor for factor in factors}
+    products = [[by_name[factor.name] for factor in term] for term in formula.terms]
+    encoding = Encoding.build(products, formula.intercept, variables, shift)
+    notices.extend(
+        f"{factor.name} is {factor.levels[0]!r} in every row used, so it is left out."
+        for factor in factors
+        if len(factor.levels) == 1 and factor not in encoding.factors
+    )
+    return encoding
+
+
+def _add_levels(
+    variables: dict[str, Variable], factors: list[Factor], tallies: dict[str, Tally]
+) -> None:
+    """Note on each raw column the levels that it has as a factor."""
+    direct = {f.expression[1]: f for f in factors[::-1] if f.levels and f.expression[0] == "column"}
+    for name in tallies.keys() - direct.keys():  # labels that are only compared
+        direct[name] = categories(written_column(name), ("column", name), tallies[name], [])
+    for name, factor in direct.items():
+        reference = factor.levels[factor.reference]
+        variables[name] = replace(
+            variables[name], levels=factor.levels, shares=factor.shares, reference=reference
+        )

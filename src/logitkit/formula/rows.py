@@ -1,0 +1,189 @@
+"""The rows in use: dropping the incomplete ones, and adding what the roles say to a block."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.data.block import Block, part_bounds
+from logitkit.data.source import MemorySource, Source
+from logitkit.errors import DataError
+from logitkit.formula.encoding import Encoding
+from logitkit.formula.expression import (
+    Expression,
+    columns_of,
+    evaluate,
+    evaluate_checked,
+    evaluate_column,
+    numbers_in,
+    refuse_rows,
+)
+from logitkit.formula.levels import Lookup
+from logitkit.formula.operations import HUGE
+from logitkit.formula.outcome import Outcome, count_problems
+from logitkit.formula.summaries import Learning, Request, Result
+from logitkit.tables.columns import Frame, Labels
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the outcome means, and the columns that are not predictors."""
+
+    positive: Any = None
+    multinomial: bool = False
+    trials: str | None = None
+    weights: str | None = None
+    #: An expression.
+    offset: str | None = None
+    cluster: str | None = None
+
+    def columns(self) -> dict[str, str]:
+        """The role of each column that is named directly."""
+        named = {"trials": self.trials, "weights": self.weights, "cluster": self.cluster}
+        return {column: role for role, column in named.items() if column is not None}
+
+
+class Counts(NamedTuple):
+    rows: int
+    dropped: int
+    kept: int
+    missing: Counter[str]
+
+
+def cut_for_threads(frames: Source[Frame]) -> Source[Frame]:
+    parts = list(frames) if frames.in_memory else []
+    if not 0 < len(parts) < 16:
+        return frames
+    columns = parts[0].columns.values()
+    width = sum(len(column.levels) if isinstance(column, Labels) else 1 for column in columns)
+    bounds = [part_bounds(len(part), len(columns), width) for part in parts]
+    if all(len(cuts) == 1 for cuts in bounds):
+        return MemorySource(parts)
+    return MemorySource([p.take(c) for p, cuts in zip(parts, bounds, strict=True) for c in cuts])
+
+
+def complete_rows(
+    frame: Frame,
+    names: Sequence[str],
+    roles: Roles,
+    outcome: Expression,
+    encoding: Encoding | None = None,
+) -> tuple[Frame, Counts]:
+    """The named columns in the rows that have them all, count, and that `encoding` can score."""
+    frame, n_rows = (
+        Frame({name: frame.columns[name] for name in names}, frame.positions),
+        len(frame),
+    )
+    missing: Counter[str] = Counter()
+    incomplete = np.zeros(n_rows, bool)
+    for name, column in frame.columns.items():
+        absent = column.missing()
+        if count := int(np.count_nonzero(absent)):
+            missing[name] = count
+            incomplete |= absent
+    if missing:
+        frame = frame.take(np.flatnonzero(~incomplete))
+    if encoding is not None:
+        gaps = encoding.block(frame)[1]
+        if gaps.n_unusable:
+            missing += gaps.unseen + gaps.undefined
+            frame = frame.take(~gaps.unusable)
+    dropped = n_rows - len(frame)
+    for name in (roles.weights, roles.trials):
+        if name is None:
+            continue
+        amounts = numbers_in(frame, name)
+        if name == roles.weights:
+            bad = (amounts < 0) | (amounts > HUGE)
+            refuse_rows(frame, bad, "A weight is negative or infinite", [name])
+        if name == roles.trials:
+            for bad, problem in count_problems(evaluate(outcome, frame), amounts):
+                refuse_rows(frame, bad, problem, [*columns_of(outcome), name])
+        if not amounts.all():
+            frame = frame.take(amounts > 0)
+    return frame, Counts(n_rows, dropped, len(frame), missing)
+
+
+class Rows:
+    """The complete rows of a source, and the rounds over them that learning asks for."""
+
+    def __init__(
+        self,
+        frames: Source[Frame],
+        complete: Callable[[Frame], tuple[Frame, Counts]],
+        weights: str | None,
+    ) -> None:
+        pairs = cut_for_threads(frames).derive(complete)
+        self._pairs = pairs.store() if pairs.in_memory else pairs
+        self._weights = weights
+        self.frames = self._pairs.derive(lambda pair: pair[0])
+        if pairs.in_memory:
+            self.frames = MemorySource(list(self.frames))
+
+    def learn(self, learner: Learning[Result]) -> Result:
+        answer = None
+        while True:
+            try:
+                request = learner.send(answer)
+            except StopIteration as stop:
+                result: Result = stop.value
+                return result
+            self.counts, answer = self._pairs.sum(_with_counts(request, self._weights))
+            if not self.counts.kept:
+                raise DataError(_why_no_rows(self.counts))
+
+
+def _with_counts(request: Request, weights: str | None) -> Callable[[tuple[Frame, Counts]], Any]:
+    def answer(pair: tuple[Frame, Counts]) -> tuple[Counts, Any]:
+        frame, counts = pair
+        return counts, request(frame, None if weights is None else numbers_in(frame, weights))
+
+    return answer
+
+
+def _why_no_rows(counts: Counts) -> str:
+    if not counts.rows:
+        return "The data has no rows."
+    if counts.dropped < counts.rows:
+        return "No rows are left: the weights or trials of all complete rows are zero."
+    worst = ", ".join(f"{name} ({count:,})" for name, count in counts.missing.most_common(5))
+    return (
+        f"No rows are left: each of the {counts.rows:,} lacks a usable value. Most do in {worst}."
+    )
+
+
+def outcome_expression(outcome: Outcome) -> Expression:
+    return outcome.expression or ("column", outcome.name)
+
+
+def check_classes(outcome: Outcome, frame: Frame) -> None:
+    """Refuse a row whose outcome is none of the model's classes."""
+    expression = outcome_expression(outcome)
+    column = evaluate_checked(outcome.name, expression, frame)
+    if outcome.kind != "counts":
+        known = ", ".join(map(repr, outcome.classes[:8]))
+        problem = f"The outcome is none of the model's classes, {known},"
+        refuse_rows(frame, np.isnan(outcome.encode(column)), problem, columns_of(expression))
+
+
+def make_block(
+    frame: Frame, encoding: Encoding, outcome: Outcome, roles: Roles, clusters: Lookup | None
+) -> Block:
+    block = encoding.training_block(frame)
+    weight: Floats | None = None if roles.weights is None else numbers_in(frame, roles.weights)
+    if roles.trials is None:
+        y = outcome.encode(evaluate_column(outcome_expression(outcome), frame))
+    else:
+        block.trials = trials = np.array(numbers_in(frame, roles.trials))
+        y = evaluate(outcome_expression(outcome), frame) / trials
+        weight = trials if weight is None else weight * trials
+    # Copies, so that the block does not change with the caller's table.
+    block.y, block.weight = np.array(y), None if weight is None else np.array(weight)
+    if clusters is not None and roles.cluster is not None:
+        block.cluster = clusters(frame.columns[roles.cluster])
+    return block

@@ -1,0 +1,172 @@
+"""Encodings and outcomes as JSON. Nothing read is trusted: each field is checked before use."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.errors import ModelFileError
+from logitkit.formula.basis import Basis
+from logitkit.formula.expression import MAX_DEPTH, Expression, choices_as_numbers, nodes
+from logitkit.formula.factors import Factor, Variable
+from logitkit.formula.operations import OPERATIONS
+from logitkit.formula.parse import MAX_ORDER, MAX_TERMS
+
+if TYPE_CHECKING:
+    from logitkit.formula.encoding import Encoding
+
+
+def as_lists(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [as_lists(item) if isinstance(item, tuple) else item for item in value]
+    return value.tolist() if isinstance(value, np.ndarray) else value
+
+
+def encoding_to_json(encoding: Encoding) -> dict[str, Any]:
+    factors = {factor.name: factor for product in encoding.products for factor in product}
+    return {
+        "intercept": encoding.intercept,
+        "variables": {name: _fields(variable) for name, variable in encoding.variables.items()},
+        "factors": [_fields(factor) for factor in factors.values()],
+        "terms": [[factor.name for factor in product] for product in encoding.products],
+        "offset": _fields(encoding.offset) if encoding.offset else None,
+    }
+
+
+def _fields(record: Variable | Factor | Basis) -> dict[str, Any]:
+    values = {name: getattr(record, name) for name in record.__dataclass_fields__}
+    return {k: _fields(v) if isinstance(v, Basis) else as_lists(v) for k, v in values.items()}
+
+
+@contextmanager
+def _reading(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        problem = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise ModelFileError(f"The model file's {what} is damaged: {problem[:200]}.") from None
+
+
+@contextmanager
+def encoding_parts(record: Any) -> Iterator[tuple[Any, ...]]:
+    """The arguments of `Encoding.build`. Its errors, too, become those of a damaged file."""
+    with _reading("encoding"):
+        variables = {name: _variable(fields) for name, fields in record["variables"].items()}
+        factors = {f.name: f for f in (_factor(fields, variables) for fields in record["factors"])}
+        terms = [_items(term, str) for term in _items(record["terms"], list)]
+        _require(len(terms) <= MAX_TERMS, "it has too many terms")
+        _require(all(0 < len(set(t)) == len(t) <= MAX_ORDER for t in terms), "a term is malformed")
+        offset = None if record["offset"] is None else _factor(record["offset"], variables)
+        _require(not (offset and (offset.levels or offset.basis)), "the offset is not a number")
+        products = [[factors[name] for name in term] for term in terms]
+        yield products, _typed(record["intercept"], bool), variables, offset
+
+
+def outcome_fields(record: Any) -> tuple[Any, ...]:
+    with _reading("outcome"):
+        kind, classes = record["kind"], _items(record["classes"], bool, int, float, str)
+        _require(kind in ("binary", "counts", "multinomial"), "its kind is unknown")
+        fitting = len(classes) >= 2 if kind == "multinomial" else len(classes) == 2
+        _require(fitting and len(set(classes)) == len(classes), "its classes do not fit its kind")
+        pooled = _typed(record["pooled"], bool)
+        _require(kind == "binary" or not pooled, "only a binary outcome can be pooled")
+        expression = None if record["expression"] is None else _expression(record["expression"])
+        return _typed(record["name"], str), kind, classes, pooled, expression
+
+
+def _require(condition: Any, problem: str) -> None:
+    if not condition:
+        raise ValueError(problem)
+
+
+def _typed(value: Any, *types: type) -> Any:
+    if type(value) is int and float in types and int not in types:
+        value = float(value)  # some programs write 1.0 as 1
+    if type(value) not in types or (type(value) is float and not math.isfinite(value)):
+        raise ValueError(f"a {type(value).__name__} stands where a {types[0].__name__} should")
+    return value
+
+
+def _items(values: Any, *types: type) -> tuple[Any, ...]:
+    return tuple(_typed(value, *types) for value in _typed(values, list))
+
+
+def _array(values: Any, dimensions: int) -> Floats:
+    array = np.array(_typed(values, list), float)
+    _require(array.ndim == dimensions and np.isfinite(array).all(), "a basis is malformed")
+    return array
+
+
+def _levels(fields: Any) -> tuple[tuple[str, ...], tuple[float, ...]]:
+    levels, shares = _items(fields["levels"], str), _items(fields["shares"], float)
+    _require(len(set(levels)) == len(levels) == len(shares), "levels repeat or lack shares")
+    whole = not shares or (min(shares) >= 0 and abs(sum(shares) - 1) < 1e-6)
+    _require(whole, "shares do not add up to 1")
+    return levels, shares
+
+
+def _variable(fields: Any) -> Variable:
+    kind, reference = fields["type"], fields["reference"]
+    _require(kind in ("number", "boolean", "date", "label"), "a column's type is unknown")
+    expected = type(None) if kind == "label" else float
+    low, high, mean = (_typed(fields[key], expected) for key in ("low", "high", "mean"))
+    levels, shares = _levels(fields)
+    _require(reference in (levels or [None]), "a reference is not among the levels")
+    _require(levels or kind != "label", "a column of labels has no levels")
+    return Variable(
+        kind, low, high, mean, _typed(fields["binary"], bool), levels, shares, reference
+    )
+
+
+def _expression(tree: Any, depth: int = 0) -> Expression:
+    _require(depth <= 2 * MAX_DEPTH, "an expression is nested too deep")
+    head, first, *rest = _typed(tree, list)
+    if head in ("column", "number") and not rest:
+        return (head, _typed(first, str if head == "column" else float))
+    if head == "is" and len(rest) > 1:
+        return (head, _typed(first, str), _typed(rest[0], bool), *_items(rest[1:], str, float))
+    known = _typed(head, str) in OPERATIONS and OPERATIONS[head].arity == 1 + len(rest)
+    _require(known, f"the operation {head!r} is unknown")
+    return (head, *(_expression(argument, depth + 1) for argument in (first, *rest)))
+
+
+def _basis(fields: Any) -> Basis:
+    breaks, origins = _array(fields["breaks"], 1), _array(fields["origins"], 1)
+    coefficients = _array(fields["coefficients"], 3)
+    fitting = coefficients.size and len(coefficients) == len(origins) == len(breaks) + 1
+    _require(fitting and (np.diff(breaks) > 0).all(), "a basis is malformed")
+    first, spans = _typed(fields["first"], int), _typed(fields["spans_intercept"], bool)
+    return Basis(breaks, origins, coefficients, first, spans)
+
+
+def _factor(fields: Any, variables: dict[str, Variable]) -> Factor:
+    levels, shares = _levels(fields)
+    factor = Factor(
+        _typed(fields["name"], str),
+        _typed(fields["text"], str),
+        _expression(fields["expression"]),
+        None if fields["basis"] is None else _basis(fields["basis"]),
+        levels,
+        _items(fields["values"], float),
+        shares,
+        _typed(fields["reference"], int),
+        _typed(fields["folded"], bool),
+    )
+    problem = f"the factor {factor.name!r} is inconsistent"
+    _require(0 <= factor.reference < factor.size and not (levels and factor.basis), problem)
+    _require(len(factor.values) == len(set(factor.values)) in (0, len(levels)), problem)
+    labelled = bool(levels) and not factor.values
+    _require(factor.expression[0] == "column" if labelled else not factor.folded, problem)
+    for node in nodes(factor.expression):
+        # A factor of one level may have come to no column, and then its variable is not kept.
+        if node[0] in ("column", "is") and (variable := variables.get(node[1])):
+            if node[0] == "column":
+                _require((variable.type == "label") == labelled, problem)
+            elif variable.type != "label":
+                choices_as_numbers(node, variable.type)
+    return factor

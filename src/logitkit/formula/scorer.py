@@ -1,0 +1,159 @@
+"""One row's linear predictor in plain Python, which for so little work is far quicker than NumPy."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Callable, Mapping
+from datetime import date
+from operator import itemgetter, mul
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.formula.design import Piece
+from logitkit.formula.expression import Expression, choices_as_labels, choices_as_numbers
+from logitkit.formula.factors import Factor, Variable
+from logitkit.formula.levels import Lookup, as_number, is_yes_no
+from logitkit.formula.operations import HUGE, OPERATIONS
+
+if TYPE_CHECKING:
+    from logitkit.formula.encoding import Encoding
+
+#: A function of a row's clean values. It raises where the row has no result.
+Compiled: TypeAlias = Callable[[dict[str, Any]], Any]
+_NUMERIC = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
+
+
+def row_scorer(
+    encoding: Encoding, coef: Floats, centre: Floats | None
+) -> Callable[[Mapping[str, Any]], float | None]:
+    variables = encoding.variables
+    centre = np.zeros(encoding.n_dense) if centre is None else centre
+    numbers = [name for name, variable in variables.items() if variable.type == "number"]
+    others = [(n, _reader(v)) for n, v in variables.items() if v.type != "number"]
+    constant, plain, parts = float(coef[0]), [], []
+    for piece in encoding.pieces:
+        factor = piece.coding[0][0]
+        if piece.storage == "dense":
+            weights = coef[piece.start : piece.start + piece.size]
+            means = centre[piece.start - 1 : piece.start - 1 + piece.size]
+            if len(piece.coding) == 1 and factor.expression[0] == "column" and not factor.basis:
+                plain.append((factor.expression[1], float(weights[0]), float(means[0])))
+                continue
+            constant -= float(weights @ means)
+        parts.append(_piece(piece, coef, variables))
+    if encoding.offset:
+        parts.append(_compile(encoding.offset.expression, variables))
+
+    def score(row: Mapping[str, Any]) -> float | None:
+        values: dict[str, Any] = {}
+        total = constant
+        try:
+            for name in numbers:
+                value = row.get(name)
+                if type(value) not in _NUMERIC or not -HUGE <= (x := float(value)) <= HUGE:  # type: ignore[arg-type]
+                    return None
+                values[name] = x
+            for name, read in others:
+                values[name] = read(row.get(name))
+            for name, weight, mean in plain:
+                total += weight * (values[name] - mean)
+            for part in parts:
+                total += part(values)
+        except (LookupError, ValueError, ArithmeticError):
+            return None
+        return total if -HUGE <= total <= HUGE else None
+
+    return score
+
+
+def _reader(variable: Variable) -> Callable[[Any], Any]:
+    """Turns a label, boolean or date into a level or number, where that is beyond doubt."""
+    lookup = Lookup(variable.levels, is_yes_no(variable.levels))
+
+    def label(value: Any) -> str:
+        place = lookup.find(str(value).strip()) if isinstance(value, str | int) else -1
+        if place < 0:
+            raise LookupError
+        return variable.levels[place]
+
+    def number(value: Any) -> float:
+        if variable.type == "boolean":
+            known = type(value) in _NUMERIC and value in (0, 1)
+        else:
+            known = isinstance(value, date) or (isinstance(value, str) and value[4:5] == "-")
+        if not known or (result := as_number(value, variable.type)) is None:
+            raise LookupError
+        return result
+
+    return label if variable.type == "label" else number
+
+
+def _compile(expression: Expression, variables: dict[str, Variable]) -> Compiled:
+    head, first = expression[:2]
+    if head == "number":
+        return lambda values: first
+    if head == "column":
+        return itemgetter(first)
+    if head == "is":
+        if variables[first].type == "label":
+            find = choices_as_labels(expression).find
+            return lambda values: float(find(values[first]) >= 0)
+        choices = set(choices_as_numbers(expression, variables[first].type))
+        return lambda values: float(values[first] in choices)
+    function = OPERATIONS[head].scalar
+    arguments = [_compile(argument, variables) for argument in expression[1:]]
+
+    def apply(values: dict[str, Any]) -> float:
+        result = float(function(*[argument(values) for argument in arguments]))
+        if not -HUGE <= result <= HUGE:
+            raise OverflowError
+        return result
+
+    return apply
+
+
+def _level(factor: Factor, variables: dict[str, Variable]) -> Compiled:
+    value = _compile(factor.expression, variables)
+    places = {level: place for place, level in enumerate(factor.values or factor.levels)}
+    return lambda values: places[value(values)]
+
+
+def _columns(factor: Factor, variables: dict[str, Variable]) -> Compiled:
+    value = _compile(factor.expression, variables)
+    if factor.basis is None:
+        return lambda values: (value(values),)
+    breaks, origins = factor.basis.breaks.tolist(), factor.basis.origins.tolist()
+    tables = factor.basis.coefficients.transpose(0, 2, 1).tolist()
+    exponents = range(factor.basis.coefficients.shape[1])
+
+    def columns(values: dict[str, Any]) -> list[float]:
+        x = value(values)
+        piece = bisect_right(breaks, x)
+        distance = x - origins[piece]
+        powers = [distance**k for k in exponents]
+        return [sum(map(mul, column, powers)) for column in tables[piece]]
+
+    return columns
+
+
+def _piece(piece: Piece, coef: Floats, variables: dict[str, Variable]) -> Compiled:
+    categorical, numeric, table = piece.effects(coef)
+    levels = [_level(factor, variables) for factor in categorical]
+    columns = [_columns(factor, variables) for factor in numeric]
+    effects = table.reshape(*table.shape[: len(levels)], -1).tolist()
+
+    def effect(values: dict[str, Any]) -> Any:
+        weights = effects
+        for level in levels:
+            weights = weights[level(values)]
+        if not columns:
+            return weights[0]
+        product = columns[0](values)
+        for more in columns[1:]:
+            row = more(values)
+            product = [a * b for a in product for b in row]
+        return sum(map(mul, weights, product))
+
+    return effect

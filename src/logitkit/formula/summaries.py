@@ -1,0 +1,180 @@
+"""Summaries of all the rows in bounded memory, gathered in shared rounds over a source.
+
+Whatever must be learnt is a generator. It yields a function of a frame and its weights, and is
+sent that function's results added over the parts. `together` lets many share each round.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from logitkit.arrays import Array, Floats
+from logitkit.tables.columns import Frame
+
+Result = TypeVar("Result")
+Request: TypeAlias = Callable[[Frame, Floats | None], Any]
+Learning: TypeAlias = Generator[Request, Any, Result]
+Values: TypeAlias = Callable[[Frame], Floats]
+
+MAX_BINS = 1 << 16
+_SIGN = np.uint64(1 << 63)
+
+
+def together(learners: Sequence[Learning[Any]]) -> Learning[list[Any]]:
+    results: list[Any] = [None] * len(learners)
+    answers: dict[int, Any] = dict.fromkeys(range(len(learners)))
+    while True:
+        requests = {}
+        for index, answer in answers.items():
+            try:
+                requests[index] = learners[index].send(answer)
+            except StopIteration as stop:
+                results[index] = stop.value
+        if not requests:
+            return results
+        answers = dict(zip(requests, (yield _all_of(tuple(requests.values()))), strict=True))
+
+
+def _all_of(requests: tuple[Request, ...]) -> Request:
+    return lambda frame, weights: tuple(request(frame, weights) for request in requests)
+
+
+@dataclass(frozen=True)
+class Moments:
+    rows: int = 0
+    weight: float = 0.0
+    mean: float = 0.0
+    #: The weighted sum of squares about the mean, if asked for.
+    squares: float = 0.0
+    low: float = math.inf
+    high: float = -math.inf
+    binary: bool = True
+
+    @classmethod
+    def of(cls, x: Floats, weights: Floats | None, squares: bool = False) -> Moments:
+        if not len(x):
+            return cls()
+        low, high = float(x.min()), float(x.max())
+        total = len(x) if weights is None else float(weights.sum())
+        with np.errstate(all="ignore"):
+            mean = float((x if weights is None else x * weights).sum()) / total
+        spread = float(np.average((x - mean) ** 2, weights=weights)) * total if squares else 0.0
+        binary = low in (0, 1) and high in (0, 1) and bool(((x == 0) | (x == 1)).all())
+        return cls(len(x), total, min(max(mean, low), high), spread, low, high, binary)
+
+    def __add__(self, other: Moments) -> Moments:
+        if not self.rows or not other.rows:
+            return self if self.rows else other
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        share = other.weight / weight
+        return Moments(
+            self.rows + other.rows,
+            weight,
+            self.mean + gap * share,
+            self.squares + other.squares + gap * gap * self.weight * share,
+            min(self.low, other.low),
+            max(self.high, other.high),
+            self.binary and other.binary,
+        )
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Weights by the leading bits of values: as many bits as fit, and all if values are few."""
+
+    shift: int
+    bins: Array
+    weights: Floats
+    rows: int
+
+    @classmethod
+    def of(cls, keys: Array, weights: Floats | None, shift: int = 0, rows: int = 0) -> Histogram:
+        rows = rows or len(keys)
+        if weights is None:
+            keys, weights = np.sort(keys), np.ones(len(keys))
+        else:
+            order = np.argsort(keys, kind="stable")
+            keys, weights = keys[order], weights[order]
+        # Neighbours fall in one bin once every bit in which they differ has been shifted out.
+        differences, extra = keys[1:] ^ keys[:-1], 0
+        if len(differences) >= MAX_BINS:
+            extra = int(np.partition(differences, -MAX_BINS)[-MAX_BINS]).bit_length()
+        starts = np.flatnonzero(np.append(len(keys), differences >> np.uint64(extra)))
+        sums = np.add.reduceat(weights, starts) if len(keys) else weights
+        return cls(shift + extra, keys[starts] >> np.uint64(extra), sums, rows)
+
+    def __add__(self, other: Histogram) -> Histogram:
+        shift = max(self.shift, other.shift)
+        keys = np.concatenate([h.bins >> np.uint64(shift - h.shift) for h in (self, other)])
+        weights = np.concatenate([self.weights, other.weights])
+        return Histogram.of(keys, weights, shift, self.rows + other.rows)
+
+
+def _keys(x: Floats) -> Array:
+    """Unsigned integers in the order of the numbers."""
+    bits = (x + 0.0).view(np.uint64)
+    return np.where(bits >= _SIGN, ~bits, bits | _SIGN)
+
+
+def _numbers(keys: Array) -> Floats:
+    return np.where(keys >= _SIGN, keys ^ _SIGN, ~keys).view(np.float64)
+
+
+def _histogram(values: Values, low: float, high: float) -> Request:
+    def request(frame: Frame, weights: Floats | None) -> Histogram:
+        x = values(frame)
+        inside = (x >= low) & (x <= high)
+        return Histogram.of(_keys(x[inside]), None if weights is None else weights[inside])
+
+    return request
+
+
+def quantiles(
+    values: Values, shares: Floats, low: float, high: float, distinct: bool = False
+) -> Learning[Floats]:
+    """NumPy's quantiles of the repeated rows between `low` and `high`; none if there are none.
+
+    One round if there are at most `MAX_BINS` different values, which `distinct` then counts once
+    each. Otherwise each further round narrows a quantile down to one of that many bins.
+    """
+    histogram: Histogram = yield _histogram(values, low, high)
+    if not histogram.rows:
+        return np.empty(0)
+    if distinct and not histogram.shift:
+        return np.quantile(_numbers(histogram.bins), shares)
+    total = float(histogram.weights.sum())
+    unit = min(total / histogram.rows, 1.0)  # weights that are shares count a mean row as one
+    ranks = (total / unit - 1) * shares
+    below = np.floor(ranks)
+    wanted = (np.concatenate([below, below + 1]) + 0.5) * unit
+    lower, upper = np.split((yield from _at_ranks(values, histogram, wanted, low, high)), 2)
+    result: Floats = lower + (upper - lower) * (ranks - below)
+    return result
+
+
+def _at_ranks(
+    values: Values, histogram: Histogram, ranks: Floats, low: float, high: float
+) -> Learning[Floats]:
+    ends = np.cumsum(histogram.weights)
+    places = np.minimum(np.searchsorted(ends, ranks), len(ends) - 1)
+    if not histogram.shift:
+        return _numbers(histogram.bins[places])
+
+    def within(place: int) -> Learning[Floats]:
+        key = int(histogram.bins[place]) << histogram.shift
+        edges = _numbers(np.array([key, key + (1 << histogram.shift) - 1], np.uint64))
+        start, stop = max(low, edges[0]), min(high, edges[1])
+        finer = yield _histogram(values, start, stop)
+        rest = ranks[places == place] - (ends[place] - histogram.weights[place])
+        return (yield from _at_ranks(values, finer, rest, start, stop))
+
+    result = np.empty(len(ranks))
+    needed = np.unique(places).tolist()
+    for place, found in zip(needed, (yield from together(list(map(within, needed)))), strict=True):
+        result[places == place] = found
+    return result
