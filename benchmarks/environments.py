@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -54,8 +55,9 @@ def _run(arguments, label: str) -> None:
     if status == -signal.SIGALRM:
         raise TooSlow("over the time cap")
     if status:
-        lines = log.read_text(errors="replace").strip().splitlines() or [f"status {status}"]
-        raise Failure(f"failed: {lines[-1][:120]}")
+        errors = re.findall(r"^[\w.]*error: .*", log.read_text(errors="replace"), re.I | re.M)
+        cause = errors[-1][:80] if errors else f"status {status}"
+        raise Failure(f"failed: {cause} (see `logs/{log.name}`)")
 
 
 def _installed(environment: str) -> Path:

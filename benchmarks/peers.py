@@ -122,10 +122,11 @@ def _statsmodels_margins(problem):
     return lambda: _logit(problem).get_margeff().margeff_se
 
 
-def _firthmodels(problem):
+def _firthmodels(problem, backend):
     from firthmodels import FirthLogisticRegression
 
-    return lambda: FirthLogisticRegression().fit(problem.X, problem.y).conf_int(method="pl")
+    model = FirthLogisticRegression(backend=backend)
+    return lambda: model.fit(problem.X, problem.y).conf_int(method="pl")
 
 
 def _sklearn_cv(problem):
@@ -200,7 +201,7 @@ STATSMODELS_MARGINS = _peer("statsmodels", _statsmodels_margins)
 STATSMODELS_SCRIPT = _peer(
     "statsmodels", _script, "pandas and statsmodels", text=_STATSMODELS_SCRIPT
 )
-FIRTHMODELS = _peer("firthmodels", _firthmodels)
+FIRTHMODELS = tuple(_peer("firthmodels", _firthmodels, backend=b) for b in ("numpy", "numba"))
 SKLEARN_CV = _peer("scikit-learn", _sklearn_cv)
 SKLEARN_PREDICT = _peer("scikit-learn", _sklearn_predict, "scikit-learn", rows=None)
 SKLEARN_PREDICT_ONE = _peer("scikit-learn", _sklearn_predict, "scikit-learn", rows=1)
