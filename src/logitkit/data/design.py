@@ -28,6 +28,7 @@ class Design:
     class_weights: Floats
     total_weight: float
     has_offset: bool
+    has_trials: bool
     #: The relative rounding error of the stored columns.
     precision: float
 
@@ -87,8 +88,8 @@ class _Census(NamedTuple):
     n_rows: int
     n_sparse: int
     class_weights: Floats
-    #: For each block, its middle values, its width, whether it has offsets and its dtype's size.
-    layouts: list[tuple[Floats | None, int, bool, int]]
+    #: For each block, its middle values, width, dtype's size, and whether it has offsets and trials.
+    layouts: list[tuple[Floats | None, int, int, bool, bool]]
 
 
 def survey(
@@ -97,7 +98,7 @@ def survey(
     """Count a source's rows and choose its centre: one round, which reads few rows of X."""
     source = source.store() if source.in_memory else source
     census = source.sum(lambda block: _count(block, classes, intercept and centre is None))
-    _, width, has_offset, itemsize = census.layouts[0]
+    _, width, itemsize, has_offset, has_trials = census.layouts[0]
     if centre is None:
         middles = [layout[0] for layout in census.layouts if layout[0] is not None]
         if not middles:
@@ -109,7 +110,7 @@ def survey(
         source = MemorySource(list(source))
     return Design(
         source, centre, width, intercept, census.n_rows, census.n_sparse / max(census.n_rows, 1),
-        census.class_weights, float(census.class_weights.sum()), has_offset,
+        census.class_weights, float(census.class_weights.sum()), has_offset, has_trials,
         2.0**-52 if itemsize == 8 else 2.0**-23,
     )  # fmt: skip
 
@@ -133,7 +134,8 @@ def _count(block: Block, classes: int, centring: bool) -> _Census:
         middle = _middle(rows) if len(rows) else None
     n_sparse = 0 if block.codes is None else block.codes.size
     n_sparse += 0 if block.sparse is None else len(block.sparse.data)
-    layout = middle, block.width, block.offset is not None, block.dense.itemsize
+    has = block.offset is not None, block.trials is not None
+    layout = middle, block.width, block.dense.itemsize, *has
     return _Census(n, n_sparse, class_weights, [layout])
 
 

@@ -28,6 +28,8 @@ class Source(ABC, Generic[Part]):
 
     #: Whether the rows are in this process's memory. If not, each round over them is costly.
     in_memory: bool = False
+    #: Whether this process's threads share out the parts.
+    threaded: bool = False
 
     @abstractmethod
     def reduce(
@@ -62,6 +64,7 @@ class MemorySource(Source[Part]):
     def __init__(self, parts: Sequence[Any], make: Callable[[Any], Part] | None = None) -> None:
         self._parts = parts
         self._make = make
+        self.threaded = len(parts) > 1
 
     def _part(self, index: int) -> Part:
         part: Part = self._parts[index]

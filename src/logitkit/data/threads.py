@@ -4,8 +4,11 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import Any
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from logitkit.data.source import Source
 
 _LIMIT_VARIABLES = ("LOGITKIT_NUM_THREADS", "OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
 
@@ -66,6 +69,11 @@ def borrowed_cores() -> Iterator[int]:
             shared.borrowers -= 1
             if not shared.borrowers:
                 shared.restore_blas()
+
+
+def borrowed_cores_for(source: "Source[Any]") -> AbstractContextManager[Any]:
+    """Borrow the cores for a whole job, unless it is one part, which needs no threads."""
+    return borrowed_cores() if source.threaded else nullcontext()
 
 
 def _usable_cores() -> int:

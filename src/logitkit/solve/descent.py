@@ -63,7 +63,7 @@ class GradientDescent(Step):
             if self._distance(point) <= _CLOSE_ENOUGH:
                 return Proposal(np.zeros_like(point.theta), 0.0, "converged")
         direction = self._back @ (self._back.T @ point.gradient) * (-self.rate / self._total)
-        return Proposal(direction, -np.inf)  # accepts the step whole: there is no line search
+        return Proposal(direction, None)
 
     def _distance(self, point: Point) -> float:
         if self._inverse is None:

@@ -64,8 +64,8 @@ class Decrements(list[float]):
 
 class Proposal(NamedTuple):
     direction: Floats
-    #: The objective's rate of fall along the direction.
-    decrement: float
+    #: The objective's rate of fall along the direction. None takes the step with no search.
+    decrement: float | None
     #: Why to stop, if so. With "converged" the direction is still taken, unchecked.
     status: Status | None = None
 
@@ -113,9 +113,11 @@ def minimise(step: Step, start: Floats, max_iter: int) -> Solution:
 
 
 def _line_search(
-    step: Step, point: Point, direction: Floats, decrement: float
+    step: Step, point: Point, direction: Floats, decrement: float | None
 ) -> tuple[float, Point]:
     """Backtrack until the objective falls enough (Armijo's rule); length 0 if it never does."""
+    if decrement is None:
+        return 1.0, step.visit(point.theta + direction)
     length, rounding = 1.0, 1e-13 * abs(point.value)
     for _ in range(8):
         trial = step.visit(point.theta + (direction if length == 1 else length * direction))

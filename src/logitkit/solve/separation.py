@@ -46,6 +46,11 @@ class Separated:
     _functions: Floats
     _inside: Floats
 
+    @property
+    def sign_work(self) -> float:
+        """A measure of how long `signs` may take."""
+        return self.n_perfect * len(self._inside) ** 2
+
     def signs(self) -> Floats:
         """For each diverging parameter +1 or -1, or NaN if separating directions go both ways."""
         return self._cone.signs(self._functions, self._inside)

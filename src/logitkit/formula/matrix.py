@@ -1,0 +1,81 @@
+"""The encoding of a model fitted on arrays: each column is a term, as it stands."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from logitkit.arrays import Ints
+from logitkit.data import products
+from logitkit.data.block import Block
+from logitkit.errors import ModelFileError
+from logitkit.formula.encoding import MAX_COLUMNS, Encoding
+from logitkit.formula.factors import Factor, Variable
+from logitkit.formula.operations import HUGE
+from logitkit.tables.columns import Column, Frame, Numbers
+
+
+@dataclass(frozen=True)
+class MatrixEncoding:
+    n_columns: int
+    intercept: bool = True
+    #: The names that a data frame gave its columns. None means x0, x1, ...
+    labels: tuple[str, ...] | None = None
+    has_offset: bool = False
+
+    @property
+    def width(self) -> int:
+        return self.n_columns + 1
+
+    @property
+    def slots(self) -> Ints:
+        return np.arange(1 - self.intercept, self.width)
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        return self.labels or tuple([f"x{j}" for j in range(self.n_columns)])
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return ("Intercept",) * self.intercept + self.columns
+
+    @cached_property
+    def for_tables(self) -> Encoding:
+        """The same model as a formula, in which the offset is a column named "offset"."""
+        anything = Variable("number", -HUGE, HUGE, 0.0)
+        factors = [Factor(name, f"`{name}`", ("column", name)) for name in self.columns]
+        offset = Factor("offset", "offset", ("column", "offset")) if self.has_offset else None
+        variables = dict.fromkeys((*self.columns, "offset"), anything)
+        return Encoding.build([[factor] for factor in factors], self.intercept, variables, offset)
+
+    def frame(self, block: Block) -> Frame:
+        """A block's columns under their names."""
+        rest = products.sparse_part(block)
+        matrix = block.dense if rest is None else rest.toarray()
+        columns: dict[str, Column] = {
+            name: Numbers(np.asarray(values, np.float64))
+            for name, values in zip(self.columns, matrix.T, strict=True)
+        }
+        if block.offset is not None:
+            columns["offset"] = Numbers(block.offset)
+        return Frame(columns, block.row_positions())
+
+    def to_json(self) -> dict[str, Any]:
+        labels = self.labels and list(self.labels)
+        return {name: getattr(self, name) for name in self.__annotations__} | {"labels": labels}
+
+    @classmethod
+    def from_json(cls, record: Any) -> "MatrixEncoding":
+        match record:
+            case {
+                "n_columns": int(n),
+                "intercept": bool(intercept),
+                "labels": None | list() as labels,
+                "has_offset": bool(has_offset),
+            } if 0 <= n <= 50 * MAX_COLUMNS and (
+                labels is None
+                or len({name for name in labels if type(name) is str}) == n == len(labels)
+            ):
+                return cls(n, intercept, labels and tuple(labels), has_offset)
+        raise ModelFileError("The model file's encoding is damaged.")

@@ -1,0 +1,65 @@
+"""A model's numbers, in the centred coordinates in which they keep their digits."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from logitkit.arrays import Floats, Mask
+from logitkit.data.block import Block
+from logitkit.data.design import uncentred
+from logitkit.solve.likelihood import BINARY, Likelihood, Multinomial
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Everything is by parameter: slot by slot within one equation after another.
+
+    A binary model has one equation. A multinomial one has an equation for each class after the
+    first or, if it is penalised and so needs no baseline, for every class.
+    """
+
+    theta: Floats
+    centre: Floats
+    classes: int
+    width: int
+    #: False for a dependent column, which has no figures.
+    estimated: Mask
+    #: F with FF' the covariance of theta. None for a penalised fit.
+    root: Floats | None = None
+
+    @property
+    def equations(self) -> int:
+        return len(self.theta) // self.width
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        if self.classes == 2:
+            return BINARY
+        return Multinomial(np.eye(self.classes)[:, self.classes - self.equations :])
+
+    @cached_property
+    def by_slot(self) -> Floats:
+        """What centred blocks are multiplied by: a vector, or for more classes a column each."""
+        return self.likelihood.coefficients(self.theta)
+
+    def centred(self, block: Block) -> Block:
+        """A block ready for `by_slot`. Arrays may be sparse in training and dense now, or not."""
+        if len(self.centre) > block.dense.shape[1]:
+            block = block.replace(dense=block.sparse.toarray(), sparse=None)
+        return block.replace(centre=self.centre if len(self.centre) else None)
+
+    def for_user_columns(self, values: Floats) -> Floats:
+        """Turn theta, or a matrix with a row for each parameter, to the columns as given."""
+        if len(values) == self.width:
+            return uncentred(values, self.centre)
+        return np.concatenate([uncentred(v, self.centre) for v in np.split(values, self.equations)])
+
+    def coefficients(self) -> Floats:
+        return np.where(self.estimated, self.for_user_columns(self.theta), np.nan)
+
+    def standard_errors(self) -> Floats:
+        if self.root is None:
+            return np.full(len(self.theta), np.nan)
+        errors = np.sqrt(np.square(self.for_user_columns(self.root)).sum(axis=1))
+        return np.where(self.estimated, errors, np.nan)

@@ -1,0 +1,83 @@
+"""What to report when the data is separated."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from logitkit.arrays import Floats, Mask
+from logitkit.data import products
+from logitkit.data.block import Block
+from logitkit.data.design import Design
+from logitkit.solve.maximum import Maximum, Optimum, exact_optimum
+
+#: The prior's standard deviation (Gelman, Jakulin, Pittau and Su 2008 use this scale).
+PRIOR_SD = 2.5
+
+
+@dataclass(frozen=True)
+class Separation:
+    """Some rows can be predicted perfectly, so some coefficients have no finite maximum."""
+
+    #: Those coefficients, named as in `model.coef`.
+    terms: list[str] | list[tuple[str, str]]
+    type: Literal["complete", "quasi-complete"]
+    remedy: Literal["shrink", "limit", "firth"]
+    #: Rows or, for a multinomial outcome, pairs of a row and a class that it does not have.
+    n_perfectly_predicted: int
+    #: For each term "+inf", "-inf", "either", or "unknown" where finding out would take long.
+    status: list[str]
+    #: For each term whose column is 0 or 1, the events and the total where it is 1.
+    events: list[tuple[float, float] | None] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class ColumnFacts:
+    """By slot."""
+
+    sd: Floats
+    indicator: Mask
+    #: For an indicator, each class's total where it is 1: classes by slots.
+    class_totals: Floats
+
+
+def column_facts(design: Design) -> ColumnFacts:
+    classes = len(design.class_weights)
+
+    def on_block(block: Block) -> tuple[Floats, Floats]:
+        raw, y, weight = block.replace(centre=None), block.outcomes(), block.weights()
+        shares = [1 - y, y] if classes == 2 else [y == k for k in range(classes)]
+        totals = np.array([products.transposed(raw, weight * share) for share in shares])
+        others = np.zeros(block.width)
+        odd = (block.dense != 0) & (block.dense != 1) & (weight > 0)[:, None]
+        others[1 : 1 + block.dense.shape[1]] = odd.any(axis=0)
+        if block.sparse is not None:
+            values, first = block.sparse.data, block.width - block.sparse.shape[1]
+            others[first + block.sparse.indices[(values != 0) & (values != 1)]] = 1
+        return totals, others
+
+    totals, others = design.source.sum(on_block)
+    sd = design.moments()[1]
+    n = design.total_weight
+    return ColumnFacts(sd * np.sqrt(n / (n - 1) if n > 1 else 1), others == 0, totals)
+
+
+def shrink(maximum: Maximum, facts: ColumnFacts, max_iter: int) -> Optimum:
+    """Give the diverging slopes a normal prior: per unit of an indicator, else per two SDs."""
+    assert maximum.separated is not None
+    objective = maximum.objective
+    unit = np.where(facts.indicator | (facts.sd == 0), 1.0, 2 * facts.sd)
+    precision = np.square(unit / PRIOR_SD)
+    precision[0] = 0.0
+    ridge = np.tile(precision, objective.likelihood.equations) * maximum.separated.diverging
+    return exact_optimum(objective.but(ridge=ridge), max_iter=max_iter)
+
+
+def at_the_limit(maximum: Maximum) -> Floats:
+    """Finite coefficients that give the separated rows a probability of exactly 0 or 1."""
+    assert maximum.separated is not None
+    optimum, design = maximum.optimum, maximum.objective.design
+    finite_part = design.source.reduce(
+        lambda b: float(optimum.objective.likelihood.moves(b, optimum.theta).max(initial=0)), max
+    )
+    return optimum.theta + (750 + finite_part) * maximum.separated.direction

@@ -1,0 +1,151 @@
+"""The figures that describe a whole fit, by R's conventions."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import special
+
+from logitkit.arrays import Floats
+from logitkit.data import products
+from logitkit.data.block import Block
+from logitkit.data.design import Design, survey
+from logitkit.solve.loop import FULL
+from logitkit.solve.objective import Objective
+from logitkit.solve.optimise import optimise
+
+
+@dataclass(frozen=True)
+class Stats:
+    """A frequency weight counts as that many rows, and a group of trials as one."""
+
+    nobs: float
+    #: The total of each class: (others, events) for a binary outcome.
+    class_counts: tuple[float, ...]
+    #: The number of parameters estimated.
+    rank: int
+    df_residual: float
+    df_null: float
+    loglik: float
+    #: The log-likelihood without the binomial coefficients of grouped data.
+    loglik_kernel: float
+    deviance: float
+    null_deviance: float
+    aic: float
+    bic: float
+    pearson_chi2: float
+    mcfadden_r2: float
+    #: The likelihood-ratio test against the null model.
+    lr_chi2: float
+    lr_df: int
+    lr_p: float
+    rows_used: int
+    rows_dropped: int = 0
+    #: How many rows lacked a value, by column.
+    missing: dict[str, int] = field(default_factory=dict)
+    iterations: int = 0
+
+    @property
+    def events(self) -> float:
+        return self.class_counts[-1]
+
+
+def summarise(
+    objective: Objective,
+    theta: Floats,
+    loss: float,
+    design: Design,
+    *,
+    rank: int,
+    testable: bool,
+    iterations: int,
+    rows_dropped: int,
+    missing: dict[str, int],
+) -> Stats:
+    """`objective` gives the fitted probabilities, which under separation are the limit's.
+
+    Without `testable`, the number of parameters does not measure the model's freedom.
+    """
+    likelihood = objective.likelihood
+    binary = likelihood.classes == 2
+
+    def on_block(block: Block) -> float:
+        if binary:
+            return _pearson(block, theta)
+        p = likelihood.evaluate(block, theta, True)[2]
+        own = p[block.outcomes().astype(np.intp), np.arange(len(block))]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return float(np.nansum(block.weights() * (1 - own) / own))
+
+    pearson = objective.design.source.sum(on_block)
+    nobs, saturated, coefficients = design.total_weight, 0.0, 0.0
+    if design.has_trials:
+        nobs, saturated, coefficients = design.source.sum(_group_terms)
+    null_loss, intercepts = null_model_loss(design), design.intercept * (likelihood.classes - 1)
+    loglik, chi2, df = coefficients - loss, max(2 * (null_loss - loss), 0.0), rank - intercepts
+    charged = rank if testable else math.nan
+    return Stats(
+        nobs=_plain(nobs),
+        class_counts=tuple(map(_plain, design.class_weights.tolist())),
+        rank=rank,
+        df_residual=_plain(nobs * (likelihood.classes - 1) - rank),
+        df_null=_plain(nobs * (likelihood.classes - 1) - intercepts),
+        loglik=loglik,
+        loglik_kernel=-loss,
+        deviance=max(2 * (loss - saturated), 0.0),
+        null_deviance=max(2 * (null_loss - saturated), 0.0),
+        aic=2 * charged - 2 * loglik,
+        bic=math.log(nobs) * charged - 2 * loglik,
+        pearson_chi2=pearson,
+        mcfadden_r2=1 - loss / null_loss if null_loss else math.nan,
+        lr_chi2=chi2 if testable else math.nan,
+        lr_df=df,
+        lr_p=float(special.chdtrc(df, chi2)) if testable and df > 0 else math.nan,
+        rows_used=design.n_rows,
+        rows_dropped=rows_dropped,
+        missing=missing,
+        iterations=iterations,
+    )
+
+
+def null_model_loss(design: Design) -> float:
+    """The loss with intercepts alone, or with nothing if the model has none. Offsets stay."""
+    if design.has_offset:
+        bare = design.source.derive(_without_columns)
+        objective = Objective(survey(bare, intercept=design.intercept))
+        return objective.evaluate(optimise(objective, FULL).theta).loss
+    counts, total = design.class_weights.tolist(), design.total_weight
+    if not design.intercept:
+        return total * math.log(len(counts))
+    return -sum(count * math.log(count / total) for count in counts if count > 0)
+
+
+def _without_columns(block: Block) -> Block:
+    return block.replace(
+        dense=np.empty((len(block), 0)), codes=None, sparse=None, centre=None, width=1
+    )
+
+
+def _pearson(block: Block, theta: Floats) -> float:
+    # (y - p)² / (p (1 - p)) is (y e^(-z/2) - (1 - y) e^(z/2))², in which nothing rounds to 0 or 1.
+    y, root_odds = block.outcomes(), products.scores(block, theta)
+    np.exp(0.5 * root_odds.clip(-600, 600, out=root_odds), out=root_odds)
+    residual = y / root_odds - (1 - y) * root_odds
+    return float(residual @ (residual if block.weight is None else block.weight * residual))
+
+
+def _group_terms(block: Block) -> tuple[float, float, float]:
+    """The groups' number, their saturated loss and the logs of their binomial coefficients."""
+    assert block.trials is not None
+    y, weight, trials = block.outcomes(), block.weights(), block.trials
+    copies = np.divide(weight, trials, out=np.zeros(len(block)), where=trials > 0)
+    successes = np.rint(y * trials)
+    ways = -np.log1p(trials) - special.betaln(trials - successes + 1, successes + 1)
+    entropy = special.entr(y) + special.entr(1 - y)
+    return float(copies.sum()), float(weight @ entropy), float(copies @ ways)
+
+
+def _plain(count: float) -> float:
+    """An int where the count is whole, so that it prints as one."""
+    whole = round(count)
+    return whole if abs(count - whole) <= 1e-13 * count < 1e2 else count

@@ -1,0 +1,176 @@
+"""Arrays from the user, checked and turned into blocks."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from logitkit.arrays import Array, Floats, Mask
+from logitkit.data import cluster as dask_rows
+from logitkit.data.block import Block
+from logitkit.data.from_arrays import split, whole_block
+from logitkit.data.source import Source
+from logitkit.errors import DataError, OptionError
+from logitkit.formula.operations import HUGE
+from logitkit.formula.outcome import Outcome, read_outcome_array
+from logitkit.formula.outcome import _as_column as as_column
+
+
+def is_sparse(X: Any) -> bool:
+    return hasattr(type(X), "tocsr")
+
+
+def as_matrix(X: Any) -> Any:
+    """X as a 2-D float array, or as it is if sparse or Dask's. A vector is one column."""
+    if not (type(X) is np.ndarray and X.dtype.char in "df" and X.dtype.isnative):
+        if dask_rows.is_dask(X):
+            X = X.to_dask_array() if hasattr(X, "to_dask_array") else X
+        elif not is_sparse(X):
+            X = _floats(X, "X")
+        elif X.dtype.kind == "c":
+            raise DataError("X holds complex numbers.")
+    if X.ndim == 1:
+        X = X.reshape(-1, 1)
+    if X.ndim != 2:
+        raise DataError(f"X must have rows and columns, but its shape is {X.shape}.")
+    return X
+
+
+def column_labels(X: Any) -> tuple[str, ...] | None:
+    """A data frame's column names, if they can name coefficients."""
+    labels = () if type(X) is np.ndarray else tuple(getattr(X, "columns", ()))
+    usable = all(isinstance(label, str) for label in labels) and "Intercept" not in labels
+    return labels if labels and usable and len(set(labels)) == len(labels) else None
+
+
+def _floats(values: Any, name: str) -> Array:
+    try:
+        if np.ma.isMaskedArray(values):
+            values = values.astype(float).filled(np.nan)
+        array = np.asarray(values)
+        if array.dtype.kind == "O" and hasattr(values, "isna"):  # pandas' own missing value
+            array = np.where(values.isna(), np.nan, array)
+        if array.dtype.kind in "cmMV":
+            raise TypeError(f"it holds {array.dtype}")
+        return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
+    except (TypeError, ValueError, OverflowError) as error:
+        advice = " For text and dates, use logitkit.fit with a formula." * (name == "X")
+        raise DataError(f"{name} must hold numbers: {error}.{advice}") from None
+
+
+def per_row(values: Any, name: str, n_rows: int, numeric: bool = True) -> Array:
+    if isinstance(values, str):
+        raise OptionError(f"With arrays, {name} is an array with a value for each row.")
+    if np.ma.isMaskedArray(values) and values.dtype.kind in "biuf":
+        numeric = True
+    array = (
+        np.ascontiguousarray(_floats(values, name), np.float64) if numeric else np.asarray(values)
+    )
+    if array.shape != (n_rows,):
+        if array.shape != (n_rows, 1):
+            raise DataError(f"{name} has shape {array.shape}, but X has {n_rows:,} rows.")
+        array = array[:, 0]
+    return array
+
+
+def training_blocks(
+    X: Any, y: Any, positive: Any, multinomial: bool, **roles: Any
+) -> tuple[Outcome, Source[Block], bool]:
+    """The outcome, the blocks, and whether a row is known to need `without_gaps`."""
+    given = {name: values for name, values in roles.items() if values is not None}
+    if dask_rows.is_dask(X):
+        return _dask_blocks(X, y, positive, multinomial, given)
+    if not X.shape[0]:
+        raise DataError("X has no rows.")
+    outcome, columns = row_columns(X.shape[0], y, (positive, multinomial), given)
+    gaps = any(
+        np.isnan(values.sum()) or (name == "weight" and not values.all())
+        for name, values in columns.items()
+    )
+    if "cluster" in given:
+        gaps |= bool(columns["cluster"].min() < 0)
+    return outcome, split(whole_block(X, **columns)), gaps
+
+
+def row_columns(
+    n: int, y: Any, meaning: Outcome | tuple[Any, bool], given: dict[str, Any]
+) -> tuple[Outcome, dict[str, Array]]:
+    """A block's per-row fields. `meaning` is a known outcome, or `positive` and `multinomial`."""
+    y = per_row(y, "y", n, numeric=False)
+    arrays = {name: per_row(v, name, n, name != "cluster") for name, v in given.items()}
+    if isinstance(meaning, Outcome) and meaning.kind != "counts":
+        column = as_column(y)
+        outcome, shares = meaning, meaning.encode(column)
+        _refuse(np.isnan(shares) & ~column.missing(), "y is none of the model's classes")
+    else:
+        positive, multinomial = (None, False) if isinstance(meaning, Outcome) else meaning
+        outcome, shares = read_outcome_array(y, positive, multinomial, arrays.get("trials"))
+    columns = {"y": np.ascontiguousarray(shares)}
+    if (weights := arrays.get("weights")) is not None:
+        _refuse((weights < 0) | (weights > HUGE), "A weight is negative or infinite")
+        columns["weight"] = weights
+    if (trials := arrays.get("trials")) is not None:
+        columns |= {"trials": trials, "weight": trials if weights is None else trials * weights}
+    if (offset := arrays.get("offset")) is not None:
+        _refuse(np.abs(offset) > HUGE, "The offset is infinite")
+        columns["offset"] = offset
+    if (labels := arrays.get("cluster")) is not None:
+        import pandas as pd
+
+        columns["cluster"] = pd.factorize(labels)[0]
+    return outcome, columns
+
+
+def _refuse(bad: Mask, problem: str) -> None:
+    if bad.any():
+        raise DataError(f"{problem} in row {bad.argmax() + 1}.")
+
+
+def _dask_blocks(
+    X: Any, y: Any, positive: Any, multinomial: bool, given: dict[str, Any]
+) -> tuple[Outcome, Source[Block], bool]:
+    raise NotImplementedError
+
+
+def missing_rows(block: Block, names: tuple[str, ...] | None = None) -> Mask:
+    """The rows of X with a NaN. With `names`, an infinity is an error instead of another gap."""
+    rows, columns = np.nonzero(~(np.abs(block.dense) <= min(HUGE, np.finfo(block.dense.dtype).max)))
+    values = block.dense[rows, columns]
+    if block.sparse is not None:
+        entries = np.flatnonzero(~(np.abs(block.sparse.data) <= HUGE))
+        rows = np.searchsorted(block.sparse.indptr, entries, "right") - 1
+        columns, values = block.sparse.indices[entries], block.sparse.data[entries]
+    if names is not None and len(huge := np.flatnonzero(~np.isnan(values))):
+        first, row = huge[0], block.row_positions()[rows[huge[0]]] + 1
+        raise DataError(
+            f"{names[columns[first]]} is {values[first]:g} in row {row}, which is too large to "
+            "fit. Correct or remove that row."
+        )
+    missing = np.zeros(len(block), bool)
+    missing[rows] = True
+    return missing
+
+
+def without_gaps(
+    blocks: Source[Block], names: tuple[str, ...]
+) -> tuple[Source[Block], int, dict[str, int]]:
+    """Drop the rows with a missing value or no weight; count the former, in all and by array."""
+    found = blocks.derive(partial(_drop_gaps, names=names)).store()
+    dropped, counts = found.sum(lambda part: part[1:])
+    missing = {name: int(n) for name, n in zip(_GAPS, counts, strict=True) if n}
+    return found.derive(lambda part: part[0]), dropped, missing
+
+
+_GAPS = ("X", "y", "weights", "offset", "cluster")
+
+
+def _drop_gaps(block: Block, names: tuple[str, ...]) -> tuple[Block, int, Floats]:
+    gaps = np.zeros((len(_GAPS), len(block)), bool)
+    gaps[0] = missing_rows(block, names)
+    for row, values in enumerate((block.y, block.weight, block.offset), 1):
+        gaps[row] = values is not None and np.isnan(values)
+    gaps[4] = block.cluster is not None and block.cluster < 0
+    incomplete = gaps.any(axis=0)
+    keep = ~incomplete & (block.weights() > 0)
+    kept = block if keep.all() else block.take(np.flatnonzero(keep))
+    return kept, int(incomplete.sum()), gaps.sum(axis=1)

@@ -1,0 +1,288 @@
+"""The fitted model. Its methods hand the work to the modules that own it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from logitkit.arrays import Array, Floats
+from logitkit.data.block import Block
+from logitkit.errors import OptionError
+from logitkit.formula.encoding import Encoding
+from logitkit.formula.matrix import MatrixEncoding
+from logitkit.formula.outcome import Outcome
+from logitkit.formula.rows import Roles
+from logitkit.inference.estimate import Estimate
+from logitkit.inference.remedies import Separation
+from logitkit.inference.stats import Stats
+from logitkit.model import coefficients, scoring, training
+from logitkit.model.estimation import Result, Training
+from logitkit.model.options import Options, check_options
+from logitkit.model.rows import Rows
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from logitkit.evaluate.evaluation import Evaluation
+    from logitkit.model.boundary import Boundary
+    from logitkit.report.plots import Plots
+    from logitkit.report.text import Summary
+    from logitkit.tables.reading import Reading
+
+Unseen = Literal["missing", "average"]
+
+
+class Model:
+    """A fitted logistic regression, from `fit`, `fit_arrays` or `load`.
+
+    It refers to its training rows, which `anova`, `margins` and the like need, but never saves
+    or pickles them. On a loaded model, give those methods the rows as `data=`.
+    """
+
+    def __init__(
+        self,
+        formula: str | None,
+        encoding: Encoding | MatrixEncoding,
+        outcome: Outcome,
+        roles: Roles,
+        options: Options,
+        result: Result,
+        training: Training | None = None,
+    ) -> None:
+        self.formula, self.encoding, self.outcome = formula, encoding, outcome
+        self.roles, self.options, self.result = roles, options, result
+        self._training = training
+        self._threshold = options.threshold
+        if options.costs is not None:
+            self._threshold = options.costs[0] / sum(options.costs)
+        #: Scores on held-out folds, if it was fitted with `cv=`.
+        self.cv_scores: Evaluation | None = None
+
+    # What was found
+
+    @property
+    def estimate(self) -> Estimate:
+        return self.result.estimate
+
+    @property
+    def stats(self) -> Stats:
+        return self.result.stats
+
+    @property
+    def separation(self) -> Separation | None:
+        return self.result.separation
+
+    @property
+    def classes(self) -> tuple[Any, ...]:
+        """The outcome's values. Of two, the second is the event."""
+        return self.outcome.classes
+
+    @property
+    def converged(self) -> bool:
+        return self.result.converged
+
+    @property
+    def costs(self) -> Floats | None:
+        """With `solver="gd"`, the mean cost at zero and after each step."""
+        return self.result.costs
+
+    @property
+    def coef(self) -> pd.Series[float]:
+        """By term or, for a multinomial model, by class and term."""
+        return coefficients.as_series(self)
+
+    def table(
+        self, ci: Literal["wald", "profile"] | None = None, level: float = 0.95, data: Any = None
+    ) -> pd.DataFrame:
+        """Coefficients and odds ratios with their errors, tests and intervals."""
+        return coefficients.as_table(self, ci, level, data)
+
+    def summary(self) -> Summary:
+        """What was fitted and found, as text that also displays well in a notebook."""
+        from logitkit.report.text import summarise
+
+        return summarise(self)
+
+    def warnings(self) -> list[str]:
+        """What anyone who reads the coefficients must know first."""
+        if (
+            self.separation is None
+            and self.stats.rank >= len(self.encoding.slots) * self.estimate.equations
+        ):
+            return []
+        from logitkit.report.text import warnings_of
+
+        return warnings_of(self)
+
+    # Scoring
+
+    @property
+    def threshold(self) -> float:
+        """`predict` gives the event above this probability. It is saved with the model."""
+        return self._threshold
+
+    @threshold.setter
+    def threshold(self, value: float) -> None:
+        roles = {"multinomial": self.roles.multinomial}
+        self._threshold = float(check_options({"threshold": value}, roles).threshold)
+
+    def probability(
+        self,
+        data: Any,
+        *,
+        unseen: Unseen = "missing",
+        offset: Any = None,
+        reading: Reading | None = None,
+    ) -> Floats:
+        """The event's probability for each row, in order; for more classes, a column each.
+
+        `data` is anything that `fit` takes, or a dict for one row. A row with a missing value or
+        an unseen category gets NaN, unless `unseen="average"` stands in for the category.
+        """
+        if type(data) is dict and offset is None and (z := self._score_row(data)) is not None:
+            return scoring.to_probabilities(np.array((z,)))
+        return self.score(data, self.block_probabilities, self._columns, unseen, offset, reading)
+
+    def predict(
+        self,
+        data: Any,
+        *,
+        unseen: Unseen = "missing",
+        offset: Any = None,
+        reading: Reading | None = None,
+    ) -> Array:
+        """The predicted value of the outcome for each row, or None where there is none."""
+        p: Any = self.probability(data, unseen=unseen, offset=offset, reading=reading)
+        if isinstance(p, np.ndarray):
+            return self.labels(p)
+        lazily = {"drop_axis": 1} if p.ndim == 2 else {}
+        return p.map_blocks(self.labels, dtype=object, **lazily)  # type: ignore[no-any-return]
+
+    def class_numbers(self, probabilities: Floats) -> Array:
+        """The place in `classes` of each row's prediction, or -1."""
+        if probabilities.ndim == 1:
+            return np.where(np.isnan(probabilities), -1, probabilities > self.threshold)
+        return np.where(np.isnan(probabilities[:, 0]), -1, probabilities.argmax(axis=1))
+
+    def labels(self, probabilities: Floats) -> Array:
+        numbers = self.class_numbers(probabilities)
+        plain = len({type(c) for c in self.classes}) == 1 and not isinstance(self.classes[0], str)
+        if plain and (numbers >= 0).all():
+            return np.array(self.classes)[numbers]
+        return np.array([*self.classes, None], object)[numbers]
+
+    def block_probabilities(self, block: Block) -> Floats:
+        p = scoring.to_probabilities(scoring.log_odds(self.estimate, block))
+        return np.column_stack([1 - p, p]) if p.ndim == 1 and self._columns else p
+
+    def score(
+        self,
+        data: Any,
+        scorer: scoring.Scorer,
+        width: int | None,
+        unseen: str = "missing",
+        offset: Any = None,
+        reading: Reading | None = None,
+    ) -> Any:
+        """Apply any function of a block to new rows."""
+        return scoring.score(self.encoding, scorer, width, data, unseen, offset, reading)
+
+    @property
+    def _columns(self) -> int | None:
+        return len(self.classes) if self.outcome.kind == "multinomial" else None
+
+    @cached_property
+    def _score_row(self) -> Callable[[Mapping[str, Any]], float | None]:
+        if self._columns:
+            return lambda row: None
+        return self.table_encoding.row_scorer(self.estimate.theta, self._table_centre)
+
+    @property
+    def table_encoding(self) -> Encoding:
+        """The encoding by named columns, which a model of arrays has too."""
+        encoding = self.encoding
+        return encoding.for_tables if isinstance(encoding, MatrixEncoding) else encoding
+
+    @property
+    def _table_centre(self) -> Floats:
+        centre = self.estimate.centre
+        return centre if len(centre) else np.zeros(self.table_encoding.n_dense)
+
+    # Rows
+
+    def rows(self, data: Any = None, *, reading: Reading | None = None) -> Rows:
+        """Rows with outcomes: the training rows, or `data` (for arrays, a tuple (X, y))."""
+        return self.training().rows if data is None else training.new_rows(self, data, reading)
+
+    def training(self, data: Any = None) -> Training:
+        """The state of the fit: kept from it, or made again from the training rows in `data`."""
+        if data is not None:
+            return training.refitted(self, data)
+        if self._training is None:
+            raise OptionError(
+                "This needs the rows that the model was fitted on, and a saved model holds none. "
+                "Give them as data=."
+            )
+        training.check_unchanged(self, self._training)
+        return self._training
+
+    @property
+    def has_rows(self) -> bool:
+        return self._training is not None
+
+    # Judging and showing
+
+    def evaluate(self, data: Any = None, **options: Any) -> Evaluation:
+        """Scores of the predictions, on the training rows or on `data`."""
+        from logitkit.model.validation import evaluate
+
+        return evaluate(self, data, **options)
+
+    def boundary(self, threshold: float | None = None) -> Boundary:
+        """The hyperplane on which the prediction changes, in the columns' own units."""
+        from logitkit.model.boundary import boundary
+
+        return boundary(self, threshold)
+
+    @property
+    def plot(self) -> Plots:
+        from logitkit.report.plots import Plots
+
+        return Plots(self)
+
+    def report(self, path: str | os.PathLike[str], data: Any = None) -> None:
+        """Write one self-contained HTML page about the model."""
+        from logitkit.report.page import write_report
+
+        write_report(self, path, data)
+
+    # Shipping
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, without any training rows."""
+        from logitkit.export.model_file import save
+
+        save(self, path)
+
+    def to_sql(self, dialect: str = "duckdb", *, unseen: Unseen = "missing") -> Any:
+        """One SQL expression for the probability; for more classes, a dict of them by class."""
+        from logitkit.export.sql import to_sql
+
+        coef = self.estimate.by_slot
+        if self._columns:
+            coef = np.column_stack([0 * coef, coef]) if coef.ndim == 1 else coef - coef[:, :1]
+        sql = to_sql(self.table_encoding, coef, self._table_centre, dialect, unseen)
+        return dict(zip(self.classes, sql, strict=True)) if self._columns else sql
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = vars(self) | {"_training": None}
+        state.pop("_score_row", None)
+        return state
+
+    def __repr__(self) -> str:
+        what = self.formula or f"{self.encoding.width - 1} columns"
+        return f"<logitkit.Model {what!r}: {self.outcome.describe()}, {self.stats.nobs:,} rows>"
