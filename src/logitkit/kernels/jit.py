@@ -101,7 +101,7 @@ class _Kernel:
             register_jitable(**options)(function)
         dispatcher = self._compiled
         if dispatcher is None:
-            # numba's cache notices edits to one file only, so the name carries all of them.
+            # numba's cache notices edits to the kernel's own file only, not to what it calls.
             self._function.__qualname__ = f"{self._name}_{_source_digest()}"
             dispatcher = numba.njit(nogil=True, **_OPTIONS)(self._function)
             with suppress(RuntimeError):  # no folder is writable
@@ -131,7 +131,8 @@ class _Kernel:
 
 @cache
 def _source_digest() -> str:
-    sources = sorted(Path(__file__).parent.glob("*.py"))
+    shared = ("jit", "intrinsics", "link", "passes")
+    sources = [Path(__file__).with_name(f"{name}.py") for name in shared]
     return f"{zlib.crc32(b''.join(path.read_bytes() for path in sources)):08x}"
 
 
