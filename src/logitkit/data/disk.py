@@ -52,7 +52,7 @@ class Spool:
         with self._lock:
             start = self._file.seek(self.size)
             try:
-                for piece in map(memoryview, pieces):
+                for piece in [memoryview(piece) for piece in pieces]:
                     while piece.nbytes:
                         piece = piece[self._file.write(piece) :]
             except OSError as error:

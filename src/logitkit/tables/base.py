@@ -89,6 +89,8 @@ class Table(ABC):
     style = Style()
     #: The decimal marks that the table as a whole suggests.
     hints: Collection[str] = ()
+    #: The dictionary columns whose order is meant, though Arrow does not say so.
+    declared: Collection[str] = ()
     #: Whether its columns are text whatever they hold, as in CSV.
     untyped = False
 
@@ -104,7 +106,7 @@ class Table(ABC):
 
     @abstractmethod
     def originals(self, columns: Sequence[str]) -> Iterator[list[Any]]:
-        """Every column as it came, in batches of Arrow arrays, with the rows that scoring `columns` sees."""
+        """Every column as it came, in Arrow batches, with the rows that scoring `columns` has."""
 
     def describe_row(self, position: int) -> str:
         """A row, for messages: "line 12 of heart.csv", "row 11"."""
@@ -159,9 +161,12 @@ class Table(ABC):
     ) -> list[Request]:
         for name in columns:
             self.header.place(name)
+        as_text = {name for name in columns if types.get(name) in ("label", "boolean")}
         return [
-            Request(n, types.get(n) in ("label", "boolean"), n in lenient, self.reading.missing)
-            for n in dict.fromkeys(columns)
+            Request(
+                name, name in as_text, name in lenient, name in self.declared, self.reading.missing
+            )
+            for name in dict.fromkeys(columns)
         ]
 
 

@@ -122,13 +122,13 @@ def from_distinct(
 
 def from_text(text: Any, missing: Collection[str], keep_spelling: bool) -> Cells:
     """Interpret an Arrow array of strings."""
-    varied = len(text) > _FEW and len(text[:1024].unique()) > 0.9 * min(len(text), 1024)
-    if varied and not keep_spelling and (cells := _plain_numbers(text, None, missing)):
+    varied = len(text) > _FEW and len(text[:1024].unique()) > 0.7 * min(len(text), 1024)
+    if varied and not keep_spelling and (cells := _in_bulk(text, None, missing)):
         return cells
     coded = text.dictionary_encode()
     codes, distinct = codes_of(coded), coded.dictionary
     many = not varied and not keep_spelling and len(distinct) > _FEW
-    plain = _plain_numbers(distinct, codes, missing) if many else None
+    plain = _in_bulk(distinct, codes, missing) if many else None
     return plain or from_distinct(codes, distinct.to_pylist(), missing)
 
 
@@ -147,37 +147,41 @@ def bytes_of(text: Any) -> tuple[Ints, Array]:
     return bounds - bounds[0], np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
 
 
-def _plain_numbers(text: Any, codes: Ints | None, missing: Collection[str]) -> Cells | None:
-    """Bare numbers and marks for missing, converted by Arrow. None if there is anything else."""
+def _in_bulk(text: Any, codes: Ints | None, missing: Collection[str]) -> Cells | None:
+    """Bare numbers or ISO dates, and marks for missing, converted by Arrow. Otherwise None."""
     import pyarrow.compute as pc
 
-    if not all(interpret(clean(t or "")).kind in _PLAIN for t in text[:4].to_pylist()):
+    kinds = {interpret(clean(cell or "")).kind for cell in text[:4].to_pylist()}
+    if not kinds <= _PLAIN:
         return None
-    values = None if missing else _to_floats(text)
+    parse = _to_days if Kind.DATE in kinds else _to_floats
+    values = None if missing else parse(text)
     marks: set[str] = set()
     if values is None:
         text = pc.ascii_trim_whitespace(text)
         absent = pc.is_in(text, pa.array([*MISSING, *MARKS, *missing], text.type))
         marks = set(text.filter(absent).unique().to_pylist()) & MARKS - set(missing)
         text = pc.if_else(absent, pa.scalar(None, text.type), text)
-        if (values := _to_floats(text)) is None:
+        if (values := parse(text)) is None:
             return None
     present = ~np.isnan(values)
     if not present.any() or _has_codes(text, values):
         return None
-    kind, index, other = _decimal_mark(text, values, int(present.argmax()))
+    kind, index, other = Kind.DATE, int(present.argmax()), values
+    if Kind.DATE not in kinds:
+        kind, index, other = _decimal_mark(text, values, index)
     first, second = (other, values) if kind in _WITH_COMMA else (values, other)
     if codes is not None:
         first, second = np.append(first, np.nan), np.append(second, np.nan)
         present = np.append(present, False)[codes]
     example = Example(index if codes is None else int((codes == index).argmax()), str(text[index]))
-    sample = set(values[~np.isnan(values)][:SAMPLE].tolist())
+    sample = set(values[~np.isnan(values)][: SAMPLE * (kind in NUMERIC)].tolist())
     rows = {kind: int(np.count_nonzero(present))}
     evidence = Evidence(rows, {kind: example}, {"": example}, marks, numbers=sample, spelt=False)
     return Cells(codes, first, second, None, evidence)
 
 
-_PLAIN = NUMERIC | {Kind.MISSING, Kind.MARK}
+_PLAIN = NUMERIC | {Kind.MISSING, Kind.MARK, Kind.DATE}
 _WITH_COMMA = (Kind.COMMA, Kind.COMMA_OR_POINT)
 
 
@@ -187,12 +191,29 @@ def _to_floats(text: Any) -> Floats | None:
     data = bytes_of(text)[1].tobytes()
     if b"," in data and b"." not in data:
         text = pc.replace_substring(text, ",", ".")
+    numbers = _cast(text, pa.float64())
+    return None if numbers is None else np.asarray(numbers)
+
+
+def _to_days(text: Any) -> Floats | None:
+    for zone in (None, "UTC"):
+        if (times := _cast(text, pa.timestamp("us", zone))) is not None:
+            return days(np.asarray(times))
+    return None
+
+
+def _cast(text: Any, kind: Any) -> Any:
     try:
-        text[:64].cast(pa.float64())  # failing is slow, so fail early
-        values: Floats = text.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        if len(text) > 1024:
+            text[:64].cast(kind)  # failing is slow, so fail early
+        return text.cast(kind)
     except pa.ArrowInvalid:
         return None
-    return values
+
+
+def days(times: Array) -> Floats:
+    """NumPy datetimes as days since 1970."""
+    return np.asarray((times.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D"))
 
 
 def _has_codes(text: Any, values: Floats) -> bool:
@@ -213,10 +234,13 @@ def _decimal_mark(text: Any, values: Floats, first_present: int) -> tuple[Kind, 
     if b"." not in data and b"," not in data:
         return Kind.WHOLE, first_present, values
     mark = "." if b"." in data else ","
-    for some in (text[:64], text):
-        marked = pc.match_substring(some, mark).fill_null(False).to_numpy(zero_copy_only=False)
-        grouped = pc.match_substring_regex(some, r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$").fill_null(False)
-        if (decisive := marked & ~grouped.to_numpy(zero_copy_only=False)).any():
-            return Kind.POINT if mark == "." else Kind.COMMA, int(decisive.argmax()), values
+    decided = Kind.POINT if mark == "." else Kind.COMMA
+    for index, cell in enumerate(text[:8].to_pylist()):
+        if interpret(cell or "").kind is decided:
+            return decided, index, values
+    marked = np.asarray(pc.match_substring(text, mark).fill_null(False))
+    grouped = pc.match_substring_regex(text, r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$").fill_null(False)
+    if (decisive := marked & ~np.asarray(grouped)).any():
+        return decided, int(decisive.argmax()), values
     kind = Kind.POINT_OR_COMMA if mark == "." else Kind.COMMA_OR_POINT
     return kind, int(marked.argmax()), np.where(marked, np.round(values * 1000), values)

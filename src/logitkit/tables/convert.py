@@ -12,13 +12,12 @@ import pyarrow as pa
 
 from logitkit.arrays import Array, Ints
 from logitkit.errors import DataError
-from logitkit.tables.cells import Cells, codes_of, from_distinct, from_text
+from logitkit.tables.cells import Cells, codes_of, days, from_distinct, from_text
 from logitkit.tables.columns import Numbers
 from logitkit.tables.values import Kind, Value, spell
 
 _TEXT = (pa.string(), pa.large_string())
 _NUMBERS = (float, int, np.floating, np.integer, decimal.Decimal)
-_ABSENT = ("NoneType", "NAType", "NaTType", "MaskedConstant")
 
 
 class Request(NamedTuple):
@@ -29,6 +28,8 @@ class Request(NamedTuple):
     as_text: bool = False
     #: Whether it may end up as labels, so that distinct values must stay distinct.
     lenient: bool = False
+    #: Whether a dictionary's order is meant.
+    declared: bool = False
     missing: Collection[str] = ()
 
 
@@ -43,6 +44,16 @@ def convert(column: Any, request: Request) -> Numbers | Cells:
         return _from_pandas(column, request)
     except (pa.ArrowException, UnicodeError, OverflowError) as error:
         raise DataError(f"Cannot read column {request.name!r}: {error}") from error
+
+
+def joined(array: Any) -> Any:
+    """An Arrow array in one chunk, copied only if it had several."""
+    if not isinstance(array, pa.ChunkedArray):
+        return array
+    if array.num_chunks == 1:
+        return array.chunk(0)
+    too_long = array.type == pa.string() and array.nbytes >= 2**31
+    return (array.cast(pa.large_string()) if too_long else array).combine_chunks()
 
 
 def _unusable(request: Request, what: object) -> DataError:
@@ -81,8 +92,7 @@ def _from_numpy(array: Array, request: Request) -> Numbers | Cells:
         distinct, codes = np.unique(array, return_inverse=True)
         return _from_coded(codes.astype(np.int32), distinct, request)
     if kind == "M":
-        days = (array.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
-        return Numbers(days, "date")
+        return Numbers(days(array), "date")
     values = array.astype(np.float64, copy=False)
     for mark in request.missing:
         with contextlib.suppress(ValueError):
@@ -91,18 +101,15 @@ def _from_numpy(array: Array, request: Request) -> Numbers | Cells:
 
 
 def _from_arrow(array: Any, request: Request) -> Numbers | Cells:
-    if isinstance(array, pa.ChunkedArray):
-        array = array.cast(pa.large_string()) if array.type == pa.string() else array
-        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    array = joined(array)
     kind, types = array.type, pa.types
     if kind in _TEXT:
         return from_text(array, request.missing, request.as_text)
     if types.is_string_view(kind):
         return _from_arrow(array.cast(pa.large_string()), request)
     if types.is_dictionary(kind):
-        return _from_categories(
-            codes_of(array), array.dictionary.to_pylist(), request, kind.ordered
-        )
+        declared = kind.ordered or request.declared
+        return _from_categories(codes_of(array), array.dictionary.to_pylist(), request, declared)
     if types.is_nested(kind):
         raise _unusable(request, kind)
     if types.is_decimal(kind):
@@ -147,9 +154,9 @@ def _from_coded(codes: Ints, distinct: Iterable[Any], request: Request) -> Cells
             value = value.astype("M8[us]").item()
         elif isinstance(value, np.floating):
             value = float(str(value))  # a float32's 0.1 is spelt 0.1
-        elif isinstance(value, dt.timedelta) and type(value).__name__ not in _ABSENT:
+        elif isinstance(value, dt.timedelta):
             value = value / dt.timedelta(days=1)
-        texts.append("" if type(value).__name__ in _ABSENT else spell(value))
+        texts.append(spell(value))
         # A real number is never taken for text with a thousands mark.
         if isinstance(value, _NUMBERS) and "." in texts[-1] and math.isfinite(value):
             known[index] = Value(Kind.WHOLE, float(value), float(value))

@@ -16,10 +16,12 @@ from logitkit.errors import DataError
 from logitkit.tables import layout
 from logitkit.tables.base import Header, Style
 from logitkit.tables.cells import bytes_of
+from logitkit.tables.convert import joined
 from logitkit.tables.dialect import decimal_hints, decode, find_encoding, find_separator, in_quotes
 from logitkit.tables.dialect import records as split_records
 from logitkit.tables.reading import Reading, option
 from logitkit.tables.stored import Batch, Reader, Stored
+from logitkit.tables.values import PADDING
 
 _HEAD_BYTES, _TAIL_BYTES = 1 << 16, 1 << 13
 _LONGEST_ROW = 1 << 26
@@ -43,8 +45,12 @@ class DelimitedReader(Reader):
             self._encoding = encoding and encoding.replace("_", "-").removesuffix("-sig")
         head = self._head()
         self._start = 3 * head.startswith(codecs.BOM_UTF8)
+        for_excel = bool(self._start or self._wide) or self._encoding not in (
+            None,
+            "utf-8",
+            "ascii",
+        )
         separator = self._read_header(head[self._start :], reading)
-        for_excel = bool(self._start or self._wide) or self._encoding not in (None, "utf-8")
         self.hints = decimal_hints(self._sample[:50], separator)
         decimal = reading.decimal or ("," if self.hints == {","} else ".")
         self.style = Style(separator, decimal, for_excel)
@@ -121,21 +127,34 @@ class DelimitedReader(Reader):
 
     def chunks(self, places: Sequence[int], size: int) -> Iterator[bytes]:
         with self._open() as stream:
-            data, first = stream.read(self._start + size)[self._start :], True
+            # A recoded stream gives as many bytes as it likes.
+            data = stream.read(self._start)[self._start :] + self._read(stream, size)
+            whole = True
             # The last rows are held back until it is known whether they are a footer.
-            while block := stream.read(size):
-                if cut := self._last_row_end(data, len(data) - _TAIL_BYTES * (len(block) < size)):
+            while block := self._read(stream, size):
+                held = _TAIL_BYTES if len(block) < _TAIL_BYTES else 0
+                if cut := self._last_row_end(data, len(data) - held):
                     yield data[:cut]
-                    first = False
+                    whole = False
                 data = data[cut:] + block
                 if len(data) > _LONGEST_ROW + 2 * size:
                     raise self._overlong()
-        yield self._without_footer(data, first)
+        yield self._without_footer(data, whole)
+
+    def _read(self, stream: Any, size: int) -> bytes:
+        """About `size` bytes. If they end with a line, no copy is needed to cut them."""
+        if self._plain:
+            start = stream.tell()
+            stream.seek(start + size)
+            size += len(stream.readline(_HEAD_BYTES))
+            stream.seek(start)
+        block: bytes = stream.read(size)
+        return block
 
     def _without_footer(self, data: bytes, whole: bool) -> bytes:
         if self._in_quotes(data, len(data)):
             raise DataError(
-                f"{self._name} ends inside a quoted value: it is truncated or a quote is not closed."
+                f"{self._name} ends inside a quoted value: it is truncated or lacks a quote."
             )
         start = self._last_row_end(data, len(data) - _TAIL_BYTES)
         lines = data[start:].splitlines(keepends=True)
@@ -151,28 +170,31 @@ class DelimitedReader(Reader):
         return data[: start + sum(map(len, lines))]
 
     def parse(self, chunk: bytes, places: Sequence[int], keep_empty: bool) -> Batch:
-        data = chunk
-        if self._encoding != "utf-8" and not chunk.isascii():
-            data = decode(chunk, self._encoding, self._name).encode()
+        try:
+            table = self._parse(chunk, places, keep_empty)
+        except pa.ArrowInvalid as error:
+            raise self._fault(error) from error
+        return Batch(len(table), [joined(table[str(place)]) for place in places])
+
+    def _parse(self, data: bytes, places: Sequence[int], keep_empty: bool) -> Any:
+        if not data.isascii():
+            data = decode(data, self._encoding, self._name).encode()
         if self._padded:
             data = re.sub(b'(?<=%s) +(?=")' % re.escape(self._separator.encode()), b"", data)
-        try:
-            table = self._table(data, sorted({*places} or {0}), keep_empty)
-            if not keep_empty and _empty_rows(table) is not None:
-                # Whether a row is empty depends on the columns that were not asked for, too.
-                table = self._table(data, range(len(self.header.written)), keep_empty)
-                if (empty := _empty_rows(table)) is not None:
-                    table = table.filter(~empty).combine_chunks()
-        except pa.ArrowInvalid as error:
-            raise self._fault(chunk, error) from error
-        return Batch(len(table), [table[str(place)].combine_chunks() for place in places])
+        table = self._table(data, sorted({*places} or {0}), keep_empty)
+        if keep_empty or _empty_rows(table) is None:
+            return table
+        # Whether a row is empty depends on the columns that were not asked for, too.
+        table = self._table(data, range(len(self.header.written)), keep_empty)
+        empty = _empty_rows(table)
+        return table if empty is None else table.filter(~empty)
 
     def _table(self, data: bytes, places: Sequence[int], keep_empty: bool) -> Any:
         names = [str(place) for place in range(len(self.header.written))]
         wanted = {names[place]: pa.string() for place in places}
         if not data:
             return pa.schema(wanted).empty_table()
-        blank = f' \t\r\n"{self._separator}'
+        blank = f'"{self._separator}{PADDING}'
         return pyarrow.csv.read_csv(
             pa.BufferReader(data),
             pyarrow.csv.ReadOptions(
@@ -187,53 +209,55 @@ class DelimitedReader(Reader):
             pyarrow.csv.ConvertOptions(include_columns=list(wanted), column_types=wanted),
         )
 
-    def _numbered(self, chunk: bytes) -> Iterator[tuple[list[str], int]]:
-        """A chunk's rows, each with the number of lines in the chunk above it."""
+    def _walk(self) -> Iterator[tuple[bytes, int]]:
+        """Small chunks with their first line's number. Lines are counted only for messages."""
+        line = self._lines_above + 1
+        for chunk in self.chunks((), 1 << 20):
+            yield chunk, line
+            line += chunk.count(b"\n") + chunk.count(b"\r") - chunk.count(b"\r\n")
+
+    def _numbered(self, chunk: bytes, first_line: int) -> Iterator[tuple[list[str], int]]:
+        """A chunk's rows, each with the line on which it starts."""
         above = 0
         for row, lines in self._records(decode(chunk, self._encoding, self._name)):
-            yield row, above
+            yield row, first_line + above
             above = lines
 
-    def _fault(self, chunk: bytes, error: Exception) -> DataError:
+    def _fault(self, error: Exception) -> DataError:
         width = len(self.header.written)
-        for row, above in self._numbered(chunk):
-            if len(row) != width and not layout.is_blank(row):
-                line = self._lines_before(chunk) + above + 1
-                cause = (
-                    "The file may be truncated, or the line may lack a separator."
-                    if len(row) < width
-                    else f"Put quotes round values that hold {self._separator!r} or, if that is "
-                    f"not the separator, name it: for example {option('separator', ';')}."
-                )
-                return DataError(
-                    f"Line {line} of {self._name} has {len(row)} field{'s' * (len(row) != 1)}, "
-                    f"but the header has {width}. {cause}"
-                )
+        for chunk, first_line in self._walk():
+            try:
+                self._parse(chunk, (), keep_empty=True)
+            except pa.ArrowInvalid:
+                for row, line in self._numbered(chunk, first_line):
+                    if len(row) != width and not layout.is_blank(row):
+                        return self._ragged(line, len(row), width)
         return DataError(f"Cannot read {self._name} as CSV: {str(error)[:200]!a}.")
 
-    def _lines_before(self, chunk: bytes) -> int:
-        lines, rest = self._lines_above, b""
-        for block in self.chunks((), max(len(chunk), _HEAD_BYTES)):
-            if (at := (rest + block).find(chunk)) >= 0:
-                return lines + _count_lines((rest + block)[:at])
-            both = rest + block
-            cut = both.rfind(b"\n", 0, max(len(both) - len(chunk), 0)) + 1
-            lines, rest = lines + _count_lines(both[:cut]), both[cut:]
-        return lines
+    def _ragged(self, line: int, fields: int, width: int) -> DataError:
+        cause = (
+            "The file may be truncated, or the line may lack a separator."
+            if fields < width
+            else f"Put quotes round values that hold {self._separator!r} or, if that is not the "
+            f"separator, name it: for example {option('separator', ';')}."
+        )
+        return DataError(
+            f"There {'is 1 field' if fields == 1 else f'are {fields} fields'} in line {line} of "
+            f"{self._name}, but the header has {width}. {cause}"
+        )
 
     def locate(self, row: int, keep_empty: bool) -> str | int:
-        lines, seen, width = self._lines_above, 0, len(self.header.written)
-        for chunk in self.chunks((), 1 << 20):
+        seen, width = 0, len(self.header.written)
+        for chunk, first_line in self._walk():
             count = self.parse(chunk, (), keep_empty).n_rows
             if row < seen + count:
-                starts = [
-                    above
-                    for cells, above in self._numbered(chunk)
+                lines = [
+                    line
+                    for cells, line in self._numbered(chunk, first_line)
                     if not layout.is_blank(cells) or (keep_empty and max(len(cells), 1) == width)
                 ]
-                line = lines + starts[min(row - seen, len(starts) - 1)] + 1
-                return f"line {line} of {self._name}"
-            lines, seen = lines + _count_lines(chunk), seen + count
+                return f"line {[first_line, *lines][: row - seen + 2][-1]} of {self._name}"
+            seen += count
         return seen
 
     def loaders(self, places: Sequence[int], size: int) -> list[Callable[[], Any]]:
@@ -248,15 +272,11 @@ class DelimitedReader(Reader):
             return bytes(stream.read(stop - start))
 
 
-def _count_lines(data: bytes) -> int:
-    return data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
-
-
 def _empty_rows(table: Any) -> Any:
     """A mask of the rows whose cells are all blank, or None if there are none."""
     empty: Any = True
     for column in table.columns:
-        text = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        text = joined(column)
         bounds, data = bytes_of(text)
         if len(data) and (data.take(bounds[:-1], mode="clip") <= ord(" ")).any():
             import pyarrow.compute as pc

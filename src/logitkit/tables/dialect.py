@@ -10,8 +10,6 @@ from logitkit.tables.layout import Row, is_blank, usual_width
 from logitkit.tables.reading import option
 from logitkit.tables.values import WORDS, Kind, clean, interpret
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
-
 
 def find_encoding(data: bytes, whole: bool, name: str) -> str | None:
     """The encoding of a file that starts with `data`. None if that is ASCII, which says nothing."""
@@ -22,10 +20,11 @@ def find_encoding(data: bytes, whole: bool, name: str) -> str | None:
             data = data[: data.rfind(b"\n") + 1] or data  # not in the middle of a character
     from charset_normalizer import from_bytes
 
-    candidates = _ENCODINGS if b"\0" in data else ["utf_8", "cp1252"]
-    best = from_bytes(
-        data, cp_isolation=candidates, threshold=100, preemptive_behaviour=False
-    ).best()
+    wide = data.count(0) > len(data) // 10 or data.startswith((b"\xff\xfe", b"\xfe\xff"))
+    candidates = ["utf_16", "utf_16_le", "utf_16_be"] if wide else ["utf_8", "cp1252"]
+    matches = from_bytes(data, cp_isolation=candidates, threshold=100, preemptive_behaviour=False)
+    # Text is next to never valid UTF-8 by chance, however much cp1252 looks like a language.
+    best = next((match for match in matches if match.encoding == "utf_8"), matches.best())
     if best is None:
         raise DataError(
             f"{name} is not text in UTF-8, UTF-16 or cp1252. Give a CSV, TSV, Parquet or Excel "

@@ -22,6 +22,7 @@ from logitkit.tables.reading import Reading, default_memory_limit
 from logitkit.tables.stored import Batch, Reader, Stored
 
 _CHUNK_BYTES, _CLUSTER_CHUNK_BYTES = 1 << 23, 1 << 26
+_COLUMN_BYTES = 1 << 15
 #: A value is held as a cell, in a frame and in a block.
 _BYTES_PER_VALUE = 3 * 8
 _ALWAYS_FITS = 1 << 25
@@ -61,6 +62,7 @@ class FileTable(Table):
         self._keep_empty = False
         self.reading, self.style = reading, self._readers[0].style
         self.hints = {mark for reader in self._readers for mark in reader.hints}
+        self.declared = self._readers[0].declared
         self.untyped = any(reader.untyped for reader in self._readers)
         own = self._readers[0].header
         added = [name for name in self._constants[0] if name not in own.cleaned]
@@ -68,8 +70,10 @@ class FileTable(Table):
         self.header = Header(own.written + added, own.owner, unused) if added else own
         self._about_rows = sum(reader.about_rows for reader in self._readers)
         small = self._bytes_for(len(self.names)) < _ALWAYS_FITS
-        self._limit = memory_limit or (32 * _CHUNK_BYTES if small else default_memory_limit())
-        self._chunk_bytes = min(max(self._limit // 64, 1 << 15), _CHUNK_BYTES)
+        self._limit = memory_limit or (64 * _CHUNK_BYTES if small else default_memory_limit())
+        # Each column of each chunk has a fixed cost, so a wide table needs larger chunks.
+        worthwhile = max(_CHUNK_BYTES, _COLUMN_BYTES * len(self.names))
+        self._chunk_bytes = min(max(self._limit // 64, _COLUMN_BYTES), worthwhile)
 
     def _bytes_for(self, n_columns: int) -> int:
         return self._about_rows * (n_columns + 2) * _BYTES_PER_VALUE
@@ -95,7 +99,7 @@ class FileTable(Table):
                 yield selection, chunk
 
     def _keeps_empty_rows(self, columns: Sequence[str]) -> bool:
-        """In a file of nothing but the columns to score, an empty row is a row of missing values."""
+        """In a file of only the columns to score, an empty row is a row of missing values."""
         return set(columns) >= set(self.names)
 
     def _read(

@@ -83,10 +83,12 @@ def _header_row(rows: Sequence[Row]) -> int:
     # Details of an export, and names of groups of columns, are sparser than the header below them.
     for i in top[first + 1 :]:
         count = _count(rows[i])
-        wider = count > _count(rows[first]) or len(rows[first]) != width
-        if wider and len(rows[i]) == width and _is_all_names(rows[i], rows[i + 1 :]):
-            sparse = _count(rows[first]) <= max(2, 0.6 * count)
-            if sparse or any(_kind(cell) in _QUANTITIES for r in rows[i + 1 : i + 3] for cell in r):
+        comment = rows[first][0].startswith("# ")
+        fuller = count > _count(rows[first]) or len(rows[first]) != width or comment
+        if fuller and len(rows[i]) == width and _is_all_names(rows[i], rows[i + 1 :]):
+            # Above nothing but words, a header with one name missing would look the same.
+            below = (_kind(cell) for row in rows[i + 1 : i + 3] for cell in row)
+            if len(rows[first]) != width or _count(rows[first]) == 1 or _QUANTITIES & set(below):
                 return i
         if count > max(2, 0.6 * fullest) or count == fullest:
             break
@@ -103,6 +105,8 @@ def _is_all_names(row: Row, below: Sequence[Row]) -> bool:
 def _is_units(row: Row, below: Sequence[Row]) -> bool:
     if any(_kind(cell) in _QUANTITIES for cell in row):
         return False
+    if set(row) == {"", "-"}:
+        return True
     words = [cell if _kind(cell) in WORDS else "" for cell in row]
     columns = (_column(below[:10], i) for i, cell in enumerate(words) if cell)
     over_numbers = sum(any(_kind(cell) in NUMERIC for cell in column) for column in columns)

@@ -1,7 +1,6 @@
 """Tables that are already in memory: pandas, polars, Arrow, and dicts and lists."""
 
 import contextlib
-import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -11,9 +10,9 @@ import pyarrow as pa
 from logitkit.data.source import MemorySource, Source
 from logitkit.errors import DataError
 from logitkit.tables.base import Header, Piece, Survey, Table
-from logitkit.tables.convert import Request
+from logitkit.tables.convert import Request, joined
 from logitkit.tables.reading import Reading
-from logitkit.tables.values import spell
+from logitkit.tables.values import clean, is_absent, spell
 
 
 class MemoryTable(Table):
@@ -21,6 +20,8 @@ class MemoryTable(Table):
         labels, self._n_rows, self._column = _columns_of(data)
         self.header = header_of(labels)
         self.reading = reading
+        if isinstance(data, pa.Table | pa.RecordBatch):
+            self.declared = pandas_categoricals(data.schema)
 
     def _read(
         self, requests: Sequence[Request], scoring: bool
@@ -39,21 +40,25 @@ def header_of(labels: Sequence[Any]) -> Header:
 
 def to_arrow(column: Any) -> Any:
     """A column as one Arrow array; as text if its values are of several types."""
-    with contextlib.suppress(pa.ArrowException, OverflowError, TypeError):
-        if not isinstance(column, pa.Array | pa.ChunkedArray):
-            column = pa.array(column, from_pandas=True)
-        return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-    return pa.array([None if value is None else spell(value) for value in column], pa.string())
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        return joined(column)
+    # Arrow would make one type of several, and lose the times among dates, for one.
+    objects = isinstance(column, list) or column.dtype == object
+    types = {type(value) for value in column if not is_absent(value)} if objects else set()
+    if len(types) < 2 or types == {int, float}:
+        with contextlib.suppress(pa.ArrowException, OverflowError, TypeError, ValueError):
+            return joined(pa.array(column, from_pandas=True))
+    return pa.array(
+        [spell(value).encode(errors="replace") or None for value in column], pa.string()
+    )
 
 
-def with_declared_order(column: Any, name: str, schema: Any) -> Any:
-    """Mark a dictionary that was a pandas categorical, whose order Arrow keeps but disowns."""
-    if pa.types.is_dictionary(column.type) and b"pandas" in (schema.metadata or {}):
-        described = json.loads(schema.metadata[b"pandas"]).get("columns", ())
-        if any(c.get("name") == name and c.get("pandas_type") == "categorical" for c in described):
-            column = to_arrow(column)
-            return pa.DictionaryArray.from_arrays(column.indices, column.dictionary, ordered=True)
-    return column
+def pandas_categoricals(schema: Any) -> set[str]:
+    """The columns that were pandas categoricals, whose order Arrow keeps but does not declare."""
+    with contextlib.suppress(ValueError, KeyError, TypeError):
+        described = schema.pandas_metadata["columns"]
+        return {clean(c["field_name"]) for c in described if c["pandas_type"] == "categorical"}
+    return set()
 
 
 def _columns_of(data: Any) -> tuple[Sequence[Any], int, Callable[[int], Any]]:
@@ -78,15 +83,11 @@ def _columns_of(data: Any) -> tuple[Sequence[Any], int, Callable[[int], Any]]:
     if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "dtype"):
         with contextlib.suppress(pa.ArrowException):
             table = data if isinstance(data, pa.Table) else pa.table(data)
-            names = table.column_names
-            return (
-                names,
-                len(table),
-                lambda i: with_declared_order(table[i], names[i], table.schema),
-            )
+            return table.column_names, len(table), table.column
     raise DataError(
         f"Cannot use a value of type {type(data).__name__} as a table with named columns. Give a "
-        "path, a pandas, polars, Arrow or Dask table, or a dict of columns. Arrays go to fit_arrays."
+        "path, a pandas, polars, Arrow or Dask table, or a dict of columns. For arrays, use "
+        "fit_arrays."
     )
 
 
@@ -98,7 +99,7 @@ def _from_dict(data: Mapping[Any, Any]) -> tuple[Sequence[Any], int, Callable[[i
         for i, value in enumerate(values)
         if hasattr(value, "__len__")
         and not isinstance(value, str | bytes)
-        and getattr(value, "ndim", 1)
+        and getattr(value, "ndim", 1) > 0
     }
     longest = max(lengths, key=lengths.__getitem__, default=0)
     n_rows = lengths.get(longest, 1)
@@ -107,7 +108,8 @@ def _from_dict(data: Mapping[Any, Any]) -> tuple[Sequence[Any], int, Callable[[i
             raise DataError(f"Column {labels[i]!r} must be a list or a 1-D array of values.")
         if length != n_rows:
             raise DataError(
-                f"Column {labels[i]!r} has {length:,} values but {labels[longest]!r} has {n_rows:,}."
+                f"Column {labels[i]!r} has {length:,} values "
+                f"but {labels[longest]!r} has {n_rows:,}."
             )
 
     def column(i: int) -> Any:

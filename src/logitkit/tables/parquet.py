@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 
 from logitkit.errors import DataError, LogitkitError
 from logitkit.tables.base import Header
-from logitkit.tables.memory import to_arrow, with_declared_order
+from logitkit.tables.convert import joined
+from logitkit.tables.memory import pandas_categoricals
 from logitkit.tables.stored import Batch, Reader, Stored
 
 
@@ -23,6 +24,7 @@ class ParquetReader(Reader):
             metadata = parquet.metadata
             self._groups = [metadata.row_group(i).num_rows for i in range(metadata.num_row_groups)]
             names = self._schema.names
+        self.declared = pandas_categoricals(self._schema)
         self.about_rows = sum(self._groups)
         index = {i for i, name in enumerate(names) if name.startswith(("__index_", "__null_dask_"))}
         self.header = Header(names, file.name, index)
@@ -54,8 +56,7 @@ class ParquetReader(Reader):
 
     def parse(self, chunk: Any, places: Sequence[int], keep_empty: bool) -> Batch:
         try:
-            names = self._names(places)
-            columns = [with_declared_order(to_arrow(chunk[n]), n, self._schema) for n in names]
+            columns = [joined(chunk[name]) for name in self._names(places)]
             for column in columns:
                 column.validate(full=True)
         except (pa.ArrowException, KeyError, ValueError) as error:

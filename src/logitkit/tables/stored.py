@@ -73,6 +73,7 @@ class Reader(ABC):
     about_rows: int
     style = Style()
     hints: Collection[str] = ()
+    declared: Collection[str] = ()
     untyped = False
 
     @abstractmethod
@@ -81,7 +82,7 @@ class Reader(ABC):
 
     @abstractmethod
     def parse(self, chunk: Any, places: Sequence[int], keep_empty: bool) -> Batch:
-        """A chunk's columns at `places`. `keep_empty` keeps the rows in which every cell is empty."""
+        """A chunk's columns at `places`. `keep_empty` keeps rows of only empty cells."""
 
     @abstractmethod
     def locate(self, row: int, keep_empty: bool) -> str | int:

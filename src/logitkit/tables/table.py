@@ -25,7 +25,7 @@ def open_table(
 
     `data` is a path, glob or folder, a list of those, "-" or a file object; a pandas, polars, Arrow
     or Dask table; a dict of columns or of one row's values; a list of dicts; or an open table.
-    Files stream if they would not fit in `memory_limit`. With `distributed`, Dask's workers read them.
+    Files stream if they would not fit in `memory_limit`; with `distributed`, Dask reads them.
     """
     if isinstance(data, Table):
         return data

@@ -71,18 +71,19 @@ _KNOWN_IN_ANY_CASE = {
     for word in words.split()
 }
 
-_PADDING = "".join(c for c in map(chr, range(0x3001)) if c.isspace()) + "\0\u200b\u200e\u200f\ufeff"
+PADDING = "".join(c for c in map(chr, range(0x3001)) if c.isspace()) + "\0\u200b\u200e\u200f\ufeff"
 _TO_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans(
     "−–’\u00a0\u202f\u2009", "--'   "
 )
 _SWAP_MARKS = str.maketrans(".,", ",.")
 _UNGROUP = str.maketrans("", "", ",' ")
-_HAS_DIGIT = re.compile(r"\d").search
-_CURRENCY = r"(?:US|R|A|C)?\$|[€£¥₹₩₽₺]|(?:USD|EUR|GBP|CHF)(?![0-9])|kr\.?(?![0-9])|zł"
+_CURRENCY = r"(?:US|R|A|C)?\$|[€£¥₹₩₽₺]|(?:USD|EUR|GBP|CHF|kr\.?|zł)(?![0-9])"
 _NUMBER = re.compile(
     rf"(\(?)([+-]?) *({_CURRENCY})? *([(-]?)([0-9.,][0-9.,' ]*?)(?:[eE]([+-]?[0-9]{{1,4}}))?"
     rf" *(%|{_CURRENCY})?(-?)(\)?)"
 ).fullmatch
+#: The commonest case, worth a short cut: a point that cannot be grouping thousands.
+_BARE_FRACTION = re.compile(r"-?(?![1-9]\d{0,2}\.\d{3}$)\d+\.\d+", re.ASCII).fullmatch
 # Thousands come in threes, or in twos before the last three as in India.
 _WITH_POINT = re.compile(
     r"(?:\d+|(?=\.\d)|[1-9]\d{0,2}([,' ])\d{3}(?:\1\d{3})*|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.\d*)?"
@@ -96,23 +97,33 @@ _MONTHS = {
     for number, name in enumerate(_MONTH_NAMES.split(), 1)
     for length in (3, 4, 9)
 }
+_MAY_BE_QUANTITY = re.compile(r"\W*(?:(?:[a-z]{3,9}|US|[RAC]|kr|zł)\W+)?\d", re.I).match
 _DATE = re.compile(
     r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?([-/. ]) ?(\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?[.,]?"
     r"(?:\2| ) ?(\d{1,4})(?:(?:t|,? +)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?"
     r" ?(?:z|utc|([+-])(\d\d):?(\d\d)?)?)?",
     re.ASCII,
 ).fullmatch
+_DAY = 86_400e6  # microseconds
 _EPOCH = dt.date(1970, 1, 1).toordinal()
 
 
 def clean(text: str) -> str:
     """Text without padding, and with accents composed so that what looks equal is equal."""
-    text = text.strip(_PADDING)
+    text = text.strip(PADDING)
     return text if text.isascii() else unicodedata.normalize("NFC", text)
 
 
+def is_absent(value: Any) -> bool:
+    if isinstance(value, float):
+        return math.isnan(value)
+    return type(value).__name__ in ("NoneType", "NAType", "NaTType", "MaskedConstant")
+
+
 def spell(value: Any) -> str:
-    """A Python value as a label: 1 and 2.5, never 1.0."""
+    """A Python value as a label: 1 and 2.5, never 1.0. Empty if it is absent."""
+    if is_absent(value):
+        return ""
     if isinstance(value, float):
         return str(int(value)) if value.is_integer() and abs(value) < 1e16 else repr(float(value))
     if isinstance(value, bytes):
@@ -123,9 +134,12 @@ def spell(value: Any) -> str:
 
 def interpret(text: str) -> Value:
     """The meanings of a cell's cleaned text."""
+    if _BARE_FRACTION(text):
+        number = float(text)
+        return Value(Kind.BIT if text in ("0.0", "1.0") else Kind.POINT, number, number)
     if known := _KNOWN.get(text) or _KNOWN_IN_ANY_CASE.get(text.lower()):
         return known
-    if len(text) > 80 or not _HAS_DIGIT(text):
+    if len(text) > 80 or not _MAY_BE_QUANTITY(text):
         return _WORD
     if not text.isascii():
         text = text.translate(_TO_ASCII)
@@ -140,19 +154,23 @@ def _number(text: str) -> Value | None:
     if len(signs) > 1 or (signs == "(") != bool(closes) or (before and after):
         return None
     unit = before or after
-    form = f"{'-' * (signs in ('-', '('))}{{}}e{int(exponent or 0) - 2 * (unit == '%')}"
-    point, comma = (
-        float(form.format(way.translate(_UNGROUP))) if _WITH_POINT(way) else math.nan
-        for way in (digits, digits.translate(_SWAP_MARKS))
-    )
-    if point == comma and "." not in digits and "," not in digits:
-        return Value(_whole_kind(text, point), point, comma, unit)
+    minus, power = "-" * (signs in ("-", "(")), int(exponent or 0) - 2 * (unit == "%")
+    point = _with_point(minus, digits, power)
+    if "." not in digits and "," not in digits:
+        return None if math.isnan(point) else Value(_whole_kind(text, point), point, point, unit)
+    comma = _with_point(minus, digits.translate(_SWAP_MARKS), power)
     if math.isnan(point):
         return None if math.isnan(comma) else Value(Kind.COMMA, point, comma, unit)
     # Those who write $ or £ before a number write a decimal point in it.
     if math.isnan(comma) or before in ("$", "£", "US$", "¥", "₹"):
-        return Value(Kind.BIT if text in ("0.0", "1.0") else Kind.POINT, point, point, unit)
+        return Value(Kind.POINT, point, point, unit)
     return Value(Kind.POINT_OR_COMMA if "." in digits else Kind.COMMA_OR_POINT, point, comma, unit)
+
+
+def _with_point(minus: str, digits: str, power: int) -> float:
+    if not _WITH_POINT(digits):
+        return math.nan
+    return float(f"{minus}{digits.translate(_UNGROUP)}e{power}")
 
 
 def _whole_kind(text: str, number: float) -> Kind:
@@ -169,7 +187,7 @@ def _date(text: str) -> Value | None:
     a, joint, b, c, hour, minute, second, noon, sign, zone_hour, zone_minute = match.groups("")
     hours = int(hour or 0) % 12 + 12 * (noon == "pm") if noon else int(hour or 0)
     zone = int(f"{sign}1") * (60 * int(zone_hour or 0) + int(zone_minute or 0))
-    time = ((60 * hours + int(minute or 0) - zone) * 60 + float(second or 0)) / 86400
+    micros = (60 * hours + int(minute or 0) - zone) * 60_000_000 + round(float(second or 0) * 1e6)
     if joint == " " and (a + b).isdigit():
         return None
     if len(a) == 4 and a.isdigit():
@@ -188,7 +206,8 @@ def _date(text: str) -> Value | None:
         kind = Kind.WORD if math.isnan(month_first) else Kind.MONTH_FIRST
     else:
         kind = Kind.DAY_FIRST if math.isnan(month_first) else Kind.DAY_OR_MONTH
-    return Value(kind, day_first + time, month_first + time)
+    # Rounding once, as NumPy does, makes text and datetimes agree to the last bit.
+    return Value(kind, (day_first * _DAY + micros) / _DAY, (month_first * _DAY + micros) / _DAY)
 
 
 def _days(year: str, month: str, day: str) -> float:

@@ -1,6 +1,7 @@
 """Excel and OpenDocument workbooks. A sheet is small enough to be read whole."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from python_calamine import CalamineWorkbook, SheetVisibleEnum
@@ -68,10 +69,20 @@ def _load(file: Stored, wanted: str | int | None) -> tuple[str, int, list[list[A
     """A sheet's description, the number of empty rows above its cells, and the cells."""
     try:
         with file.open() as stream:
+            opendocument = b"opendocument" in stream.read(100)
+            stream.seek(0)
             book = CalamineWorkbook.from_filelike(stream)
-        sheet = _choose(book, wanted, file.name)
+        get = partial(book.get_sheet_by_name, load_merged_cells=not opendocument)
+        sheet = _choose(book, get, wanted, file.name)
         name = f"sheet {sheet.name!r} of {file.name}" if len(book.sheet_names) > 1 else file.name
-        return name, sheet.start[0] if sheet.start else 0, sheet.to_python()
+        top, left = sheet.start or (0, 0)
+        rows = sheet.to_python()
+        # A cell that is merged down a column gives its value to each of its rows.
+        for (first, column), (last, last_column) in sheet.merged_cell_ranges or ():
+            if column == last_column and first >= top and 0 <= column - left < sheet.width:
+                for row in rows[first - top : last - top + 1]:
+                    row[column - left] = rows[first - top][column - left]
+        return name, top, rows
     except (LogitkitError, KeyboardInterrupt, SystemExit, Warning):
         raise
     except BaseException as error:  # a panic in calamine is no Exception
@@ -81,7 +92,9 @@ def _load(file: Stored, wanted: str | int | None) -> tuple[str, int, list[list[A
         ) from error
 
 
-def _choose(book: CalamineWorkbook, wanted: str | int | None, name: str) -> Any:
+def _choose(
+    book: CalamineWorkbook, get: Callable[[str], Any], wanted: str | int | None, name: str
+) -> Any:
     names = book.sheet_names
     if wanted is not None:
         by_number = {str(number): sheet for number, sheet in enumerate(names, 1)}
@@ -91,9 +104,9 @@ def _choose(book: CalamineWorkbook, wanted: str | int | None, name: str) -> Any:
                 f"There is no sheet {wanted!r} in {name}. Its sheets, numbered from 1, are "
                 f"{', '.join(map(repr, names))}.{did_you_mean(str(wanted), names)}"
             )
-        return book.get_sheet_by_name(chosen)
+        return get(chosen)
     visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-    sheets = [book.get_sheet_by_name(sheet) for sheet in visible or names]
+    sheets = [get(sheet) for sheet in visible or names]
     filled = [sheet for sheet in sheets if sheet.height > 1] or sheets[:1]
     # A cover sheet or a legend is far smaller than the data.
     most = max(sheet.height * sheet.width for sheet in filled)

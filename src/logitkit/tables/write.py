@@ -38,7 +38,7 @@ _HARMLESS = (
 
 
 def output_format(out: str | os.PathLike[str] | None) -> str:
-    """What an output's name asks for: "csv" or "tsv", perhaps with ".gz"; "parquet"; or "" for any text."""
+    """What a name asks for: "csv" or "tsv", perhaps with ".gz"; "parquet"; or "" for any text."""
     name = "" if out is None else os.path.basename(out).lower()
     if match := re.search(r"\.((csv|tsv)(\.gz)?|parquet)$", name):
         return match[1]
@@ -186,7 +186,7 @@ def _as_text(column: Any) -> Any:
     with suppress(pa.ArrowException):
         if not pa.types.is_duration(column.type):
             return column.cast(pa.large_string())
-    return pa.array([v if v is None else spell(v) for v in column.to_pylist()], pa.large_string())
+    return pa.array(list(map(spell, column.to_pylist())), pa.large_string())
 
 
 def _cells(column: Any, style: Style, raw: bool) -> tuple[Any, int]:
@@ -261,6 +261,11 @@ def _write_parquet(
         )
     tables = (pa.table([*map(as_type, own, types), *new], names) for own, new in rows)
     first = next(tables)
-    with pq.ParquetWriter(file, first.schema) as writer:
-        for part in chain([first], tables):
-            writer.write_table(part.cast(first.schema))
+    try:
+        with pq.ParquetWriter(file, first.schema) as writer:
+            for part in chain([first], tables):
+                writer.write_table(part.cast(first.schema))
+    except pa.ArrowException as error:
+        raise DataError(
+            f"Parquet cannot hold these columns ({error}). Write CSV instead."
+        ) from error
