@@ -1,7 +1,7 @@
 """What to report when the data is separated."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -20,7 +20,7 @@ class Separation:
     """Some rows can be predicted perfectly, so some coefficients have no finite maximum."""
 
     #: Those coefficients, named as in `model.coef`.
-    terms: list[str] | list[tuple[str, str]]
+    terms: list[str] | list[tuple[Any, str]]
     type: Literal["complete", "quasi-complete"]
     remedy: Literal["shrink", "limit", "firth"]
     #: Rows or, for a multinomial outcome, pairs of a row and a class that it does not have.

@@ -1,7 +1,7 @@
 """Arrays from the user, checked and turned into blocks."""
 
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -12,8 +12,12 @@ from logitkit.data.from_arrays import split, whole_block
 from logitkit.data.source import Source
 from logitkit.errors import DataError, OptionError
 from logitkit.formula.operations import HUGE
-from logitkit.formula.outcome import Outcome, read_outcome_array
-from logitkit.formula.outcome import _as_column as as_column
+from logitkit.formula.outcome import Outcome, count_problems, read_outcome_array
+from logitkit.formula.outcome import _as_column
+
+as_column = _as_column
+#: A known outcome, or the `positive` and `multinomial` by which to find it.
+Meaning: TypeAlias = Outcome | tuple[Any, bool]
 
 
 def is_sparse(X: Any) -> bool:
@@ -58,9 +62,13 @@ def _floats(values: Any, name: str) -> Array:
         raise DataError(f"{name} must hold numbers: {error}.{advice}") from None
 
 
-def per_row(values: Any, name: str, n_rows: int, numeric: bool = True) -> Array:
+def refuse_column_name(values: Any, name: str) -> None:
     if isinstance(values, str):
         raise OptionError(f"With arrays, {name} is an array with a value for each row.")
+
+
+def per_row(values: Any, name: str, n_rows: int, numeric: bool = True) -> Array:
+    refuse_column_name(values, name)
     if np.ma.isMaskedArray(values) and values.dtype.kind in "biuf":
         numeric = True
     array = (
@@ -78,58 +86,67 @@ def training_blocks(
 ) -> tuple[Outcome, Source[Block], bool]:
     """The outcome, the blocks, and whether a row is known to need `without_gaps`."""
     given = {name: values for name, values in roles.items() if values is not None}
-    if dask_rows.is_dask(X):
-        return _dask_blocks(X, y, positive, multinomial, given)
     if not X.shape[0]:
         raise DataError("X has no rows.")
-    outcome, columns = row_columns(X.shape[0], y, (positive, multinomial), given)
+    return blocks_of(X, y, (positive, multinomial), given)
+
+
+def blocks_of(
+    X: Any, y: Any, meaning: Meaning, given: dict[str, Any]
+) -> tuple[Outcome, Source[Block], bool]:
+    """The same, where the outcome may be known already. X comes from `as_matrix`."""
+    if dask_rows.is_dask(X):
+        from logitkit.model.chunked import dask_blocks
+
+        return dask_blocks(X, y, meaning, given)
+    outcome, columns = row_columns(X.shape[0], y, meaning, given)
+    return outcome, split(whole_block(X, **columns)), has_gaps(columns)
+
+
+def has_gaps(columns: dict[str, Array]) -> bool:
     gaps = any(
         np.isnan(values.sum()) or (name == "weight" and not values.all())
         for name, values in columns.items()
     )
-    if "cluster" in given:
-        gaps |= bool(columns["cluster"].min() < 0)
-    return outcome, split(whole_block(X, **columns)), gaps
+    return gaps or ("cluster" in columns and bool(columns["cluster"].min(initial=0) < 0))
 
 
 def row_columns(
-    n: int, y: Any, meaning: Outcome | tuple[Any, bool], given: dict[str, Any]
+    n: int, y: Any, meaning: Meaning, given: dict[str, Any], start: int = 0
 ) -> tuple[Outcome, dict[str, Array]]:
-    """A block's per-row fields. `meaning` is a known outcome, or `positive` and `multinomial`."""
+    """A block's per-row fields. `start` is the first row's place in the whole, for messages."""
+
+    def refuse(bad: Mask, problem: str) -> None:
+        if bad.any():
+            raise DataError(f"{problem} in row {start + bad.argmax() + 1}.")
+
     y = per_row(y, "y", n, numeric=False)
     arrays = {name: per_row(v, name, n, name != "cluster") for name, v in given.items()}
-    if isinstance(meaning, Outcome) and meaning.kind != "counts":
+    if not isinstance(meaning, Outcome):
+        outcome, shares = read_outcome_array(y, *meaning, arrays.get("trials"))
+    elif meaning.kind == "counts":
+        successes = per_row(y, "With trials=, y", n)
+        for bad, problem in count_problems(successes, arrays["trials"]):
+            refuse(bad, problem)
+        outcome, shares = meaning, successes / np.maximum(arrays["trials"], 1)
+    else:
         column = as_column(y)
         outcome, shares = meaning, meaning.encode(column)
-        _refuse(np.isnan(shares) & ~column.missing(), "y is none of the model's classes")
-    else:
-        positive, multinomial = (None, False) if isinstance(meaning, Outcome) else meaning
-        outcome, shares = read_outcome_array(y, positive, multinomial, arrays.get("trials"))
+        refuse(np.isnan(shares) & ~column.missing(), "y is none of the model's classes")
     columns = {"y": np.ascontiguousarray(shares)}
     if (weights := arrays.get("weights")) is not None:
-        _refuse((weights < 0) | (weights > HUGE), "A weight is negative or infinite")
+        refuse((weights < 0) | (weights > HUGE), "A weight is negative or infinite")
         columns["weight"] = weights
     if (trials := arrays.get("trials")) is not None:
         columns |= {"trials": trials, "weight": trials if weights is None else trials * weights}
     if (offset := arrays.get("offset")) is not None:
-        _refuse(np.abs(offset) > HUGE, "The offset is infinite")
+        refuse(np.abs(offset) > HUGE, "The offset is infinite")
         columns["offset"] = offset
     if (labels := arrays.get("cluster")) is not None:
         import pandas as pd
 
         columns["cluster"] = pd.factorize(labels)[0]
     return outcome, columns
-
-
-def _refuse(bad: Mask, problem: str) -> None:
-    if bad.any():
-        raise DataError(f"{problem} in row {bad.argmax() + 1}.")
-
-
-def _dask_blocks(
-    X: Any, y: Any, positive: Any, multinomial: bool, given: dict[str, Any]
-) -> tuple[Outcome, Source[Block], bool]:
-    raise NotImplementedError
 
 
 def missing_rows(block: Block, names: tuple[str, ...] | None = None) -> Mask:

@@ -4,7 +4,6 @@ import math
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from logitkit.data.from_arrays import split, whole_block
 from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import DataError
 from logitkit.feedback import notify
@@ -51,10 +50,8 @@ def _matrix_rows(model: "Model", encoding: MatrixEncoding, data: tuple[Any, ...]
     X = matrices.as_matrix(X)
     if X.shape[1] != encoding.n_columns:
         raise DataError(f"The model has {encoding.n_columns} columns, but X has {X.shape[1]}.")
-    columns = matrices.row_columns(X.shape[0], data[1], model.outcome, given)[1]
-    blocks, dropped, missing = matrices.without_gaps(
-        split(whole_block(X, **columns)), encoding.columns
-    )
+    blocks = matrices.blocks_of(X, data[1], model.outcome, given)[1]
+    blocks, dropped, missing = matrices.without_gaps(blocks, encoding.columns)
     return Rows(encoding, model.outcome, blocks, None, dropped, missing)
 
 

@@ -1,0 +1,209 @@
+"""The model file: strict JSON that holds no rows and no code. docs/shipping.md has the format."""
+
+import json
+import math
+import os
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import logitkit
+from logitkit.atomic import atomic_write
+from logitkit.errors import LogitkitError, ModelFileError, OptionError
+from logitkit.export.records import Misfit, decode, encode
+from logitkit.formula.encoding import Encoding
+from logitkit.formula.matrix import MatrixEncoding
+from logitkit.formula.outcome import Outcome
+from logitkit.formula.rows import Roles
+from logitkit.model.estimation import Result, parameter_names, parameter_places
+from logitkit.model.model import Model
+from logitkit.model.options import Options, check_options
+
+FORMAT, FORMAT_VERSION = "logitkit model", 1
+#: The largest covariance that a fit keeps takes about a quarter of this.
+MAX_BYTES = 1_000_000_000
+_MOST_NAMED = 10_000
+_KEYS = (
+    "format", "format_version", "written_by", "formula", "coefficients", "threshold", "outcome",
+    "roles", "options", "encoding", "result", "cv_scores",
+)  # fmt: skip
+
+
+def save(model: Model, path: str | os.PathLike[str]) -> None:
+    values = (
+        FORMAT, FORMAT_VERSION, f"logitkit {logitkit.__version__}", model.formula,
+        encode(_named_coefficients(model)), model.threshold, model.outcome.to_json(),
+        encode(model.roles), encode(model.options), model.encoding.to_json(),
+        encode(model.result), encode(model.cv_scores),
+    )  # fmt: skip
+    # A line for each key: readable at a glance, and far quicker than indenting every number.
+    lines = (
+        f' "{key}": {json.dumps(value, allow_nan=False)}'
+        for key, value in zip(_KEYS, values, strict=True)
+    )
+    data = ("{\n" + ",\n".join(lines) + "\n}\n").encode()
+    if len(data) > MAX_BYTES:
+        raise ModelFileError(
+            f"The model would take {len(data):,} bytes, and a model file holds at most "
+            f"{MAX_BYTES:,}. Fit it with fewer terms, levels or classes."
+        )
+    with atomic_write(_as_path(path)) as file:
+        file.write(data)
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Read a model that `Model.save` or `logitkit fit --out` wrote. This never runs code."""
+    name = repr(str(_as_path(path)))
+    record = _read(_as_path(path), name)
+    if type(record) is not dict or record.get("format") != FORMAT:
+        raise _foreign(name)
+    version = record.get("format_version")
+    if type(version) is int and version > FORMAT_VERSION:
+        raise ModelFileError(
+            f"{name} comes from a newer logitkit: its format is version {version}, and this "
+            f"release reads version {FORMAT_VERSION}. Upgrade: pip install --upgrade logitkit."
+        )
+    try:
+        _require(type(version) is int and version == FORMAT_VERSION, "it has no format version")
+        with np.errstate(all="ignore"):
+            return _build(record)
+    except (Misfit, LogitkitError) as error:
+        problem = str(error).removeprefix("The model file's ").rstrip(".")
+        raise ModelFileError(f"{name} is damaged: {problem}. Save the model again.") from None
+
+
+def _as_path(path: Any) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise OptionError(f"A model file is given by its path, not by a {type(path).__name__}.")
+    return Path(os.path.expanduser(path))
+
+
+def _foreign(name: str) -> ModelFileError:
+    return ModelFileError(
+        f"{name} is not a logitkit model. Give a file from model.save() or `logitkit fit --out`."
+    )
+
+
+def _read(path: Path, name: str) -> Any:
+    try:
+        with path.open("rb") as file:
+            start = file.read(4096)
+            # Nulls and byte-order marks: an editor or a shell may have saved it as UTF-16.
+            if not start.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{"):
+                raise _foreign(name) if start else ModelFileError(f"{name} is empty.")
+            pieces, size = [start], max(len(start), os.fstat(file.fileno()).st_size)
+            while size <= MAX_BYTES and (piece := file.read(1 << 24)):
+                pieces.append(piece)
+                size = max(size, sum(map(len, pieces)))
+    except (OSError, ValueError) as error:
+        if isinstance(error, ModelFileError):
+            raise
+        reason = getattr(error, "strerror", None) or error
+        raise ModelFileError(f"Cannot read the model {name}: {reason}.") from None
+    if size > MAX_BYTES:
+        raise ModelFileError(f"{name} is larger than a model file can be, {MAX_BYTES:,} bytes.")
+    try:
+        return json.loads(b"".join(pieces), parse_constant=_refuse_constant)
+    except (ValueError, RecursionError) as error:
+        raise ModelFileError(
+            f"{name} is truncated or damaged: it is not valid JSON ({str(error)[:100]})."
+        ) from None
+
+
+def _refuse_constant(word: str) -> None:
+    raise ValueError(f"it holds {word}")
+
+
+def _require(condition: Any, problem: str) -> None:
+    if not condition:
+        raise Misfit(problem)
+
+
+def _build(record: dict[str, Any]) -> Model:
+    for key in _KEYS:
+        _require(key in record, f"it lacks {key!r}")
+    formula = decode(str | None, record["formula"], "formula")
+    model = Model(
+        formula,
+        (MatrixEncoding if formula is None else Encoding).from_json(record["encoding"]),
+        Outcome.from_json(record["outcome"]),
+        decode(Roles, record["roles"], "roles"),
+        _checked_options(decode(Options, record["options"], "options")),
+        decode(Result, record["result"], "result"),
+    )
+    _check_estimate(model)
+    _check_findings(model)
+    _check_named_coefficients(model, record["coefficients"])
+    if (threshold := decode(float, record["threshold"], "threshold")) != model.threshold:
+        model.threshold = threshold
+    if record["cv_scores"] is not None:
+        from logitkit.evaluate.evaluation import Evaluation
+
+        model.cv_scores = decode(Evaluation, record["cv_scores"], "cv_scores")
+    return model
+
+
+def _checked_options(options: Options) -> Options:
+    given = {f.name: getattr(options, f.name) for f in fields(Options)}
+    check_options({k: v for k, v in given.items() if v != getattr(Options, k)}, {})
+    return options
+
+
+def _check_estimate(model: Model) -> None:
+    """The numbers must fit the encoding and the outcome: kernels index by them unchecked."""
+    estimate, encoding, classes = model.estimate, model.encoding, len(model.classes)
+    _require(estimate.classes == classes, "the estimate has other classes than the outcome")
+    _require(estimate.width == encoding.width, "the estimate has other columns than the encoding")
+    size, sizes = estimate.theta.size, {classes - 1, classes if classes > 2 else 1}
+    fitting = estimate.theta.shape == estimate.estimated.shape == (size,)
+    _require(fitting and size / encoding.width in sizes, "it has the wrong number of coefficients")
+    dense = {encoding.n_dense} if isinstance(encoding, Encoding) else {0, encoding.n_columns}
+    _require(estimate.centre.shape in {(n,) for n in dense}, "the centre does not fit the columns")
+    finite = np.isfinite(estimate.theta).all() and np.isfinite(estimate.centre).all()
+    _require(finite, "a coefficient or a centre is not a number")
+    root = estimate.root
+    _require(root is None or (root.ndim == 2 and len(root) == size), "the covariance is misshapen")
+    kind, roles = model.outcome.kind, model.roles
+    agree = (kind == "multinomial", kind == "counts") == (roles.multinomial, bool(roles.trials))
+    _require(agree, "the roles do not fit the outcome")
+
+
+def _check_findings(model: Model) -> None:
+    stats, separation, costs = model.stats, model.separation, model.costs
+    counts = (*stats.class_counts, stats.nobs)
+    fitting = len(stats.class_counts) == len(model.classes)
+    _require(fitting and all(0 < n < math.inf for n in counts), "the counts are impossible")
+    _require(costs is None or (costs.ndim == 1 and len(costs)), "the cost history is misshapen")
+    if separation is not None:
+        names = set(parameter_names(model, model.estimate.equations))
+        _require(names.issuperset(separation.terms), "a separated term is not in the model")
+        lengths = {len(set(separation.terms)), len(separation.status), len(separation.events)}
+        counted = all(math.isfinite(sum(pair)) for pair in separation.events if pair)
+        _require(lengths == {len(separation.terms)} and counted, "the separation is inconsistent")
+
+
+def _named_coefficients(model: Model) -> dict[str, float] | None:
+    """For readers of the file. Scoring uses `result.estimate`, which keeps more digits."""
+    estimate = model.estimate
+    if len(estimate.theta) > _MOST_NAMED:
+        return None
+    values = estimate.coefficients()[parameter_places(model.encoding, estimate.equations)]
+    names = parameter_names(model, estimate.equations)
+    labels = (f"{name[0]}: {name[1]}" if isinstance(name, tuple) else name for name in names)
+    return dict(zip(labels, values.tolist(), strict=True))
+
+
+def _check_named_coefficients(model: Model, written: Any) -> None:
+    named, expected = (
+        decode(dict[str, float] | None, written, "coefficients") or {},
+        _named_coefficients(model) or {},
+    )
+    _require(named.keys() == expected.keys(), "the coefficients' names do not fit the encoding")
+    # An intercept is a sum, whose rounding differs between machines.
+    theta, centre = np.abs(model.estimate.theta), np.abs(model.estimate.centre)
+    slack = 1e-12 * theta.sum() * (1 + centre.max(initial=0))
+    pairs = np.array([(named[name], value) for name, value in expected.items()], float)
+    same = np.allclose(*pairs.reshape(-1, 2).T, rtol=1e-12, atol=slack, equal_nan=True)
+    _require(same, "'coefficients' and 'result.estimate' disagree")
