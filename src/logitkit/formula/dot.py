@@ -8,9 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from logitkit.arrays import Ints
 from logitkit.data.source import Source
 from logitkit.errors import DataError
 from logitkit.formula.summaries import Moments
+from logitkit.formula.syntax import written_column
 from logitkit.tables.columns import Column, Frame, Labels
 
 _INDEX_NAME = re.compile(
@@ -22,8 +24,6 @@ _MOST_REMEMBERED = 100_000
 
 @dataclass(frozen=True)
 class _Survey:
-    rows: int
-    present: int
     #: The first labels met, while none has repeated.
     labels: set[str] | None = None
     #: Of a column named like an index, while all its values are whole.
@@ -36,45 +36,63 @@ class _Survey:
         elif len(labels) < _MOST_REMEMBERED:
             labels = labels | other.labels
         whole = self.whole + other.whole if self.whole and other.whole else None
-        return _Survey(self.rows + other.rows, self.present + other.present, labels, whole)
+        return _Survey(labels, whole)
 
     @property
     def consecutive(self) -> bool:
         """Whether the values have the range, mean and variance of consecutive integers."""
-        n, m = self.rows, self.whole
-        if m is None or m.high - m.low != n - 1:
+        m = self.whole
+        if m is None or (n := m.rows) < 3 or m.high - m.low != n - 1:
             return False
         centred = abs(m.mean - (m.low + m.high) / 2) <= 1e-12 * max(abs(m.low), abs(m.high))
         return centred and abs(m.squares * 12 / (n * (n * n - 1)) - 1) < 1e-6
 
 
 def _survey(name: str, column: Column) -> _Survey:
-    missing = column.missing()
-    rows, present = len(missing), len(missing) - int(np.count_nonzero(missing))
     if isinstance(column, Labels):
-        codes = column.codes[~missing] if present <= len(column.levels) else None
-        if codes is not None and np.bincount(codes).max(initial=0) <= 1:
-            return _Survey(rows, present, {column.levels[c] for c in codes[:_MOST_REMEMBERED]})
+        codes = column.codes[~column.missing()]
+        if len(codes) <= len(column.levels) and np.bincount(codes).max(initial=0) <= 1:
+            return _Survey({column.levels[c] for c in codes[:_MOST_REMEMBERED]})
     elif column.type == "number" and _INDEX_NAME.fullmatch(name):
         x = column.values
         if (np.abs(x) < 2**53).all() and (x == np.floor(x)).all():
-            return _Survey(rows, present, whole=Moments.of(x, None, squares=True))
-    return _Survey(rows, present)
+            return _Survey(whole=Moments.of(x, None, squares=True))
+    return _Survey()
 
 
-def identifiers(frames: Source[Frame], names: Sequence[str]) -> dict[str, str]:
-    """Why each of the columns that identifies rows is left out. Refuses a mostly empty one."""
-    surveys = frames.sum(lambda frame: tuple(_survey(n, frame.columns[n]) for n in names))
-    left_out = {}
-    for name, survey in zip(names, surveys, strict=True):
-        if survey.present < survey.rows / 2:
-            raise DataError(
-                f"{name!r} is missing in {survey.rows - survey.present:,} of {survey.rows:,} rows, "
-                f"which would all be dropped. Leave it out with '. - `{name}`', or keep it by "
-                f"naming it: '. + `{name}`'."
-            )
-        if survey.present > 2 and survey.labels is not None:
+def _lost_rows(frame: Frame, names: Sequence[str], outcome: Sequence[str]) -> tuple[int, Ints]:
+    """The rows that have an outcome, and how many of those each column would drop."""
+    wanted = np.ones(len(frame), bool)
+    for name in outcome:
+        wanted &= ~frame.columns[name].missing()
+    lost = [np.count_nonzero(frame.columns[name].missing() & wanted) for name in names]
+    return int(np.count_nonzero(wanted)), np.array(lost, int)
+
+
+def identifiers(
+    frames: Source[Frame], names: Sequence[str], outcome: Sequence[str]
+) -> tuple[dict[str, str], list[str]]:
+    """Why each column that identifies rows is left out, and notices of doubtful ones."""
+
+    def survey_all(frame: Frame) -> tuple[tuple[int, Ints], tuple[_Survey, ...]]:
+        return _lost_rows(frame, names, outcome), tuple(_survey(n, frame.columns[n]) for n in names)
+
+    (n_rows, lost), surveys = frames.sum(survey_all)
+    left_out, notices = {}, []
+    for name, n_lost, survey in zip(names, lost, surveys, strict=True):
+        text = written_column(name).text
+        if survey.labels is not None and len(survey.labels) > 2 and n_lost <= n_rows / 2:
             left_out[name] = "its text is different in every row"
-        elif survey.present > 2 and survey.consecutive:
+        elif survey.consecutive:
             left_out[name] = "it numbers the rows"
-    return left_out
+        elif n_lost > n_rows / 2:
+            raise DataError(
+                f"{name!r} is missing in {n_lost:,} of {n_rows:,} rows, which would all be "
+                f"dropped. Leave it out with '. - {text}', or keep it with '. + {text}'."
+            )
+        elif survey.whole and not survey.whole.binary:
+            notices.append(
+                f"{name!r} is named like an identifier but is fitted as a quantity. "
+                f"To leave it out, write '. - {text}'."
+            )
+    return left_out, notices

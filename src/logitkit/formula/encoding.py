@@ -27,6 +27,7 @@ from logitkit.formula.factors import Factor, Term, Variable, column_names, count
 from logitkit.formula.levels import as_number, spell
 from logitkit.formula.operations import HUGE
 from logitkit.tables.columns import Column, ColumnType, Frame, Labels, Numbers
+from logitkit.tables.values import clean
 
 MAX_COLUMNS = 2_000_000
 MAX_DENSE_COLUMNS = 20_000
@@ -178,7 +179,7 @@ class Encoding:
         kind = self.variables[variable].type
         column: Column
         if kind == "label":
-            column = Labels(np.zeros(len(frame), np.int32), (str(value).strip(),))
+            column = Labels(np.zeros(len(frame), np.int32), (clean(str(value)),))
         else:
             known = (
                 number

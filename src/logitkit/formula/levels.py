@@ -13,6 +13,7 @@ import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.errors import DataError
+from logitkit.tables import values as cells
 from logitkit.tables.columns import Column, ColumnType, Labels
 
 MAX_LEVELS = 1_000_000
@@ -36,7 +37,7 @@ def spell(value: float, kind: ColumnType = "number") -> str:
         return str(bool(value))
     if kind == "date" and -719_162 <= value < 2_932_897:
         return str(_EPOCH + timedelta(days=value)).removesuffix(" 00:00:00")
-    return str(int(value)) if abs(value) < 1e16 and value == int(value) else repr(float(value))
+    return cells.spell(float(value))
 
 
 def as_number(value: Any, kind: ColumnType = "number") -> float | None:

@@ -12,6 +12,7 @@ from logitkit.errors import OptionError, OutcomeError, did_you_mean
 from logitkit.formula.expression import Expression
 from logitkit.formula.levels import PAIRS, Lookup, Tally, as_number, spell
 from logitkit.tables.columns import Column, Labels, Numbers
+from logitkit.tables.values import clean
 
 MAX_CLASSES = 1_000
 
@@ -66,7 +67,7 @@ class Outcome:
 def _key(value: Any) -> Any:
     """What is the same about "Yes" and "yes", and about 1, "1.0" and True."""
     number = as_number(value, "boolean")
-    return str(value).strip().casefold() if number is None else number
+    return clean(str(value)).casefold() if number is None else number
 
 
 def check_roles(positive: Any, multinomial: bool, has_trials: bool) -> None:
@@ -196,6 +197,6 @@ def _as_column(y: Array) -> Column:
         values = np.append(distinct.astype(float), np.nan)[codes]
         return Numbers(values, "boolean" if boolean else "number")
     places: dict[str, int] = {}
-    labels = (str(value).strip() for value in distinct)
+    labels = (clean(str(value)) for value in distinct)
     table = [places.setdefault(label, len(places)) if label else -1 for label in labels]
     return Labels(np.array([*table, -1], np.int32)[codes], tuple(places))

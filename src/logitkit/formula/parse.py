@@ -7,6 +7,7 @@ and never sees an expression. The size of the expansion is bounded first.
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from logitkit.errors import FormulaError, LogitkitError
@@ -129,7 +130,7 @@ def _expand(
         if factors.setdefault(factor.name, factor).expression != factor.expression:
             raise FormulaError(f"{factor.name} is both a column and an expression; rename it.")
     words = [token if isinstance(token, str) else "factor" for token in tokens]
-    for index, (word, after) in enumerate(zip(words, words[1:], strict=False)):
+    for index, (word, after) in enumerate(pairwise(words)):
         if word == after == "factor":
             pair = " ".join(t.name for t in tokens[index : index + 2] if isinstance(t, Written))
             raise FormulaError(

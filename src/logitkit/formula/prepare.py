@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from logitkit.arrays import Floats
 from logitkit.data.block import Block
-from logitkit.data.source import Source
+from logitkit.data.source import MemorySource, Source
 from logitkit.errors import DataError, FormulaError, OptionError, did_you_mean
 from logitkit.formula.dot import identifiers
 from logitkit.formula.encoding import Encoding
@@ -31,6 +31,7 @@ from logitkit.formula.rows import (
     Rows,
     check_classes,
     complete_rows,
+    detached,
     make_block,
     outcome_expression,
 )
@@ -126,10 +127,16 @@ def _prepare(
     else:
         frames = origin.frames(used, lenient=_lenient(formula, offset, roles))
     left_out: dict[str, str] = {}
-    if formula.has_dot:
-        formula, left_out = _narrow_dot(text, formula, frames, names, role_of)
-        text, used = str(formula), _used_columns(formula, role_of, names)
     notices: list[str] = []
+    if formula.has_dot:
+        pulled_in = _pulled_in(formula)
+        found, notices = identifiers(frames, pulled_in, columns_of(formula.outcome.expression))
+        left_out = {
+            n: f"it gives the {r}" for n, r in role_of.items() if n not in formula.mentioned
+        }
+        if found:
+            formula, left_out = parse(text, names, role_of | found), left_out | found
+        text, used = str(formula), _used_columns(formula, role_of, names)
     complete = partial(complete_rows, names=used, roles=roles, outcome=formula.outcome.expression)
     learners: list[Learning[Any]] = [
         _learn_encoding(formula, offset, notices),
@@ -152,8 +159,24 @@ def _finish(
     clusters: Lookup | None,
 ) -> Prepared:
     make = partial(make_block, encoding=encoding, outcome=outcome, roles=roles, clusters=clusters)
-    blocks, (n_rows, dropped, _, missing) = rows.frames.derive(make).store(), rows.counts
-    return Prepared(encoding, outcome, formula, rows.frames, blocks, n_rows, dropped, dict(missing))
+    frames, blocks = rows.frames, rows.frames.derive(make).store()
+    if frames.in_memory:
+        frames = MemorySource(
+            [detached(*pair, encoding) for pair in zip(frames, blocks, strict=True)]
+        )
+    n_rows, dropped, _, missing, gaps = rows.counts
+    return Prepared(
+        encoding,
+        outcome,
+        formula,
+        frames,
+        blocks,
+        n_rows,
+        dropped,
+        dict(missing),
+        {},
+        gaps.notices(),
+    )
 
 
 def _read_offset(roles: Roles, names: Sequence[str]) -> Written | None:
@@ -204,15 +227,10 @@ def _lenient(formula: Formula, offset: Written | None, roles: Roles) -> list[str
     return [name for name in categorical if name is not None and name not in numeric]
 
 
-def _narrow_dot(
-    text: str, formula: Formula, frames: Source[Frame], names: Sequence[str], roles: dict[str, str]
-) -> tuple[Formula, dict[str, str]]:
+def _pulled_in(formula: Formula) -> list[str]:
     right = columns_of(*(factor.expression for factor in _predictors(formula)))
     named = set(formula.mentioned)
-    left_out = {name: f"it gives the {role}" for name, role in roles.items() if name not in named}
-    if found := identifiers(frames, [name for name in right if name not in named]):
-        formula = parse(text, names, roles | found)
-    return formula, left_out | found
+    return [name for name in right if name not in named]
 
 
 def _learn_outcome(written: Written, roles: Roles, notices: list[str]) -> Learning[Outcome]:

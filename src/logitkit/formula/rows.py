@@ -13,6 +13,7 @@ from logitkit.arrays import Floats
 from logitkit.data.block import Block, part_bounds
 from logitkit.data.source import MemorySource, Source
 from logitkit.errors import DataError
+from logitkit.formula.design import Gaps
 from logitkit.formula.encoding import Encoding
 from logitkit.formula.expression import (
     Expression,
@@ -27,7 +28,7 @@ from logitkit.formula.levels import Lookup
 from logitkit.formula.operations import HUGE
 from logitkit.formula.outcome import Outcome, count_problems
 from logitkit.formula.summaries import Learning, Request, Result
-from logitkit.tables.columns import Frame, Labels
+from logitkit.tables.columns import Frame, Labels, Numbers
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Counts(NamedTuple):
     dropped: int
     kept: int
     missing: Counter[str]
+    gaps: Gaps
 
 
 def cut_for_threads(frames: Source[Frame]) -> Source[Frame]:
@@ -88,15 +90,12 @@ def complete_rows(
             incomplete |= absent
     if missing:
         frame = frame.take(np.flatnonzero(~incomplete))
-    if encoding is not None:
-        gaps = encoding.block(frame)[1]
-        if gaps.n_unusable:
-            missing += gaps.unseen + gaps.undefined
-            frame = frame.take(~gaps.unusable)
+    gaps = Gaps() if encoding is None else encoding.block(frame)[1]
+    if gaps.n_unusable:
+        missing += gaps.unseen + gaps.undefined
+        frame = frame.take(~gaps.unusable)
     dropped = n_rows - len(frame)
-    for name in (roles.weights, roles.trials):
-        if name is None:
-            continue
+    for name in (name for name in (roles.weights, roles.trials) if name is not None):
         amounts = numbers_in(frame, name)
         if name == roles.weights:
             bad = (amounts < 0) | (amounts > HUGE)
@@ -106,7 +105,7 @@ def complete_rows(
                 refuse_rows(frame, bad, problem, [*columns_of(outcome), name])
         if not amounts.all():
             frame = frame.take(amounts > 0)
-    return frame, Counts(n_rows, dropped, len(frame), missing)
+    return frame, Counts(n_rows, dropped, len(frame), missing, gaps + Gaps())  # the sum has no mask
 
 
 class Rows:
@@ -187,3 +186,19 @@ def make_block(
     if clusters is not None and roles.cluster is not None:
         block.cluster = clusters(frame.columns[roles.cluster])
     return block
+
+
+def detached(frame: Frame, block: Block, encoding: Encoding) -> Frame:
+    """The frame apart from the caller's table, which may change. It shares the block's copies."""
+    copies = {
+        factor.expression[1]: block.dense[:, piece.start - 1]
+        for piece in encoding.pieces
+        if piece.storage == "dense" and len(piece.coding) == 1
+        if not (factor := piece.coding[0][0]).basis and factor.expression[0] == "column"
+    }
+    columns = {
+        name: Numbers(copies[name] if name in copies else column.values.copy(), column.type)
+        for name, column in frame.columns.items()
+        if isinstance(column, Numbers)
+    }
+    return Frame(frame.columns | columns, frame.positions)

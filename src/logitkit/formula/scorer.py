@@ -1,4 +1,4 @@
-"""One row's linear predictor in plain Python, which for so little work is far quicker than NumPy."""
+"""One row's linear predictor in plain Python, which for so little work beats NumPy."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from logitkit.formula.expression import Expression, choices_as_labels, choices_a
 from logitkit.formula.factors import Factor, Variable
 from logitkit.formula.levels import Lookup, as_number, is_yes_no
 from logitkit.formula.operations import HUGE, OPERATIONS
+from logitkit.tables.values import clean
 
 if TYPE_CHECKING:
     from logitkit.formula.encoding import Encoding
@@ -73,7 +74,7 @@ def _reader(variable: Variable) -> Callable[[Any], Any]:
     lookup = Lookup(variable.levels, is_yes_no(variable.levels))
 
     def label(value: Any) -> str:
-        place = lookup.find(str(value).strip()) if isinstance(value, str | int) else -1
+        place = lookup.find(clean(str(value))) if isinstance(value, str | int) else -1
         if place < 0:
             raise LookupError
         return variable.levels[place]

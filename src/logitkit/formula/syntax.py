@@ -13,10 +13,11 @@ from logitkit.errors import FormulaError, LogitkitError, did_you_mean
 from logitkit.formula.expression import MAX_DEPTH, Expression
 from logitkit.formula.levels import as_number, is_yes_no
 from logitkit.formula.operations import HUGE, OPERATIONS
+from logitkit.tables.values import clean
 
 MAX_FACTOR_LENGTH = 10_000
 STRING = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
-_WORD = re.compile(rf"{STRING}|`([^`]*)`|([\w.]+)(?![\w.]|\s*(?:\(|=(?!=)))")
+_WORD = re.compile(rf"{STRING}|`([^`]*)`|(?<![\w.])([\w.]++)(?!\s*(?:\(|=(?!=)))")
 _PLAIN_NUMBER = re.compile(r"[\d._]+([eE]\d*)?")
 _SYMBOLS: dict[type, str] = {
     ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**", ast.FloorDiv: "//",
@@ -156,7 +157,7 @@ class _Reader:
         if isinstance(node, ast.Constant):
             if isinstance(node.value, str):
                 node.value.encode()  # a lone surrogate could not be saved
-                return node.value.strip()
+                return clean(node.value)
             if isinstance(node.value, int | float) and abs(node.value) <= HUGE:
                 return node.value
         raise self.refuse(f"a plain number or quoted text is needed for {self.show(node)}.")
