@@ -99,7 +99,7 @@ def test_arrays_are_cut_at_the_same_rows():
 
 
 def test_stored_parts_survive_a_killed_worker():
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster) as client:
         source = from_arrays({"x": da.arange(1000.0, chunks=125)})
         stored = source.derive(lambda rows: (rows.arrays["x"], os.getpid())).store()

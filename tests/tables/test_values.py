@@ -98,6 +98,8 @@ def test_choices_are_announced(read, texts, expected, notice):
         ([*map(str, range(30)), *["unknown"] * 70], "'unknown' in row 31"),
         (["2024-01-31", "2024-02-01", "2024-02-30"], "'2024-02-30' in row 3, among dates"),
         (["5", "1,234"], "'1,234' in row 2.*--decimal"),
+        (["850", "1.234"], "'1.234' in row 2.*--decimal"),
+        (["850", *(f"{i}.250" for i in range(1, 200))], "'1.250' in row 2.*--decimal"),
         (["1.5", "2,5"], "'2,5' in row 2.*decimal mark of '1.5'"),
         (["01/02/2024", "03/04/2024"], "'01/02/2024' in row 1.*--date-order"),
         (["31/01/2024", "01/31/2024"], "'01/31/2024' in row 2"),

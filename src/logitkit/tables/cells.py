@@ -76,12 +76,12 @@ class Cells:
 def evidence_of(column: Numbers | Cells) -> Evidence:
     if isinstance(column, Cells):
         return column.evidence
-    kind = {"number": Kind.WHOLE, "boolean": Kind.BOOLEAN, "date": Kind.DATE}[column.type]
+    kind = {"number": Kind.NATIVE, "boolean": Kind.BOOLEAN, "date": Kind.DATE}[column.type]
     values = column.values
     row = int(np.argmin(np.isnan(values))) if len(values) and np.isnan(values[0]) else 0
     if not len(values) or np.isnan(values[row]):
         return Evidence(spelt=False)
-    text = f"a {column.type}" if kind != Kind.WHOLE else spell(float(values[row]))
+    text = f"a {column.type}" if kind != Kind.NATIVE else spell(float(values[row]))
     return Evidence({kind: len(values)}, {kind: Example(row, text)}, spelt=False)
 
 
@@ -178,6 +178,8 @@ def _in_bulk(text: Any, codes: Ints | None, missing: Collection[str]) -> Cells |
     sample = set(values[~np.isnan(values)][: SAMPLE * (kind in NUMERIC)].tolist())
     rows = {kind: int(np.count_nonzero(present))}
     evidence = Evidence(rows, {kind: example}, {"": example}, marks, numbers=sample, spelt=False)
+    if other is not values and ((other == values) & (values > 1)).any():
+        evidence.rows[Kind.WHOLE], evidence.kinds[Kind.WHOLE] = 0, example
     return Cells(codes, first, second, None, evidence)
 
 

@@ -159,5 +159,5 @@ def _from_coded(codes: Ints, distinct: Iterable[Any], request: Request) -> Cells
         texts.append(spell(value))
         # A real number is never taken for text with a thousands mark.
         if isinstance(value, _NUMBERS) and "." in texts[-1] and math.isfinite(value):
-            known[index] = Value(Kind.WHOLE, float(value), float(value))
+            known[index] = Value(Kind.NATIVE, float(value), float(value))
     return from_distinct(codes, texts, request.missing, known)

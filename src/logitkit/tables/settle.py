@@ -86,7 +86,9 @@ class Judge:
             return mark == ","
         if len(self.hints) == 1:
             return "," in self.hints
-        if not self.hints and Kind.COMMA_OR_POINT not in found.kinds:
+        # 850 beside 1.234, and never another number of decimals, is what thousands look like.
+        like_thousands = Kind.WHOLE in found.kinds and Kind.NATIVE not in found.kinds
+        if not self.hints and not like_thousands and Kind.COMMA_OR_POINT not in found.kinds:
             return False
         raise _Unsettled(
             unclear,
@@ -150,7 +152,7 @@ def _likely_type(found: Evidence, lenient: bool) -> ColumnType:
 
 def has_codes(found: Evidence) -> bool:
     """Whether a column holds only whole numbers, some of them with leading zeros."""
-    others = set(found.kinds) - {Kind.CODE, Kind.WHOLE, Kind.BIT, Kind.LONG, Kind.MARK}
+    others = set(found.kinds) - {Kind.CODE, Kind.NATIVE, Kind.WHOLE, Kind.BIT, Kind.LONG, Kind.MARK}
     return Kind.CODE in found.kinds and not others
 
 

@@ -17,6 +17,8 @@ class Kind(IntEnum):
     BOOLEAN = auto()
     #: The number 0 or 1.
     BIT = auto()
+    #: A number that was never text.
+    NATIVE = auto()
     #: A whole number that either decimal mark reads alike.
     WHOLE = auto()
     #: Digits with a leading zero, such as 007.
