@@ -1,0 +1,1 @@
+"""scikit-learn's estimators, by signature and objective, on logitkit's solver."""

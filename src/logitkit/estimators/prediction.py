@@ -1,0 +1,66 @@
+"""Scores and probabilities in one threaded pass, straight into the result."""
+
+from functools import partial
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from logitkit.arrays import Array, Floats
+from logitkit.data import products
+from logitkit.data.block import NOTHING, Block
+from logitkit.data.cluster import is_dask
+from logitkit.data.from_arrays import split, whole_block
+from logitkit.estimators import inputs
+from logitkit.kernels.link import softmax
+
+#: Values of X that stay in cache while one class after another is scored.
+_CACHEFUL = 1 << 17
+
+
+def scores(X: Any, coef: Floats, probabilities: bool, dtype: Any, estimator_name: str) -> Any:
+    """`coef` has a row for each class, or one for two, with the intercept first. Lazy for Dask."""
+    columns = len(coef) if len(coef) > 1 else 2 * probabilities
+    if type(X) is not np.ndarray and is_dask(X):
+        on_chunk = partial(_on_chunk, arguments=(coef, probabilities, dtype, estimator_name))
+        shape = {"chunks": (X.chunks[0], (columns,))} if columns else {"drop_axis": 1}
+        meta = np.empty((0, 0) if columns else 0, dtype)
+        whole_rows = X.rechunk({1: -1}) if X.numblocks[1] > 1 else X
+        return whole_rows.map_blocks(on_chunk, meta=meta, **shape)
+    block = whole_block(X)
+    out = np.empty((len(block), columns) if columns else len(block))
+    write = _write_binary if len(coef) == 1 else _write_classes
+    if X.size < _CACHEFUL:
+        total = write(block, coef, probabilities, out)
+    else:
+        total = split(block).sum(
+            lambda b: write(b, coef, probabilities, out[b.start : b.start + len(b)])
+        )
+    if not isfinite(total):
+        inputs.refuse_non_finite(estimator_name, X)
+    return out.astype(dtype, copy=False)
+
+
+def _on_chunk(X: Any, arguments: tuple[Any, ...]) -> Array:
+    from logitkit.data.threads import on_this_thread
+
+    with on_this_thread():
+        result: Array = scores(inputs.checked_chunk(X), *arguments)
+    return result
+
+
+def _write_binary(block: Block, coef: Floats, probabilities: bool, out: Floats) -> float:
+    return products.write_scores(block, coef[0], out.ravel())
+
+
+def _write_classes(block: Block, coef: Floats, probabilities: bool, out: Floats) -> float:
+    # A matrix product would not give equal rows equal bits.
+    total, step = 0.0, max(_CACHEFUL // (block.dense.shape[1] + len(coef)), 64)
+    for start in range(0, len(block), step):
+        part = block if len(block) <= step else block.take(slice(start, start + step))
+        z = np.empty((len(coef), len(part)))
+        total += sum(products.write_scores(part, row, z[k]) for k, row in enumerate(coef))
+        if probabilities:
+            softmax(z, NOTHING, NOTHING, np.empty((0, 0)))
+        out[start : start + step] = z.T
+    return total

@@ -1,0 +1,167 @@
+"""scikit-learn's objective as the solver's, and the solver's parameters as scikit-learn's.
+
+Coefficients are passed about as one matrix: a row for each class (one row for two classes),
+with the intercept first and then the user's columns.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from logitkit.arrays import Floats, Ints
+from logitkit.data.design import Design, survey
+from logitkit.data.from_arrays import column_slots, compress, mostly_zero_columns
+from logitkit.errors import DataError
+from logitkit.estimators.training import TrainingRows
+from logitkit.solve.likelihood import BINARY, Likelihood, Multinomial
+from logitkit.solve.loop import PRACTICAL, Accuracy, Solution
+from logitkit.solve.objective import Objective
+from logitkit.solve.optimise import optimise
+
+#: The log odds against a class that has no weight. Its true optimum is at infinity.
+_NEVER = 30.0
+
+
+class Settings(NamedTuple):
+    C: float
+    l1_ratio: float
+    accuracy: Accuracy
+    max_iter: int
+
+
+def accuracy_for(tol: float) -> Accuracy:
+    """A `tol` below scikit-learn's 1e-4 tightens both limits, down to full accuracy at 1e-8."""
+    share = min(max(tol / 1e-4, 1e-4), 1.0)
+    if share == 1:
+        return PRACTICAL
+    return Accuracy(PRACTICAL.standard_errors * share, PRACTICAL.relative_objective * share)
+
+
+class Fit(NamedTuple):
+    """What an estimator keeps of a solution. Nothing in it grows with the rows."""
+
+    coef: Floats
+    iterations: int
+    #: Why the solver stopped: "converged", "max_iter", or at the limits of double precision.
+    status: str
+    loss: float
+
+
+@dataclass
+class Problem:
+    design: Design
+    #: The slot of the intercept and of each column, if one-hot columns were stored sparsely.
+    slots: Ints | None
+
+    @classmethod
+    def of(cls, rows: TrainingRows, intercept: bool) -> "Problem":
+        blocks, slots = rows.blocks, None
+        if (sparse := mostly_zero_columns(rows.X)) is not None:
+            blocks = blocks.derive(lambda block: compress(block, sparse))
+            slots = np.concatenate([[0], column_slots(rows.X.shape[1], sparse)])
+        return cls(survey(blocks, len(rows.classes), intercept), slots)
+
+    def fold(self, times: Floats) -> "Problem":
+        """The same rows, in memory, each counted `times` times: 0 leaves it out."""
+        return replace(
+            self,
+            design=self.design.derive(
+                lambda b: b.replace(weight=b.weights() * times[b.start : b.start + len(b)])
+            ),
+        )
+
+    def solve(self, settings: Settings, start: Floats | None = None) -> Fit:
+        if (certain := self._certain()) is not None:
+            return certain
+        C, l1_ratio, accuracy, max_iter = settings
+        objective = self._objective(1 / C, l1_ratio)
+        theta = None if start is None else self._theta(objective, start)
+        if objective.lasso is None:
+            singular = "ignore" if objective.ridge is None else "qr"
+            solution = optimise(objective, accuracy, theta, max_iter, if_singular=singular)  # type: ignore[arg-type]
+        else:
+            from logitkit.solve.penalised import solve_penalised
+
+            solution = solve_penalised(objective, accuracy, theta, max_iter)
+        return self._fit(objective, solution)
+
+    def path(self, Cs: Floats, settings: Settings) -> Iterator[Fit]:
+        """A fit, without its loss, for each of the rising `Cs`, which replace the settings' C."""
+        from logitkit.solve.path import follow_path
+
+        if (certain := self._certain()) is not None:
+            yield from [certain] * len(Cs)
+            return
+        objective, finite = self._objective(1.0, settings.l1_ratio), Cs[Cs < np.inf]
+        coef = None
+        if len(finite):
+            for found in follow_path(objective, 1 / finite, settings.accuracy, settings.max_iter):
+                coef = self._coef(objective, found.theta)
+                yield Fit(coef, found.iterations, found.status, np.nan)
+        for _ in Cs[len(finite) :]:
+            yield self.solve(settings._replace(C=np.inf), coef)
+
+    def _certain(self) -> Fit | None:
+        """The answer when only one class has any weight, as in a bootstrap of a rare event."""
+        weights = self.design.class_weights
+        present = np.count_nonzero(weights)
+        if not present:
+            raise DataError("Every sample weight is zero, so there is nothing to fit.")
+        if present > 1 or not self.design.intercept:
+            return None
+        logs = _NEVER * (weights > 0)
+        intercepts = np.diff(logs) if len(logs) == 2 else logs - logs.mean()
+        coef = np.zeros((len(intercepts), self.design.width))
+        coef[:, 0] = intercepts
+        return Fit(coef, 1, "converged", 0.0)
+
+    def _objective(self, strength: float, l1_ratio: float) -> Objective:
+        design, classes = self.design, len(self.design.class_weights)
+        sparse = strength * l1_ratio > 0
+        likelihood = BINARY if classes == 2 else _multinomial(classes, sparse)
+        slopes = np.ones(likelihood.equations * design.width)
+        slopes[:: design.width] = 0.0
+        ridge = slopes * (strength * (1 - l1_ratio)) if strength and l1_ratio < 1 else None
+        if not sparse:
+            return Objective(design, likelihood, ridge)
+        # With an equation for every class, only the intercepts' differences matter.
+        free = None if classes == 2 else np.arange(len(slopes)) > 0
+        return Objective(design, likelihood, ridge, slopes * (strength * l1_ratio), free=free)
+
+    def _fit(self, objective: Objective, solution: Solution) -> Fit:
+        # The last step is not evaluated. Along it the objective falls at half its first rate.
+        point, theta = solution.point, solution.theta
+        loss = point.value + 0.5 * point.gradient.dot(theta - point.theta)
+        if objective.ridge is not None:
+            loss -= 0.5 * theta.dot(objective.ridge * theta)
+        if objective.lasso is not None:
+            loss -= 0.5 * objective.lasso.dot(np.abs(theta) + np.abs(point.theta))
+        coef = self._coef(objective, theta)
+        return Fit(coef, solution.iterations, solution.status, max(float(loss), 0.0))
+
+    def _coef(self, objective: Objective, theta: Floats) -> Floats:
+        centre = self.design.centre
+        coef = np.array(objective.likelihood.coefficients(theta).T, order="C", ndmin=2)
+        coef[:, 0] -= coef[:, 1 : 1 + len(centre)].dot(centre)
+        if len(coef) > 1:
+            coef[:, 0] -= coef[:, 0].mean()
+        return coef if self.slots is None else coef[:, self.slots]
+
+    def _theta(self, objective: Objective, coef: Floats) -> Floats:
+        centre, likelihood = self.design.centre, objective.likelihood
+        theta = coef.copy() if self.slots is None else coef[:, self.slots.argsort()]
+        theta[:, 0] += theta[:, 1 : 1 + len(centre)] @ centre
+        theta[:, 0] *= self.design.intercept
+        if isinstance(likelihood, Multinomial):
+            theta[:, 0] -= theta[0, 0]
+            theta = likelihood.contrast.T @ theta
+        return theta.ravel()
+
+
+@lru_cache(maxsize=8)
+def _multinomial(classes: int, lasso: bool) -> Likelihood:
+    """A ridge is the same on any orthonormal contrasts, but a lasso is on the classes' own."""
+    return Multinomial(np.eye(classes)) if lasso else Multinomial.summing_to_zero(classes)

@@ -1,0 +1,109 @@
+"""An estimator's training rows as blocks, from memory or from Dask."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from logitkit.arrays import Array, Floats
+from logitkit.data import cluster
+from logitkit.data.block import Block
+from logitkit.data.from_arrays import split, whole_block
+from logitkit.data.source import Source
+from logitkit.errors import DataError, OutcomeError
+from logitkit.estimators import inputs
+
+
+@dataclass
+class TrainingRows:
+    X: Any
+    classes: Array
+    #: Slot j + 1 is column j. The weights include the classes' and may be zero.
+    blocks: Source[Block]
+    weighted: bool
+    class_weighted: bool
+
+    @property
+    def dtype(self) -> type[np.floating[Any]]:
+        return np.float32 if self.X.dtype == np.float32 else np.float64
+
+    def refuse_non_finite(self, estimator_name: str) -> None:
+        def check(block: Block) -> None:
+            values = block.dense if block.sparse is None else block.sparse.data
+            inputs.refuse_non_finite(estimator_name, values)
+
+        self.blocks.map(check)
+
+
+def training_rows(X: Any, y: Any, sample_weight: Any, class_weight: Any) -> TrainingRows:
+    """`X` comes from `checked_matrix`; the rest are as the user gave them."""
+    if y is None:
+        raise OutcomeError("This estimator requires y to be passed, but the target y is None.")
+    if type(X) is not np.ndarray and cluster.is_dask(X):
+        classes, blocks, totals = _from_dask(X, y, sample_weight)
+    else:
+        classes, block = _labelled_block(X, y, sample_weight)
+        blocks, totals = split(block), None
+        if class_weight is not None:
+            totals = _class_totals(block, len(classes))
+    if len(classes) < 2:
+        raise OutcomeError(
+            "A model needs samples of at least 2 classes, but y has "
+            + (f"only one class: {classes.tolist()[0]!r}." if len(classes) else "no rows.")
+        )
+    if class_weight is not None:
+        assert totals is not None
+        factors = inputs.class_factors(class_weight, classes, totals)
+        blocks = blocks.derive(partial(_class_weighted, factors=factors)).store()
+    weighted = sample_weight is not None or class_weight is not None
+    return TrainingRows(X, classes, blocks, weighted, class_weight is not None)
+
+
+def _labelled_block(X: Any, y: Any, sample_weight: Any, start: int = 0) -> tuple[Array, Block]:
+    classes, codes = inputs.encode_labels(y)
+    if len(codes) != X.shape[0]:
+        raise DataError(
+            f"X and y have inconsistent numbers of samples: {X.shape[0]:,} and {len(codes):,}."
+        )
+    weight = inputs.checked_weights(sample_weight, len(codes))
+    return classes, whole_block(X, y=codes, weight=weight, start=start)
+
+
+def _class_totals(block: Block, classes: int) -> Floats:
+    return np.bincount(block.outcomes().astype(np.intp), block.weight, classes).astype(np.float64)
+
+
+def _class_weighted(block: Block, factors: Floats) -> Block:
+    weight = factors.take(block.outcomes().astype(np.intp))
+    return block.replace(weight=weight if block.weight is None else weight * block.weight)
+
+
+def _from_dask(X: Any, y: Any, sample_weight: Any) -> tuple[Array, Source[Block], Floats]:
+    """Each chunk numbers the classes that it has, and one round makes the numbers agree."""
+    each_row = bool(getattr(sample_weight, "ndim", 1)) and not np.isscalar(sample_weight)
+    arrays = {"X": X, "y": y, "weight": sample_weight if each_row else None}
+    every_row = None if each_row else sample_weight
+
+    def labelled(rows: cluster.Rows) -> tuple[Array, Block]:
+        X, y, weight = rows.arrays.values()
+        weight = every_row if weight is None else weight
+        return _labelled_block(inputs.checked_chunk(X), y, weight, rows.start)
+
+    parts = cluster.from_arrays(arrays).derive(labelled).store()
+    tallies = parts.map(lambda part: (part[0], _class_totals(part[1], len(part[0]))))
+    seen, weights = map(np.concatenate, zip(*tallies, strict=True))
+    classes, places = np.unique(seen, return_inverse=True)
+    return classes, parts.derive(_renumbering(classes)), np.bincount(places, weights).astype(float)
+
+
+def _renumbering(classes: Array) -> Callable[[tuple[Array, Block]], Block]:
+    def renumber(part: tuple[Array, Block]) -> Block:
+        own, block = part
+        if len(own) == len(classes):
+            return block
+        numbers = classes.searchsorted(own).astype(np.float64)
+        return block.replace(y=numbers.take(block.outcomes().astype(np.intp)))
+
+    return renumber
