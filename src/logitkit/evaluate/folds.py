@@ -1,0 +1,141 @@
+"""Seeded folds for cross-validation, the same however the rows are cut into parts.
+
+Without clusters, each class's rows are shuffled and dealt out in turn. The shuffle is a keyed
+permutation that a block computes for its own rows, so nothing row-sized is kept or sent.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from logitkit.arrays import Floats, Ints
+from logitkit.data.block import Block
+from logitkit.data.source import Source
+from logitkit.errors import OptionError
+
+
+@dataclass(frozen=True)
+class Folds:
+    count: int
+    #: The fold of each of a block's rows, from 0. Give it the source's own blocks, uncut.
+    of: Callable[[Block], Ints]
+    #: Whether a whole-number weight stands for that many rows, which go to different folds.
+    copies: bool = False
+
+    def held_out(self, block: Block, fold: int) -> Floats:
+        """The share of each row's weight that is in a fold."""
+        turn = (fold - self.of(block)) % self.count
+        if not self.copies or block.weight is None:
+            return (turn == 0).astype(np.float64)
+        copies = _copies(block)
+        return (copies // self.count + (turn < copies % self.count)) / copies
+
+
+def make_folds(
+    blocks: Source[Block], classes: int, count: int, seed: int = 0, frequencies: bool = False
+) -> Folds:
+    """Folds that keep clusters whole if the blocks have them, and are stratified otherwise.
+
+    With `frequencies`, weights count repeated rows. It takes one round.
+    """
+    tallies = [t for t in blocks.map(partial(_tally, classes=classes)) if t is not None]
+    rng = np.random.default_rng(seed)
+    if tallies and tallies[0].clusters is not None:
+        return Folds(count, _by_cluster(tallies, count, rng))
+    totals = np.sum([tally.counts for tally in tallies], axis=0)
+    rows = sum(tally.copies for tally in tallies) if frequencies else totals.sum()
+    if rows < count:
+        raise OptionError(f"{count} folds need at least {count} rows, but there are {rows:.0f}.")
+    earlier = np.cumsum([tally.counts for tally in tallies], axis=0)
+    before = {t.first: seen - t.counts for t, seen in zip(tallies, earlier, strict=True)}
+    keys = rng.integers(0, 2**62, (classes, 4, 2))
+    deal = partial(_deal, before=before, totals=totals, keys=keys, count=count)
+    return Folds(count, deal, frequencies)
+
+
+@dataclass
+class _Tally:
+    first: int
+    counts: Ints
+    copies: float
+    #: Each cluster's number, first position, rows, and sum of outcomes.
+    clusters: tuple[Ints, Ints, Ints, Floats] | None
+
+
+def _strata(block: Block) -> Ints:
+    return np.rint(block.outcomes()).astype(np.intp)
+
+
+def _copies(block: Block) -> Floats:
+    weight = block.weights() if block.trials is None else block.weights() / block.trials
+    return np.where((weight >= 1) & (weight == np.rint(weight)), weight, 1.0)
+
+
+def _tally(block: Block, classes: int) -> _Tally | None:
+    if not len(block):
+        return None
+    positions, clusters = block.row_positions(), None
+    if block.cluster is not None:
+        numbers, first, which = np.unique(block.cluster, return_index=True, return_inverse=True)
+        outcomes = np.bincount(which, block.outcomes()).astype(np.float64)
+        clusters = numbers, positions[first], np.bincount(which), outcomes
+    counts = np.bincount(_strata(block), minlength=classes)
+    return _Tally(int(positions[0]), counts, float(_copies(block).sum()), clusters)
+
+
+def _deal(block: Block, before: dict[int, Ints], totals: Ints, keys: Ints, count: int) -> Ints:
+    folds, strata = np.empty(len(block), np.intp), _strata(block)
+    for stratum in np.flatnonzero(np.bincount(strata)):
+        rows = np.flatnonzero(strata == stratum)
+        ranks = before[int(block.row_positions()[0])][stratum] + np.arange(len(rows))
+        # Each class starts where the last left off, so that the folds' sizes are even too.
+        places = totals[:stratum].sum() + _permuted(ranks, int(totals[stratum]), keys[stratum])
+        folds[rows] = places % count
+    return folds
+
+
+def _permuted(ranks: Ints, size: int, keys: Ints) -> Ints:
+    """Where a permutation of range(size) takes `ranks`.
+
+    Each step permutes the numbers below a power of two. Those that land past `size` go round
+    again (Black and Rogaway's cycle walking).
+    """
+    bits = max(size - 1, 15).bit_length()
+    out, todo = ranks.astype(np.int64), np.arange(len(ranks))
+    while len(todo):
+        values = out[todo]
+        for multiplier, addend in keys:
+            values = (values * (multiplier | 1) + addend) & ((1 << bits) - 1)
+            values ^= values >> (bits + 1) // 2
+        out[todo] = values
+        todo = todo[values >= size]
+    return out
+
+
+def _by_cluster(
+    tallies: list[_Tally], count: int, rng: np.random.Generator
+) -> Callable[[Block], Ints]:
+    found = [tally.clusters for tally in tallies if tally.clusters is not None]
+    numbers, positions, rows, outcomes = map(np.concatenate, zip(*found, strict=True))
+    numbers, first, which = np.unique(numbers, return_index=True, return_inverse=True)
+    if len(numbers) < count:
+        raise OptionError(
+            f"{count} folds need at least {count} clusters, but there are {len(numbers)}. "
+            "Ask for fewer folds with cv=."
+        )
+    # Shuffle from the order of appearance, which does not depend on how clusters are numbered.
+    order = rng.permutation(np.argsort(positions[first]))
+    # Dealing by mean outcome spreads the clusters of a rare class over the folds.
+    means = np.round(np.bincount(which, outcomes) / np.bincount(which, rows), 9)
+    order = order[np.argsort(means[order], kind="stable")]
+    rounds = np.tile(np.arange(count), (len(order) // count + 1, 1))
+    folds = np.empty(len(numbers), np.intp)
+    folds[order] = rng.permuted(rounds, axis=1).ravel()[: len(order)]
+    return partial(_look_up, numbers=numbers, folds=folds)
+
+
+def _look_up(block: Block, numbers: Ints, folds: Ints) -> Ints:
+    assert block.cluster is not None
+    return folds[np.searchsorted(numbers, block.cluster)]
