@@ -28,6 +28,7 @@ FORMULAS = [
     "0 + g + h",
     "g * h * C(k)",
     "g:h",
+    "h:g + x + g:h + x:x",
     "0 + g:h:C(k)",
     "g + g:h:C(k) + x:h",
     "x * g + z:h - 1",

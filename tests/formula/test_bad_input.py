@@ -130,7 +130,7 @@ def test_code_is_refused_and_not_run(code, tmp_path):
 
 @pytest.mark.parametrize(
     "right",
-    ["x" + " " * 10**6, "x+" * 10**5 + "x", "(" * 999 + "x" + ")" * 999, f"I({'-' * 5000}x)",
+    ["x" + " " * 10**6, "x+" * 10**5 + "x - z", "(" * 999 + "x" + ")" * 999, f"I({'-' * 5000}x)",
      f"I({'x+' * 4000}x)", "*".join(f"I(x + {i})" for i in range(40)), ".**8", "(x + z)**999999999",
      ".*.*.*.*.*.", "poly(x, 10**9)", "bs(x, df=1000000000)",
      "bs(x, df=99):bs(z, df=99):bs(w, df=99)",

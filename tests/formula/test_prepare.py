@@ -125,6 +125,11 @@ def test_a_bad_row_is_named(formula, roles, column, value, message):
         prepared(formula, rows, **roles)
 
 
+def test_an_offset_needs_two_classes():
+    with pytest.raises(OptionError, match="offset= and multinomial="):
+        prepared("g ~ x", multinomial=True, offset="z")
+
+
 def test_no_rows_left():
     with pytest.raises(DataError, match=r"No rows are left.*x \(300\)"):
         prepared("y ~ x", ROWS.assign(x=np.nan))

@@ -5,7 +5,7 @@ together as text, which stays quick with 100,000 levels.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -48,25 +48,13 @@ def to_sql(
 ) -> str | list[str]:
     """The event's probability, or each class's if `coef` has a column for each."""
     check_unseen(unseen)
-    dialect = str(dialect).lower().replace("postgresql", "postgres")
-    if dialect not in DIALECTS:
-        raise OptionError(
-            f"Unknown SQL dialect {dialect!r}.{did_you_mean(dialect, DIALECTS)} "
-            f"Choose from {', '.join(DIALECTS)}."
-        )
+    dialect = _known(dialect)
     if not np.isfinite(coef).all():
         raise OptionError("A model with infinite or undefined coefficients has no SQL form.")
     writer = _Writer(encoding, centre, dialect, unseen == "average")
     if coef.ndim == 1:
-        return writer.probability([(-coef, -1.0)])
-    # The offset is added to every class but the first.
-    classes = range(coef.shape[1])
-    return [
-        writer.probability(
-            [(coef[:, j] - coef[:, k], (j > 0) - (k > 0)) for j in classes if j != k]
-        )
-        for k in classes
-    ]
+        return writer.probability([-coef])
+    return [writer.probability(np.delete(coef.T - own, k, axis=0)) for k, own in enumerate(coef.T)]
 
 
 def _sqlglot() -> Any:
@@ -137,9 +125,7 @@ class _Writer:
         return str(self.generator.sql(self.exp.Literal.string(value)))
 
     def name(self, column: str) -> str:
-        if self.dialect == "bigquery":  # whose quoted names escape as its strings do
-            return "`" + column.replace("\\", "\\\\").replace("`", "\\`") + "`"
-        return str(self.generator.sql(self.exp.to_identifier(column, quoted=True)))
+        return _quoted(column, self.dialect)
 
     def label(self, column: str, folded: bool) -> str:
         name, mysql = self.name(column), self.dialect == "mysql"
@@ -195,15 +181,15 @@ class _Writer:
                 tests.append(f"{self.label(column, False)} NOT IN ({listed})")
         return tests
 
-    def probability(self, rivals: Sequence[tuple[Floats, float]]) -> str:
-        """1 / (1 + the odds of each rival), given its coefficients and its share of the offset."""
-        scores = _bounded(self.predictor(coef, offset) for coef, offset in rivals)
+    def probability(self, rivals: Iterable[Floats]) -> str:
+        """1 / (1 + the odds of each other class against this one), given their coefficients."""
+        scores = _bounded(map(self.log_odds_against, rivals))
         odds = _joined("+", ["1e0", *(self.apply(_ODDS, score) for score in scores)])
         result = f"CASE WHEN {scores[0]} IS NOT NULL THEN 1e0 / {odds} END"
         tests = self.usable()
         return f"CASE WHEN {_joined('AND', tests)} THEN {result} END" if tests else result
 
-    def predictor(self, coef: Floats, offset: float) -> str:
+    def log_odds_against(self, coef: Floats) -> str:
         constant, parts = float(coef[0]), []
         for piece in self.encoding.pieces:
             categorical, numeric, table = piece.effects(coef)
@@ -219,7 +205,7 @@ class _Writer:
             plain = [self.value(factor.expression) for factor in numeric if not factor.basis]
             parts.append(_joined("*", [self.effect([*categorical, *bases], table), *plain]))
         if self.encoding.offset:
-            parts.append(f"{self.number(offset)} * {self.value(self.encoding.offset.expression)}")
+            parts.append(f"{self.number(-1)} * {self.value(self.encoding.offset.expression)}")
         return _joined("+", [self.number(constant), *parts])
 
     def effect(self, factors: list[Factor], table: Floats) -> str:

@@ -7,7 +7,7 @@ and never sees an expression. The size of the expansion is bounded first.
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any
 
 from logitkit.errors import FormulaError, LogitkitError
@@ -21,6 +21,7 @@ _MAX_STEPS = 5_000_000  # formulaic handles a term in each; about a second in al
 _STEPS_PER_PRODUCT = 50
 
 _TOKEN = re.compile(r"\s*(?:`([^`]*)`|([\w.]+)(\s*\()?|(\{)|(\*\*|%in%|[-+*/:^~()])|(\S))")
+_SUM_OF_PRODUCTS = re.compile(r"(0 \+ )?factor( [+:] factor)*+")
 _INSIDE = re.compile(rf"""{STRING}|`[^`]*`|[(){{}}'"`]""")
 
 
@@ -88,7 +89,7 @@ def _tokens(formula: str, columns: Collection[str]) -> Iterator[Written | str]:
     while match := _TOKEN.match(formula, at):
         quoted, word, call, brace, operator, other = match.groups()
         at, count = match.end(), count + 1
-        _check_size(count // 4)
+        _check_size(count // (2 * MAX_ORDER))
         if other is not None:
             hint = " Random effects are not fitted; see cluster=." if other == "|" else ""
             raise FormulaError(
@@ -136,8 +137,11 @@ def _expand(
             raise FormulaError(
                 f"A + is missing in {pair!r}. A name with spaces goes in backticks: `{pair}`."
             )
-    if words == ["."] or words == ["factor", "+"] * (len(words) // 2) + ["factor"]:
-        return True, tuple((factor,) for factor in factors.values())  # nothing to expand
+    if words == ["."]:
+        return True, tuple((factor,) for factor in dot)
+    if _SUM_OF_PRODUCTS.fullmatch(" ".join(words)):
+        return words[0] != "0", _listed_terms(tokens)
+    _check_size(len(tokens))
     aliases = {name: f"v{number}" for number, name in enumerate(factors)}
     by_alias = dict(zip(aliases.values(), factors.values(), strict=True))
     text = " ".join(token if isinstance(token, str) else aliases[token.name] for token in tokens)
@@ -150,6 +154,15 @@ def _expand(
             )
     real = sorted((term for term in terms if term != ["1"]), key=len)
     return ["1"] in terms, tuple(tuple(by_alias[word] for word in term) for term in real)
+
+
+def _listed_terms(tokens: list[Written | str]) -> tuple[tuple[Written, ...], ...]:
+    """Terms that are written out need no expansion, whose cost grows with their number squared."""
+    terms: dict[frozenset[str], tuple[Written, ...]] = {}
+    for _, group in groupby(tokens, lambda token: token == "+"):
+        if factors := {token.name: token for token in group if isinstance(token, Written)}:
+            terms.setdefault(frozenset(factors), tuple(factors.values()))
+    return tuple(sorted(terms.values(), key=len))
 
 
 def _formulaic_terms(text: str, dot: list[str], factors: dict[str, Written]) -> list[list[str]]:

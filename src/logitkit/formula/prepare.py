@@ -185,6 +185,8 @@ def _read_offset(roles: Roles, names: Sequence[str]) -> Written | None:
             raise OptionError(f"With a formula, {role}= is text that names a column of the data.")
     if roles.offset is None:
         return None
+    if roles.multinomial:
+        raise OptionError("offset= and multinomial= cannot be used together. Choose one.")
     if roles.offset in names:
         return written_column(roles.offset)
     offset = read_factor(roles.offset, set(names))

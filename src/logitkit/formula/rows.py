@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.data.block import Block, part_bounds
-from logitkit.data.source import MemorySource, Source
-from logitkit.errors import DataError
+from logitkit.data.source import MemorySource, Source, add
+from logitkit.errors import DataError, LogitkitError
 from logitkit.formula.design import Gaps
 from logitkit.formula.encoding import Encoding
 from logitkit.formula.expression import (
@@ -117,12 +118,13 @@ class Rows:
         complete: Callable[[Frame], tuple[Frame, Counts]],
         weights: str | None,
     ) -> None:
-        pairs = cut_for_threads(frames).derive(complete)
-        self._pairs = pairs.store() if pairs.in_memory else pairs
+        self._parts: Source[Any] = cut_for_threads(frames)
+        self._complete: Callable[[Any], tuple[Frame, Counts]] = complete
         self._weights = weights
-        self.frames = self._pairs.derive(lambda pair: pair[0])
-        if pairs.in_memory:
-            self.frames = MemorySource(list(self.frames))
+        if frames.in_memory:  # drop rows once, not in each round
+            self._parts, self._complete = self._parts.derive(complete).store(), lambda pair: pair
+        pairs: Source[tuple[Frame, Counts]] = self._parts.derive(self._complete)
+        self.frames = pairs.derive(lambda pair: pair[0])
 
     def learn(self, learner: Learning[Result]) -> Result:
         answer = None
@@ -132,17 +134,32 @@ class Rows:
             except StopIteration as stop:
                 result: Result = stop.value
                 return result
-            self.counts, answer = self._pairs.sum(_with_counts(request, self._weights))
+            ask = partial(_ask, request, self._complete, self._weights)
+            total = self._parts.reduce(ask, _add_or_first_error)
+            if isinstance(total, LogitkitError):
+                raise total
+            self.counts, answer = total
             if not self.counts.kept:
                 raise DataError(_why_no_rows(self.counts))
 
 
-def _with_counts(request: Request, weights: str | None) -> Callable[[tuple[Frame, Counts]], Any]:
-    def answer(pair: tuple[Frame, Counts]) -> tuple[Counts, Any]:
-        frame, counts = pair
+def _ask(
+    request: Request,
+    complete: Callable[[Any], tuple[Frame, Counts]],
+    weights: str | None,
+    part: Any,
+) -> Any:
+    """Errors are returned, so that the earliest part's is reported and no worker logs a failure."""
+    try:
+        frame, counts = complete(part)
         return counts, request(frame, None if weights is None else numbers_in(frame, weights))
+    except LogitkitError as error:
+        return error
 
-    return answer
+
+def _add_or_first_error(total: Any, more: Any) -> Any:
+    errors = [result for result in (total, more) if isinstance(result, LogitkitError)]
+    return errors[0] if errors else add(total, more)
 
 
 def _why_no_rows(counts: Counts) -> str:
