@@ -11,7 +11,11 @@ import numpy as np
 from logitkit.arrays import Array, Floats
 from logitkit.data.block import NOTHING, Block, by_rows
 from logitkit.kernels import gram as gram_kernels
-from logitkit.kernels import passes
+from logitkit.kernels import jit, passes
+from logitkit.kernels.machine import LANES
+
+#: Up to this many dense columns, our own Gram product beats that of BLAS.
+MOST_NARROW = 64
 
 
 def _given(values: Floats | None) -> Floats:
@@ -35,16 +39,16 @@ def loss_and_gradient(
     block: Block, coef: Floats, curvature: Floats = NOTHING
 ) -> tuple[float, Floats]:
     """The binary log loss and its gradient. Fills `curvature`, if given, with w p (1 - p)."""
-    gradient = np.zeros(block.width)
+    gradient = np.zeros(block.width + LANES)
     rows = _given(block.offset), _given(block.y), _given(block.weight)
-    return passes.binary_pass(*block.columns, coef, *rows, gradient, curvature), gradient
+    return passes.binary_pass(*block.columns, coef, *rows, gradient, curvature), gradient[:-LANES]
 
 
 def gram_times(block: Block, weight: Floats, vector: Floats) -> Floats:
     """X' diag(weight) X vector, without forming the matrix."""
-    out = np.zeros(block.width)
+    out = np.zeros(block.width + LANES)
     passes.binary_pass(*block.columns, vector, NOTHING, NOTHING, weight, out, NOTHING)
-    return out
+    return out[:-LANES]
 
 
 def transposed(block: Block, values: Floats) -> Floats:
@@ -85,19 +89,12 @@ def dense_tiles(
 
 def gram(block: Block, weight: Floats, rough: bool = False) -> Floats:
     """X' diag(weight) X for weights >= 0. A `rough` one is twice as quick and has 5 digits."""
-    root, front = np.sqrt(weight), 1 + block.dense.shape[1]
-    scale = _float32_scale(block, root) if rough else None
-    dense_part = None
-    for _, tile in dense_tiles(block, root, scale):
-        if dense_part is None:
-            dense_part = tile.T @ tile
-        else:
-            dense_part += tile.T @ tile
-    if dense_part is None:
-        return np.zeros((block.width, block.width))
-    if scale is not None:
-        dense_part = dense_part / scale
-        dense_part /= scale[:, None]
+    front = 1 + block.dense.shape[1]
+    if front <= MOST_NARROW and not jit.is_interpreting():
+        dense_part = np.empty((front, front))
+        gram_kernels.narrow_gram(*block.columns[:2], weight, dense_part)
+    else:
+        dense_part = _wide_gram(block, np.sqrt(weight), rough)
     if front == block.width:
         return dense_part
     triangles = np.zeros((block.width, block.width))
@@ -106,6 +103,19 @@ def gram(block: Block, weight: Floats, rough: bool = False) -> Floats:
     np.fill_diagonal(out, triangles.diagonal())
     out[:front, :front] = dense_part
     return out
+
+
+def _wide_gram(block: Block, root: Floats, rough: bool) -> Floats:
+    scale, total = _float32_scale(block, root) if rough else None, None
+    for _, tile in dense_tiles(block, root, scale):
+        product = tile.T @ tile
+        total = product if total is None else np.add(total, product, out=total)
+    if total is None:
+        return np.zeros((1 + block.dense.shape[1],) * 2)
+    if scale is not None:
+        total = total * (1 / scale)
+        total *= 1 / scale[:, None]
+    return total
 
 
 def _float32_scale(block: Block, root: Floats) -> Floats:

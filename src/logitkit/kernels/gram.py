@@ -1,10 +1,10 @@
-"""The parts of X'WX that BLAS cannot do: preparing dense tiles, and coded and sparse columns."""
+"""The parts of X'WX that BLAS does slowly or not at all: narrow, coded and sparse columns."""
 
 import numpy as np
 
 from logitkit.arrays import Array, Floats, Ints
-from logitkit.kernels.jit import kernel
-from logitkit.kernels.machine import contiguous
+from logitkit.kernels.jit import inner, kernel
+from logitkit.kernels.machine import LANES, contiguous, lane_sums, load, spread, store
 from logitkit.kernels.passes import by_rows
 
 
@@ -26,6 +26,57 @@ def fill_tile(dense: Array, centre: Floats, scale: Floats, root: Floats, tile: A
             middle, factor = centre[j], slopes[j]
             for i in range(n):
                 target[i] = (column[i] - middle) * factor * root[i]
+
+
+@kernel(writes="out", strided="dense")
+def narrow_gram(dense: Array, centre: Floats, weight: Floats, out: Floats) -> None:
+    """The Gram matrix of the constant and a few dense columns."""
+    n, front = len(dense), len(out)
+    rows = 128 if front > 16 else 256
+    # Spare columns make up whole groups; the odd row length keeps them apart in the cache.
+    tile, sums = np.zeros((front + 3, rows + LANES)), np.zeros((front + 3, front + 3))
+    root = tile[0]
+    for start in range(0, n, rows):
+        size, weights = min(rows, n - start), weight[start:]
+        for i in range(size):
+            root[i] = np.sqrt(weights[i])
+        for j in range(front - 1):
+            column, target, middle = dense[start : start + size, j], tile[j + 1], centre[j]
+            if by_rows(dense):
+                for i in range(size):
+                    target[i] = (column[i] - middle) * root[i]
+            else:
+                run = contiguous(column)
+                for i in range(size):
+                    target[i] = (run[i] - middle) * root[i]
+        for j in range(front if size < rows else 0):
+            for i in range(size, size + LANES):
+                tile[j, i] = 0.0
+        for j in range(0, front, 3):
+            for k in range(0, min(j + 3, front), 4):
+                _add_products(tile, j, k, size, sums)
+    for j in range(front):
+        for k in range(j + 1):
+            out[j, k] = out[k, j] = sums[j, k]
+
+
+@inner(inline=True)
+def _add_products(tile: Floats, j: int, k: int, size: int, sums: Floats) -> None:
+    """Three rows of the tile against four: twelve sums from seven loads fill the registers."""
+    p0 = p1 = p2 = p3 = q0 = q1 = q2 = q3 = r0 = r1 = r2 = r3 = spread(0.0)
+    for i in range(0, size, LANES):
+        p, q, r = load(tile[j], i), load(tile[j + 1], i), load(tile[j + 2], i)
+        x = load(tile[k], i)
+        p0, q0, r0 = p0 + p * x, q0 + q * x, r0 + r * x
+        x = load(tile[k + 1], i)
+        p1, q1, r1 = p1 + p * x, q1 + q * x, r1 + r * x
+        x = load(tile[k + 2], i)
+        p2, q2, r2 = p2 + p * x, q2 + q * x, r2 + r * x
+        x = load(tile[k + 3], i)
+        p3, q3, r3 = p3 + p * x, q3 + q * x, r3 + r * x
+    store(sums[j], k, load(sums[j], k) + lane_sums(p0, p1, p2, p3))
+    store(sums[j + 1], k, load(sums[j + 1], k) + lane_sums(q0, q1, q2, q3))
+    store(sums[j + 2], k, load(sums[j + 2], k) + lane_sums(r0, r1, r2, r3))
 
 
 @kernel(writes="out", strided="dense")

@@ -47,6 +47,10 @@ def interpreting(values: int = 400_000) -> Iterator[None]:
         _interpreter_budget = 0
 
 
+def is_interpreting() -> bool:
+    return _interpreter_budget > 0
+
+
 def inner(*, sums: bool = False, inline: bool = False) -> Callable[[Function], Function]:
     """Mark a function for kernels to call. With `sums` it may reorder additions to vectorise."""
 
@@ -99,13 +103,14 @@ class _Kernel:
         while _unregistered:
             function, options = _unregistered.pop()
             register_jitable(**options)(function)
-        dispatcher = self._compiled
-        if dispatcher is None:
-            # numba's cache notices edits to the kernel's own file only, not to what it calls.
-            self._function.__qualname__ = f"{self._name}_{_source_digest()}"
-            dispatcher = numba.njit(nogil=True, **_OPTIONS)(self._function)
-            with suppress(RuntimeError):  # no folder is writable
-                dispatcher.enable_caching()
+        # numba's cache notices edits to the kernel's own file only, not to what it calls.
+        self._function.__qualname__ = f"{self._name}_{_source_digest()}"
+        # A new dispatcher each time, because other threads may be calling the old one.
+        dispatcher = numba.njit(nogil=True, **_OPTIONS)(self._function)
+        with suppress(RuntimeError):  # no folder is writable
+            dispatcher.enable_caching()
+        for earlier in self._compiled.overloads.values() if self._compiled else ():
+            dispatcher.add_overload(earlier)
 
         class Announcer(event.Listener):  # type: ignore[misc]
             def on_start(self, _: object) -> None:
@@ -121,7 +126,6 @@ class _Kernel:
                 layout = "A" if name in self._strided else "C"
                 kind = kind.copy(layout=layout, readonly=name not in self._writes)
             signature.append(kind)
-        dispatcher.disable_compile(False)
         # An OSError here is a full disk under the cache; the code itself is ready by then.
         with event.install_listener("numba:compile", Announcer()), suppress(OSError):
             dispatcher.compile(tuple(signature))

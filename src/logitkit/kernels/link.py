@@ -46,7 +46,11 @@ def _log1p(e: float) -> float:
 @inner(inline=True)
 def both_probabilities(z: float) -> tuple[float, float]:
     """1 - g(z) and g(z) = 1 / (1 + exp(-z))."""
-    e = _exp(-abs(z))
+    return _from_exp(z, _exp(-abs(z)))
+
+
+@inner(inline=True)
+def _from_exp(z: float, e: float) -> tuple[float, float]:
     larger = 1.0 / (1.0 + e)
     return (e * larger, larger) if z >= 0 else (larger, e * larger)
 
@@ -56,13 +60,16 @@ def binary_terms(
     z: Floats, y: Floats, weight: Floats, loss: Floats, residual: Floats, curvature: Floats
 ) -> None:
     """Each row's weighted log loss at the score z, and its first and second derivatives."""
+    # Three short loops overlap their work better than one long chain does.
     for i in range(len(z)):
-        score, share, w = z[i], y[i], weight[i]
-        q, p = both_probabilities(score)
-        residual[i] = w * ((1.0 - share) * p - share * q)
-        curvature[i] = w * p * q
-        linear = (1.0 - share if score > 0 else -share) * score
-        loss[i] = w * (linear + _log1p(_exp(-abs(score))))
+        loss[i] = _exp(-abs(z[i]))
+    for i in range(len(z)):
+        q, p = _from_exp(z[i], loss[i])
+        residual[i] = weight[i] * ((1.0 - y[i]) * p - y[i] * q)
+        curvature[i] = weight[i] * p * q
+    for i in range(len(z)):
+        linear = (1.0 - y[i] if z[i] > 0 else -y[i]) * z[i]
+        loss[i] = weight[i] * (linear + _log1p(loss[i]))
 
 
 @inner(sums=True)

@@ -1,6 +1,14 @@
-"""Operations that numba lacks, in plain Python. `intrinsics` holds their machine code."""
+"""Operations that numba lacks, in plain Python. `intrinsics` holds their machine code.
 
-from logitkit.arrays import Array
+*Lanes* are four float64 values in one register, with +, - and *. The compiler vectorises long
+loops well by itself, but a row of a few dozen columns is over before its loop gets going.
+"""
+
+import numpy as np
+
+from logitkit.arrays import Array, Floats
+
+LANES = 4
 
 
 def contiguous(vector: Array) -> Array:
@@ -13,5 +21,27 @@ def power_of_two(exponent: float) -> float:
     return float(2.0**exponent)
 
 
-def prefetch(matrix: Array, row: int, column: int) -> None:
+def prefetch(vector: Array, index: int) -> None:
     """Ask the processor to start loading an element, which need not exist."""
+
+
+def spread(value: float) -> Floats:
+    return np.full(LANES, value)
+
+
+def load(vector: Array, index: int) -> Floats:
+    return vector[index : index + LANES].astype(np.float64)
+
+
+def load_last(vector: Array, index: int) -> Floats:
+    """`load`, with zeros for the lanes past the vector's end."""
+    return np.concatenate([vector[index:], np.zeros(LANES)])[:LANES]
+
+
+def store(vector: Floats, index: int, lanes: Floats) -> None:
+    vector[index : index + LANES] = lanes
+
+
+def lane_sums(a: Floats, b: Floats, c: Floats, d: Floats) -> Floats:
+    """The sum of each argument's lanes, as lanes."""
+    return np.array([a.sum(), b.sum(), c.sum(), d.sum()])

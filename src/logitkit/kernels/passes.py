@@ -5,12 +5,23 @@ scores, then residuals, then the gradient. The arguments before `coef` are a blo
 dense ones with their centre, factor codes, and sparse ones in CSR form from slot `first`.
 """
 
+from typing import Any
+
 import numpy as np
 
 from logitkit.arrays import Array, Floats, Ints
 from logitkit.kernels.jit import inner, kernel
 from logitkit.kernels.link import binary_terms, both_probabilities, total
-from logitkit.kernels.machine import contiguous, prefetch
+from logitkit.kernels.machine import (
+    LANES,
+    contiguous,
+    lane_sums,
+    load,
+    load_last,
+    prefetch,
+    spread,
+    store,
+)
 
 
 @inner(inline=True)
@@ -19,51 +30,65 @@ def by_rows(dense: Array) -> bool:
 
 
 @inner(inline=True)
-def _tile_rows(dense: Array) -> int:
-    """Rows to take at a time. Columns need longer runs than rows do to stream from memory."""
-    columns: int = max(dense.shape[1], 1)
-    if by_rows(dense):
-        return min(max(2048 // columns // 4 * 4, 8), 256)
-    return min(max(32768 // columns // 8 * 8, 256), 1024)
-
-
-@inner(sums=True)
-def _add_row_scores(dense: Array, centre: Floats, coef: Floats, start: int, z: Floats) -> None:
-    # A short last group repeats its last row, so that every row takes the same path: equal
-    # rows then get equal bits.
-    last = len(z) - 1
-    for i in range(0, len(z), 4):
-        i1, i2, i3 = min(i + 1, last), min(i + 2, last), min(i + 3, last)
-        a, b = contiguous(dense[start + i]), contiguous(dense[start + i1])
-        c, d = contiguous(dense[start + i2]), contiguous(dense[start + i3])
-        sa = sb = sc = sd = 0.0
-        for j in range(len(coef)):
-            sa += _less(a[j], centre[j]) * coef[j]
-            sb += _less(b[j], centre[j]) * coef[j]
-            sc += _less(c[j], centre[j]) * coef[j]
-            sd += _less(d[j], centre[j]) * coef[j]
-        z[i], z[i1], z[i2], z[i3] = z[i] + sa, z[i1] + sb, z[i2] + sc, z[i3] + sd
+def _tile_rows(dense: Array, sparse_entries: int) -> int:
+    """Rows to take at a time: a multiple of 8. Columns need long runs to stream from memory."""
+    n, columns = dense.shape
+    if by_rows(dense) or not columns:
+        rows = max(4200 // (columns + sparse_entries // max(n, 1) + 1), 8)
+    else:
+        rows = max(32768 // columns, 256)
+    return int(min(rows // 8, 32 if by_rows(dense) else 128, n // 8 + 1) * 8)
 
 
 @inner(inline=True)
-def _less(value: float, centre: float) -> float:
-    """A subtraction that the compiler may not reorder, which would undo the centring."""
-    return value - centre
+def _four_rows(dense: Array, first: int, last: int) -> tuple[Array, Array, Array, Array]:
+    """A short last group repeats a row, so that all take one path and equal rows get equal bits."""
+    return (
+        contiguous(dense[np.uint64(first)]),
+        contiguous(dense[np.uint64(min(first + 1, last))]),
+        contiguous(dense[np.uint64(min(first + 2, last))]),
+        contiguous(dense[np.uint64(min(first + 3, last))]),
+    )
 
 
 @inner()
-def _add_row_gradient(dense: Array, centre: Floats, r: Floats, start: int, out: Floats) -> None:
-    last, line = len(r) - 1, 64 // dense.itemsize
-    for i in range(0, len(r), 4):
-        i1, i2, i3 = min(i + 1, last), min(i + 2, last), min(i + 3, last)
-        a, b = contiguous(dense[start + i]), contiguous(dense[start + i1])
-        c, d = contiguous(dense[start + i2]), contiguous(dense[start + i3])
-        ra, rb, rc, rd = r[i], r[i1] * (i1 > i), r[i2] * (i2 > i1), r[i3] * (i3 > i2)
-        for j in range(0, 4 * len(out), line):  # keep memory busy with the next tile
-            prefetch(dense, start + len(r) + i, j)
-        for j in range(len(out)):
-            m = centre[j]
-            out[j] += (a[j] - m) * ra + (b[j] - m) * rb + (c[j] - m) * rc + (d[j] - m) * rd
+def _add_row_scores(
+    dense: Array, centre: Floats, coef: Floats, start: int, size: int, z: Floats
+) -> None:
+    whole, ahead = len(centre) - len(centre) % LANES, size * dense.strides[0] // dense.itemsize
+    last_centre, last_coef = load_last(centre, whole), load_last(coef, whole)
+    for i in range(0, size, 4):
+        a, b, c, d = _four_rows(dense, start + i, start + size - 1)
+        m, k = last_centre, last_coef
+        sa, sb = (load_last(a, whole) - m) * k, (load_last(b, whole) - m) * k
+        sc, sd = (load_last(c, whole) - m) * k, (load_last(d, whole) - m) * k
+        for j in range(0, whole, LANES):
+            m, k = load(centre, j), load(coef, j)
+            sa, sb = sa + (load(a, j) - m) * k, sb + (load(b, j) - m) * k
+            sc, sd = sc + (load(c, j) - m) * k, sd + (load(d, j) - m) * k
+            # Memory stays busy throughout: half of the next tile now, half with the gradient.
+            prefetch(a, ahead - i * len(centre) // 2 + 2 * j)
+        store(z, i, load(z, i) + lane_sums(sa, sb, sc, sd))
+
+
+@inner()
+def _add_row_gradient(
+    dense: Array, centre: Floats, r: Floats, start: int, size: int, out: Floats
+) -> None:
+    whole, ahead = len(centre) - len(centre) % LANES, size * dense.strides[0] // dense.itemsize
+    last_centre, last_sum = load_last(centre, whole), load(out, whole)
+    for i in range(0, size, 4):
+        a, b, c, d = _four_rows(dense, start + i, start + size - 1)
+        ra, rb, rc, rd = spread(r[i]), spread(r[i + 1]), spread(r[i + 2]), spread(r[i + 3])
+        for j in range(0, whole, LANES):
+            m = load(centre, j)
+            half = load(out, j) + (load(a, j) - m) * ra + (load(b, j) - m) * rb
+            store(out, j, half + (load(c, j) - m) * rc + (load(d, j) - m) * rd)
+            prefetch(a, ahead + (ahead - i * len(centre)) // 2 + 2 * j)
+        m = last_centre
+        half = (load_last(a, whole) - m) * ra + (load_last(b, whole) - m) * rb
+        last_sum += half + (load_last(c, whole) - m) * rc + (load_last(d, whole) - m) * rd
+    store(out, whole, last_sum)
 
 
 @inner()
@@ -79,74 +104,93 @@ def _add_column_scores(dense: Array, centre: Floats, coef: Floats, start: int, z
             z[i] = z[i] + (a[i] - ma) * ca + (b[i] - mb) * cb + (c[i] - mc) * cc + (d[i] - md) * cd
 
 
-@inner(sums=True)
+@inner()
 def _add_column_gradient(dense: Array, centre: Floats, r: Floats, start: int, out: Floats) -> None:
-    for j in range(len(out)):
-        column, m, product = contiguous(dense[start : start + len(r), j]), centre[j], 0.0
-        for i in range(len(r)):
-            product += _less(column[i], m) * r[i]
-        out[j] += product
+    size, last = len(r), len(centre) - 1
+    whole, columns = size - size % LANES, dense[start : start + size]
+    for j in range(0, len(centre), 4):
+        j1, j2, j3 = min(j + 1, last), min(j + 2, last), min(j + 3, last)
+        a, b = contiguous(columns[:, j]), contiguous(columns[:, j1])
+        c, d = contiguous(columns[:, j2]), contiguous(columns[:, j3])
+        ma, mb, mc, md = (
+            spread(centre[j]),
+            spread(centre[j1]),
+            spread(centre[j2]),
+            spread(centre[j3]),
+        )
+        k = load_last(r, whole)
+        sa, sb = (load_last(a, whole) - ma) * k, (load_last(b, whole) - mb) * k
+        sc, sd = (load_last(c, whole) - mc) * k, (load_last(d, whole) - md) * k
+        for i in range(0, whole, LANES):
+            k = load(r, i)
+            sa, sb = sa + (load(a, i) - ma) * k, sb + (load(b, i) - mb) * k
+            sc, sd = sc + (load(c, i) - mc) * k, sd + (load(d, i) - md) * k
+        sb = sb if j1 > j else spread(0.0)
+        sc, sd = sc if j2 > j1 else spread(0.0), sd if j3 > j2 else spread(0.0)
+        store(out, j, load(out, j) + lane_sums(sa, sb, sc, sd))
 
 
 @inner()
 def _scores(
     dense: Array, centre: Floats, codes: Ints, indptr: Ints, indices: Ints, values: Floats,
-    first: int, coef: Floats, offset: Floats, start: int, z: Floats,
+    first: int, coef: Floats, offset: Floats, start: int, size: int, z: Floats,
 ) -> None:  # fmt: skip
     for i in range(len(z)):
         z[i] = coef[0]
-    shift = offset[start : start + len(z)]
+    shift = offset[start : start + size]
     for i in range(len(shift)):
         z[i] += shift[i]
     if by_rows(dense):
-        _add_row_scores(dense, centre, coef[1 : 1 + len(centre)], start, z)
+        _add_row_scores(dense, centre, coef[1 : 1 + len(centre)], start, size, z)
     else:
-        _add_column_scores(dense, centre, coef[1 : 1 + len(centre)], start, z)
+        _add_column_scores(dense, centre, coef[1 : 1 + len(centre)], start, z[:size])
     for f in range(codes.shape[1]):
         slots = codes[start:, f]
-        for i in range(len(z)):
+        for i in range(size):
             z[i] += coef[np.uint32(slots[i])] * (slots[i] != 0)
     if len(indptr):
-        tail = coef[first:]
-        for i in range(len(z)):
-            low, high = indptr[start + i], indptr[start + i + 1]
-            z[i] += _sparse_dot(indices[low:high], values[low:high], tail)
+        tail, starts = coef[first:], indptr[start:]
+        for i in range(size):
+            z[i] += _sparse_dot(
+                indices, values, np.uint64(starts[i]), np.uint64(starts[i + 1]), tail
+            )
 
 
 @inner(inline=True)
-def _sparse_dot(indices: Ints, values: Floats, coef: Floats) -> float:
-    even = odd = 0.0
-    pairs = len(values) // 2
-    for k in range(pairs):
-        even += values[2 * k] * coef[np.uint32(indices[2 * k])]
-        odd += values[2 * k + 1] * coef[np.uint32(indices[2 * k + 1])]
-    if len(values) % 2:
-        even += values[2 * pairs] * coef[np.uint32(indices[2 * pairs])]
+def _sparse_dot(indices: Ints, values: Floats, low: Any, high: Any, coef: Floats) -> float:
+    even, odd, one, k = 0.0, 0.0, np.uint64(1), low
+    while k + one < high:
+        even += values[k] * coef[np.uint32(indices[k])]
+        odd += values[k + one] * coef[np.uint32(indices[k + one])]
+        k += one + one
+    if k < high:
+        even += values[k] * coef[np.uint32(indices[k])]
     return even + odd
 
 
 @inner()
 def _add_gradient(
     dense: Array, centre: Floats, codes: Ints, indptr: Ints, indices: Ints, values: Floats,
-    first: int, r: Floats, start: int, out: Floats,
+    first: int, r: Floats, start: int, size: int, out: Floats,
 ) -> None:  # fmt: skip
+    for i in range(size, len(r)):
+        r[i] = 0.0
     constant = out[0] + total(r)
     if by_rows(dense):
-        _add_row_gradient(dense, centre, r, start, out[1 : 1 + len(centre)])
+        _add_row_gradient(dense, centre, r, start, size, out[1:])
     else:
-        _add_column_gradient(dense, centre, r, start, out[1 : 1 + len(centre)])
-    for i in range(len(r) if codes.shape[1] else 0):
+        _add_column_gradient(dense, centre, r[:size], start, out[1:])
+    for i in range(size if codes.shape[1] else 0):
         slots = codes[start + i]
         for f in range(len(slots)):
             out[np.uint32(slots[f])] += r[i]
     out[0] = constant  # the code for "no column" has been adding to it
     if len(indptr):
-        tail = out[first:]
-        for i in range(len(r)):
-            low, high, residual = indptr[start + i], indptr[start + i + 1], r[i]
-            columns, entries = indices[low:high], values[low:high]
-            for k in range(len(entries)):
-                tail[np.uint32(columns[k])] += entries[k] * residual
+        tail, starts = out[first:], indptr[start:]
+        for i in range(size):
+            residual = r[i]
+            for k in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+                tail[np.uint32(indices[k])] += values[k] * residual
 
 
 @kernel(writes="out", strided="dense")
@@ -158,16 +202,20 @@ def scores(
 
     Returns the sum of the scores, which is finite only if the input is.
     """
-    n, tile = len(dense), _tile_rows(dense)
-    work, check = np.empty(tile), 0.0
+    n, tile = len(dense), _tile_rows(dense, len(values))
+    z, check = np.empty(tile), 0.0
     for start in range(0, n, tile):
-        z = work[: min(tile, n - start)] if len(out) > n else out[start : start + tile]
-        _scores(dense, centre, codes, indptr, indices, values, first, coef, offset, start, z)
-        check += total(z)
+        size = min(tile, n - start)
+        _scores(dense, centre, codes, indptr, indices, values, first, coef, offset, start, size, z)
+        check += total(z[:size])
         if len(out) > n:
             pairs = out[2 * start :]
-            for i in range(len(z)):
+            for i in range(size):
                 pairs[2 * i], pairs[2 * i + 1] = both_probabilities(z[i])
+        else:
+            target = out[start:]
+            for i in range(size):
+                target[i] = z[i]
     return check
 
 
@@ -179,24 +227,27 @@ def binary_pass(
 ) -> float:  # fmt: skip
     """Return the log loss, add its gradient to `out`, and keep each row's curvature if asked.
 
-    With no outcomes, add X'WX coef instead; with no coefficients either, X'w.
+    With no outcomes, add X'WX coef instead; with no coefficients either, X'w. `out` has
+    `LANES` spare places at its end.
     """
-    n, tile = len(dense), _tile_rows(dense)
+    n, tile = len(dense), _tile_rows(dense, len(values))
     work, loss = np.empty((5, tile)), 0.0
+    z, r, spare, losses, ones = work[0], work[1], work[2], work[3], work[4]
     for i in range(tile):
-        work[4, i] = 1.0
+        ones[i] = z[i] = 1.0
     for start in range(0, n, tile):
         size = min(tile, n - start)
-        z, r = work[0, :size], work[1, :size]
-        w = weight[start : start + size] if len(weight) else work[4, :size]
+        w = weight[start:] if len(weight) else ones
         if len(coef):
-            _scores(dense, centre, codes, indptr, indices, values, first, coef, offset, start, z)
+            _scores(
+                dense, centre, codes, indptr, indices, values, first, coef, offset, start, size, z
+            )
         if len(y):
-            h = curvature[start:] if len(curvature) else work[2]
-            binary_terms(z, y[start:], w, work[3], r, h)
-            loss += total(work[3, :size])
+            h = curvature[start:] if len(curvature) else spare
+            binary_terms(z[:size], y[start:], w, losses, r, h)
+            loss += total(losses[:size])
         else:
             for i in range(size):
-                r[i] = w[i] * z[i] if len(coef) else w[i]
-        _add_gradient(dense, centre, codes, indptr, indices, values, first, r, start, out)
+                r[i] = w[i] * z[i]
+        _add_gradient(dense, centre, codes, indptr, indices, values, first, r, start, size, out)
     return loss

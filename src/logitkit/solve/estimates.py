@@ -26,11 +26,11 @@ def ladder(objective: Objective, sample: Design | None) -> list[Estimate]:
     share = sampled.design.n_rows / objective.design.n_rows
     sampled_cost = share * full_cost + (1 - share) * costs.factorisation(objective)
     if objective.likelihood.equations > 1 and sampled_cost > 3:
-        cost = share * costs.gram(objective)
-        rungs.append(Estimate(cost, lambda theta, _: factors.kronecker(sampled, theta)))
-        rungs.append(Estimate(cost, lambda theta, _: factors.kronecker(objective, theta)))
+        cost = 2 * share * (1 + costs.gram(objective))
+        rungs += [Estimate(cost, lambda theta, _: factors.kronecker(sampled, theta))] * 2
     if objective.size > costs.MOST_HESSIAN_SIZE:
-        return [rungs[0], rungs[1]._replace(repeats=True)]
+        whole = Estimate(20, lambda theta, _: factors.kronecker(objective, theta), repeats=True)
+        return [*rungs, whole]
     if sample is not None:
         rungs.append(
             Estimate(sampled_cost, lambda *at: _rough(sampled, *at) or _fine(sampled, *at))

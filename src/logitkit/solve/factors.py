@@ -82,29 +82,63 @@ def by_qr(objective: Objective, theta: Floats, damping: float = 0.0) -> Triangle
 
 
 def kronecker(objective: Objective, theta: Floats) -> Inverse | None:
-    """Approximate a multinomial Hessian by C ⊗ X'HX, which costs one Gram product, not K²/2."""
+    """Approximate a multinomial Hessian by C ⊗ X'HX, which costs one Gram product, not K²/2.
+
+    That treats the probabilities as unrelated to the columns, which is far from true only along
+    the few directions that make the scores. There the exact Hessian takes its place.
+    """
     likelihood, width = objective.likelihood, objective.design.width
-
-    def on_block(block: Block) -> tuple[Floats, Floats]:
-        weight, between = likelihood.factored(block, likelihood.evaluate(block, theta, True)[2])
-        return products.gram(block, weight), between
-
-    gram, between = objective.design.source.sum(on_block)
-    strengths, axes = np.linalg.eigh(between / gram[0, 0])
-    ridge = np.diag(_shared(objective.ridge, width))
     free = None if objective.free is None else objective.free.reshape(-1, width).any(axis=0)
-    floor = 1e-12 * strengths[-1]
-    found = [cholesky(max(s, floor) * gram + ridge, free, 1e-11) for s in strengths]
+    core = _score_directions(objective, theta)
+
+    def on_block(block: Block) -> tuple[Floats, Floats, Floats | None]:
+        curvature = likelihood.evaluate(block, theta, True)[2]
+        weight, between = likelihood.factored(block, curvature)
+        exact = None
+        if core is not None:
+            scores = np.empty((len(block), core.shape[1] - 1), order="F")
+            for part, values in products.times(block, core[:, 1:]):
+                scores[part] = values
+            exact = likelihood.hessian(
+                Block(scores, core.shape[1], weight=block.weight), curvature, 0.0, False
+            )
+        return products.gram(block, weight), between, exact
+
+    gram, between, exact = objective.design.source.sum(on_block)
+    strengths, axes = np.linalg.eigh(between / gram[0, 0])
+    strengths = np.maximum(strengths, 1e-12 * strengths[-1])
+    ridge = _shared(objective.ridge, width)
+    found = [cholesky(s * gram + np.diag(ridge), free, 1e-11) for s in strengths]
     factors = [factor for factor in found if factor is not None]
     if len(factors) < len(found):
         return None
+    correction = None
+    if core is not None and exact is not None:
+        penalty = np.kron(np.eye(len(axes)), (core.T * ridge) @ core)
+        rough = np.kron(axes * strengths @ axes.T, core.T @ gram @ core)
+        pair = [cholesky(matrix + penalty, None, 1e-9) for matrix in (exact, rough)]
+        if pair[0] is not None and pair[1] is not None:
+            better, worse = pair[0].root()[0], pair[1].root()[0]
+            correction = better @ better.T - worse @ worse.T
 
     def inverse(vector: Floats) -> Floats:
-        turned = axes.T @ vector.reshape(-1, width)
-        solved = [factor(row) for factor, row in zip(factors, turned, strict=True)]
-        return (axes @ np.array(solved)).ravel()
+        rows = vector.reshape(-1, width)
+        solved = axes @ np.array([f(row) for f, row in zip(factors, axes.T @ rows, strict=True)])
+        if correction is not None and core is not None:
+            solved += (correction @ (rows @ core).ravel()).reshape(len(rows), -1) @ core.T
+        return solved.ravel()
 
     return _only_free(inverse, objective.free)
+
+
+def _score_directions(objective: Objective, theta: Floats) -> Floats | None:
+    """The constant and each equation's slopes, unless they are too many to treat exactly."""
+    width, equations = objective.design.width, objective.likelihood.equations
+    slopes = theta.reshape(equations, width).T.copy()
+    slopes[0] = 0.0
+    if objective.free is not None or not slopes.any(axis=0).all() or equations > min(16, width / 2):
+        return None
+    return np.column_stack([np.eye(width, 1), slopes])
 
 
 def centred_diagonal(

@@ -78,6 +78,9 @@ class Newton(Step):
         if self._watching and self._diverging(decrement):
             return Proposal(direction, decrement, "diverging")
         self._plan(decrement, target)
+        if len(self._decrements) == 1 and self._held is None:
+            stretch = _first_stretch(self.objective, point.theta, decrement)
+            direction, decrement = stretch * direction, stretch * decrement
         return Proposal(direction, decrement)
 
     def moved(self, length: float) -> bool:
@@ -99,7 +102,7 @@ class Newton(Step):
             )
             if decrement <= target or stuck:
                 return True  # in the second case, rounding error is all that is left
-            return self.accuracy is not EXACT and self._decrements.left(1, 1e-3) <= target
+            return self.accuracy is not EXACT and self._decrements.left(1, 1e-6) <= target
         # An approximate Hessian is believed only once the gradients have borne it out.
         if self.accuracy is EXACT or (self._age < 2 and decrement > 1e-6 * target):
             return False
@@ -173,3 +176,14 @@ class Newton(Step):
         for (move, change, curvature), share in zip(self._pairs, reversed(shares), strict=True):
             result += (share - float(change @ result) / curvature) * move
         return result
+
+
+def _first_stretch(objective: Objective, theta: Floats, decrement: float) -> float:
+    """From the intercepts alone, Newton's step is least squares, and too short by about 1 - R².
+
+    Lengthening it gives the linear discriminant, which saves an iteration or two.
+    """
+    design, equations = objective.design, objective.likelihood.equations
+    if design.has_offset or theta.reshape(equations, -1)[:, 1:].any():
+        return 1.0
+    return 1 / (1 - min(decrement / (equations * design.total_weight), 0.5))
