@@ -139,7 +139,7 @@ def _build(record: dict[str, Any]) -> Model:
     if (threshold := decode(float, record["threshold"], "threshold")) != model.threshold:
         model.threshold = threshold
     if record["cv_scores"] is not None:
-        from logitkit.evaluate.evaluation import Evaluation
+        from logitkit.model.evaluation import Evaluation
 
         model.cv_scores = decode(Evaluation, record["cv_scores"], "cv_scores")
     return model

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.errors import LogitkitError, OptionError, did_you_mean
+from logitkit.errors import LogitkitError, OptionError
 from logitkit.formula.encoding import Encoding, check_unseen
 from logitkit.formula.expression import Expression, choices_as_labels, choices_as_numbers, nodes
 from logitkit.formula.factors import Factor

@@ -158,7 +158,7 @@ def read_outcome_array(
         if ones is not None and 0 < ones < len(y):
             classes = (False, True) if y.dtype.kind == "b" else (0, 1)
             return Outcome("y", "binary", classes), y.astype(float, copy=False)
-    column = _as_column(y)
+    column = as_column(y)
     if isinstance(column, Numbers):
         _refuse_first(np.isinf(column.values), "The outcome is infinite")
     if trials is None:
@@ -186,7 +186,7 @@ def _refuse_first(bad: Array, problem: str) -> None:
         raise OutcomeError(f"{problem} in row {bad.argmax() + 1}.")
 
 
-def _as_column(y: Array) -> Column:
+def as_column(y: Array) -> Column:
     if y.dtype.kind in "biuf":
         return Numbers(y.astype(float, copy=False), "boolean" if y.dtype.kind == "b" else "number")
     import pandas as pd

@@ -12,10 +12,8 @@ from logitkit.data.from_arrays import split, whole_block
 from logitkit.data.source import Source
 from logitkit.errors import DataError, OptionError
 from logitkit.formula.operations import HUGE
-from logitkit.formula.outcome import Outcome, count_problems, read_outcome_array
-from logitkit.formula.outcome import _as_column
+from logitkit.formula.outcome import Outcome, as_column, count_problems, read_outcome_array
 
-as_column = _as_column
 #: A known outcome, or the `positive` and `multinomial` by which to find it.
 Meaning: TypeAlias = Outcome | tuple[Any, bool]
 

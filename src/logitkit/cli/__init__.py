@@ -1,0 +1,69 @@
+"""The `logitkit` command. Start-up is most of a small job, so imports wait until they are needed."""
+
+import gc
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from typing import Any
+
+from logitkit.cli import terminal
+from logitkit.cli.arguments import parse
+from logitkit.errors import LogitkitError
+
+#: What a shell reports for a command that a signal ended.
+_INTERRUPTED, _CLOSED_PIPE = 130, 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. Without `argv`, it is the whole process's job."""
+    if argv is None:
+        with _as_the_process():
+            return main(sys.argv[1:])
+    try:
+        arguments = parse(argv)
+        from logitkit.kernels.jit import interpreting
+
+        module, function = arguments.run.split(":")
+        with terminal.reporting(), interpreting():
+            getattr(import_module(f"logitkit.cli.{module}"), function)(arguments)
+            sys.stdout.flush()
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        return _CLOSED_PIPE
+    except LogitkitError as error:
+        return terminal.fail(terminal.with_flags(str(error)))
+    except MemoryError:
+        return terminal.fail("There is not enough memory. Try a lower --memory-limit.")
+    except OSError as error:
+        return terminal.fail(f"{error}.")
+    return 0
+
+
+@contextmanager
+def _as_the_process() -> Iterator[None]:
+    # Importing makes many objects and no garbage. Searching them takes a fifth of a small job.
+    gc.set_threshold(100_000, 50, 100)
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, _unwind)
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    yield
+    try:
+        sys.stdout.flush()
+    except OSError:  # already reported, and Python would try again as it exits
+        with suppress(OSError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    gc.freeze()
+
+
+def _unwind(number: int, frame: Any) -> None:
+    """End by an exception, which removes half-written files on its way out."""
+    raise SystemExit(128 + number)

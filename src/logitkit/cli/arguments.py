@@ -1,0 +1,268 @@
+"""The commands and their flags. Values are checked by the library, which words the errors."""
+
+import argparse
+import re
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import logitkit
+from logitkit.cli import terminal
+from logitkit.errors import did_you_mean
+
+_EXAMPLES = {
+    "logitkit": """\
+  logitkit example heart --out heart.csv
+  logitkit fit heart.csv "disease ~ age + sex" --out model.json
+  logitkit predict model.json heart.csv --out scored.csv
+
+Each command has its own --help.""",
+    "fit": """\
+  logitkit fit heart.csv "disease ~ age + sex + chest_pain" --out model.json
+  logitkit fit heart.csv --target disease --report report.html
+  logitkit fit heart.csv "disease ~ bs(age, df=4) + sex" --anova --margins
+  logitkit fit tumours.csv --target diagnosis --alpha cv --l1-ratio 1""",
+    "predict": """\
+  logitkit predict model.json heart.csv --out scored.csv
+  logitkit predict model.json heart.csv --interval --threshold 0.3""",
+    "evaluate": """\
+  logitkit evaluate model.json heart.csv --report scores.html
+  logitkit evaluate model.json heart.csv --costs 1 4 --out cautious.json""",
+    "explain": "  logitkit explain heart.csv --target disease --feature age --out lesson.html",
+    "sql": "  logitkit sql model.json --dialect postgres",
+    "example": "  logitkit example heart --out heart.csv",
+}
+_DATA = "a CSV, TSV, Parquet or Excel file, a folder or glob of them, or - for standard input"
+_UNSEEN = "for a category not seen in training, give no probability (default) or the mean effect"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        if unknown := re.match(r"unrecognized arguments: .*?(--[\w-]+)", message):
+            hint = did_you_mean(unknown[1], self._option_string_actions)
+            message = f"There is no option {unknown[1]}.{hint}"
+        terminal.fail(f"{message}{'.' * (message[-1] not in '.?')} See `{self.prog} --help`.")
+        raise SystemExit(2)
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """The arguments, with `run` naming the command's module and function."""
+    if argv and argv[0] in _COMMANDS:
+        add_flags, run, purpose = _COMMANDS[argv[0]]
+        parser = _parser(f"logitkit {argv[0]}", purpose)
+        add_flags(parser)
+        # A bare --firth must not take the formula for its value.
+        words = [
+            "--firth=true" if word == "--firth" and following.lower() not in _FIRTH else word
+            for word, following in zip(argv[1:], [*argv[2:], ""], strict=False)
+        ]
+        return parser.parse_intermixed_args(words, argparse.Namespace(run=run))
+    listed = "\n".join(f"  {name:<10}{purpose}" for name, (_, _, purpose) in _COMMANDS.items())
+    about = f"Logistic regression, from the table as it arrived.\n\ncommands:\n{listed}"
+    parser = _parser("logitkit", about, usage="logitkit COMMAND [options]")
+    parser.add_argument("--version", action="version", version=f"logitkit {logitkit.__version__}")
+    if argv and not argv[0].startswith("-"):
+        parser.error(f"There is no command {argv[0]!r}.{did_you_mean(argv[0], _COMMANDS)}")
+    parser.parse_args(argv)
+    parser.print_help()
+    raise SystemExit(2)
+
+
+def _parser(name: str, description: str, usage: str | None = None) -> _Parser:
+    return _Parser(
+        name, usage, description, f"examples:\n{_EXAMPLES[name.split()[-1]]}",
+        formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False,
+    )  # fmt: skip
+
+
+def _flags(parser: _Parser, title: str) -> Any:
+    """A function that adds a flag under `title`. One without a placeholder is a switch."""
+    group = parser.add_argument_group(title)
+
+    def add(name: str, placeholder: Any, help: str, **more: Any) -> None:
+        if placeholder is None:
+            more.setdefault("action", "store_true")
+        elif isinstance(placeholder, list):
+            more |= {"choices": placeholder, "type": str.lower}
+        else:
+            more["metavar"] = placeholder
+        group.add_argument(*name.split(), help=help, **more)
+
+    return add
+
+
+_FIRTH = {"true": True, "false": False, "flic": "flic"}
+
+
+def _firth(text: str) -> bool | str:
+    return _FIRTH.get(text.lower(), text)
+
+
+def _number_or_word(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def _by_term(text: str) -> tuple[str, float]:
+    term, _, value = text.rpartition("=")
+    if not term or isinstance(number := _number_or_word(value), str):
+        raise argparse.ArgumentTypeError(f"write TERM=NUMBER, not {text!r}")
+    return term.strip(), number
+
+
+def _bounds(text: str) -> tuple[str, tuple[float | None, ...]]:
+    term, _, limits = text.rpartition("=")
+    try:
+        low, high = (float(limit) if limit.strip() else None for limit in limits.split(":"))
+    except ValueError:
+        term = ""
+    if not term:
+        raise argparse.ArgumentTypeError(f"write TERM=LOW:HIGH, such as age=0:, not {text!r}")
+    return term.strip(), (low, high)
+
+
+def _reading(parser: _Parser, cluster: bool = False) -> None:
+    add = _flags(parser, "reading the data (needed only where a file is ambiguous or large)")
+    add("--encoding", "NAME", "such as cp1250; UTF-8, UTF-16 and cp1252 need no mention")
+    add("--separator", "CHAR", "the character between cells, or 'tab'")
+    add("--decimal", "MARK", "'.' or ','")
+    add("--date-order", ["dmy", "mdy"], "whether the day or the month comes first")
+    add("--sheet", "NAME", "a workbook's sheet, by name or number")
+    add("--missing", "MARK", "a further mark for a missing value; repeatable", action="append")
+    add("--memory-limit", "SIZE", "such as 1GB; larger data is streamed (default: half the free)")
+    if cluster:
+        add("--scheduler", "ADDRESS", "a Dask scheduler whose workers can read the files")
+
+
+def _decision(add: Any) -> None:
+    add("--threshold", "P", "predict the event above this probability", type=float)
+    costs = "set the threshold from the costs of a false positive and a false negative"
+    add("--costs", ("FP", "FN"), costs, type=float, nargs=2)
+
+
+def _fit(parser: _Parser) -> None:
+    parser.usage = "logitkit fit DATA [FORMULA] [--target COLUMN] [options]"
+    parser.add_argument("data", metavar="DATA", help=_DATA)
+    parser.add_argument("more", metavar="FORMULA", nargs="*", default=[], help='as "y ~ a + b"')
+    add = _flags(parser, "outcome and rows")
+    add("--target", "COLUMN", "instead of a formula: predict this column from all the others")
+    add("--positive", "VALUE", "the outcome's value that is the event, where that is not plain")
+    add("--multinomial", None, "give each of the outcome's classes its own equation")
+    add("--trials", "COLUMN", "the number of trials; the outcome then counts successes")
+    add("--weights", "COLUMN", "how many times each row occurred")
+    add("--sampling-weights", "COLUMN", "survey or inverse-probability weights")
+    add("--offset", "EXPR", "added to the log odds, such as 'log(exposure)'")
+    add("--prevalence", "P", "the population's event rate, for case-control data", type=float)
+    add = _flags(parser, "output")
+    add("--out -o", "MODEL", "save the model as JSON")
+    add("--report", "HTML", "write a self-contained page with tables and plots")
+    add("--json", None, "print JSON instead of the summary")
+    add("--table", "FILE", "write crude and adjusted odds ratios: .md, .html, .tex or .csv")
+    add = _flags(parser, "inference")
+    add("--ci", ["wald", "profile"], "the kind of interval")
+    add("--level", "P", "the intervals' confidence (default: 0.95)", type=float, default=0.95)
+    add("--cov", ["model", "hc0", "hc1", "hc2", "hc3"], "model-based or robust standard errors")
+    add("--cluster", "COLUMN", "groups whose rows are not independent, for clustered errors")
+    add("--separation", ["shrink", "limit"], "the remedy for separation (default: shrink)")
+    add("--firth", "flic", "Firth's method; with flic, refit the intercept", nargs="?", type=_firth)
+    add("--anova", None, "add a likelihood-ratio test of each term")
+    add("--margins", None, "add average marginal effects")
+    add("--diagnostics", None, "add variance inflation and the most influential rows")
+    add("--contrast", "EXPR", "test a sum of coefficients, as 'a - b'; repeatable", action="append")
+    add("--cv", "K", "add scores on K held-out folds; also the folds of --alpha cv", type=int)
+    add("--seed", "N", "for the folds (default: 0)", type=int)
+    add = _flags(parser, "penalty")
+    add(
+        "--alpha", "A", "the strength (glmnet's lambda), or 'cv' to choose it", type=_number_or_word
+    )
+    add("--l1-ratio", "R", "from 0, ridge (default), to 1, lasso", type=float)
+    add("--alpha-rule", ["best", "1se"], "which strength --alpha cv takes (default: best)")
+    scaled = "penalise standardised columns (default), or the columns as they are"
+    add("--standardize", None, scaled, action=argparse.BooleanOptionalAction)
+    repeated = {"action": "append"}
+    add(
+        "--penalty-factor",
+        "TERM=F",
+        "scale a term's penalty; repeatable",
+        type=_by_term,
+        **repeated,
+    )
+    add("--bounds", "TERM=LOW:HIGH", "limit a coefficient; repeatable", type=_bounds, **repeated)
+    add = _flags(parser, "solver and decision")
+    add("--solver", ["auto", "gd"], "gd is the textbook's gradient descent")
+    add("--learning-rate", "R", "for gd (default: a safe one)", type=float)
+    add("--max-iter", "N", "the most iterations", type=int)
+    _decision(add)
+    _reading(parser, cluster=True)
+
+
+def _model_and_data(parser: _Parser) -> None:
+    parser.usage = f"{parser.prog} MODEL DATA [options]"
+    parser.add_argument("model", metavar="MODEL", help="a file from `logitkit fit --out`")
+    parser.add_argument("data", metavar="DATA", nargs="+", help=_DATA)
+
+
+def _predict(parser: _Parser) -> None:
+    _model_and_data(parser)
+    add = _flags(parser, "output")
+    add("--out -o", "FILE", ".csv, .tsv, either with .gz, or .parquet (default: standard output)")
+    add("--interval", None, "add the probability's confidence limits, lower and upper")
+    add("--level", "P", "their confidence (default: 0.95)", type=float)
+    add("--unseen", ["missing", "average"], _UNSEEN, default="missing")
+    add("--raw", None, "do not escape text that a spreadsheet would run as a formula")
+    _decision(add)
+    _reading(parser)
+
+
+def _evaluate(parser: _Parser) -> None:
+    _model_and_data(parser)
+    add = _flags(parser, "output")
+    add("--report", "HTML", "write a self-contained page with the scores and their plots")
+    add("--json", None, "print JSON instead of text")
+    _decision(add)
+    add("--out -o", "MODEL", "save the model with that threshold")
+    _reading(parser, cluster=True)
+
+
+def _explain(parser: _Parser) -> None:
+    parser.usage = "logitkit explain DATA --target COLUMN --feature COLUMN... --out HTML [options]"
+    parser.add_argument("data", metavar="DATA", nargs="+", help=_DATA)
+    add = _flags(parser, "the lesson")
+    add("--target", "COLUMN", "the outcome", required=True)
+    add(
+        "--feature",
+        "COLUMN",
+        "one or two numeric columns",
+        nargs="+",
+        action="extend",
+        required=True,
+    )
+    add("--positive", "VALUE", "the outcome's value that is the event, where that is not plain")
+    add("--out -o", "HTML", "the page to write", required=True)
+    _reading(parser)
+
+
+def _sql(parser: _Parser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a file from `logitkit fit --out`")
+    add = _flags(parser, "output")
+    dialects = "duckdb (default), sqlite, postgres, mysql, bigquery, snowflake or spark"
+    add("--dialect", "NAME", dialects, default="duckdb")
+    add("--unseen", ["missing", "average"], _UNSEEN, default="missing")
+
+
+def _example(parser: _Parser) -> None:
+    parser.add_argument(
+        "name", metavar="NAME", help="heart (outcome: disease), tumours (diagnosis)"
+    )
+    _flags(parser, "output")("--out -o", "FILE", "the CSV file to write (default: standard output)")
+
+
+_COMMANDS = {
+    "fit": (_fit, "fit:fit", "Fit a model to a table and print its summary."),
+    "predict": (_predict, "predict:predict", "Add a probability and a prediction to each row."),
+    "evaluate": (_evaluate, "commands:evaluate", "Judge a model on rows with known outcomes."),
+    "explain": (_explain, "commands:explain", "Write the lesson on your own data, as a page."),
+    "sql": (_sql, "commands:sql", "Print a model's probability as an SQL expression."),
+    "example": (_example, "commands:example", "Write one of the example tables."),
+}

@@ -1,0 +1,80 @@
+"""`evaluate`, `explain`, `sql` and `example`."""
+
+import sys
+from argparse import Namespace
+from typing import TYPE_CHECKING
+
+import logitkit as lk
+from logitkit.atomic import atomic_write
+from logitkit.cli import terminal
+from logitkit.cli.files import check_outputs, opened
+from logitkit.errors import OptionError
+
+if TYPE_CHECKING:
+    from logitkit.model.model import Model
+
+
+def load_with_threshold(arguments: Namespace) -> "Model":
+    from logitkit.model.options import check_options
+
+    model = lk.load(arguments.model)
+    given = {"threshold": arguments.threshold, "costs": arguments.costs}
+    costs = check_options(given, {"multinomial": model.roles.multinomial}).costs
+    if costs is not None:
+        model.threshold = costs[0] / sum(costs)
+    elif arguments.threshold is not None:
+        model.threshold = arguments.threshold
+    return model
+
+
+def evaluate(arguments: Namespace) -> None:
+    if arguments.out and arguments.threshold is None and arguments.costs is None:
+        raise OptionError(
+            "--out saves the model with a new threshold: give --costs or --threshold."
+        )
+    check_outputs({"--report": arguments.report}, [arguments.model])
+    check_outputs({"--report": arguments.report, "--out": arguments.out}, arguments.data)
+    model = load_with_threshold(arguments)
+    with opened(arguments.data, arguments) as table:
+        scores = model.evaluate(table)
+        if arguments.report:
+            from logitkit.report.page import write_evaluation
+
+            write_evaluation(model, table, arguments.report)
+    if arguments.out:
+        model.save(arguments.out)
+    if arguments.json:
+        terminal.show_json(scores.to_json())
+    else:
+        terminal.show(str(scores))
+
+
+def explain(arguments: Namespace) -> None:
+    check_outputs({"--out": arguments.out}, arguments.data)
+    from logitkit.report.explain import write_explanation
+
+    with opened(arguments.data, arguments) as table:
+        write_explanation(
+            table, arguments.target, arguments.feature, arguments.positive, arguments.out
+        )
+
+
+def sql(arguments: Namespace) -> None:
+    from logitkit.export.sql import select_list
+
+    text = lk.load(arguments.model).to_sql(arguments.dialect, unseen=arguments.unseen)
+    if isinstance(text, dict):
+        text = select_list({f"probability_{c}": e for c, e in text.items()}, arguments.dialect)
+    if sys.stdout.isatty():
+        text = "\n".join(map(terminal.printable, text.split("\n")))
+    terminal.show(text)
+
+
+def example(arguments: Namespace) -> None:
+    source = lk.example_path(arguments.name)
+    if arguments.out in (None, "-"):
+        sys.stdout.write(source.read_text("utf-8"))
+        return
+    check_outputs({"--out": arguments.out}, [str(source)])
+    with atomic_write(arguments.out) as file:
+        file.write(source.read_bytes())

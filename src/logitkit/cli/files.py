@@ -1,0 +1,83 @@
+"""A command's input and outputs."""
+
+import glob
+import os
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from logitkit.errors import LogitkitError, OptionError
+
+if TYPE_CHECKING:
+    from logitkit.tables.table import Table
+
+_SECONDS_TO_CONNECT = 10
+
+
+def check_outputs(outputs: dict[str, str | None], inputs: Sequence[str]) -> None:
+    """Refuse, before any long work, an output that cannot be written or would lose something."""
+    taken: dict[str, str] = {}
+    for flag, name in outputs.items():
+        if name is None:
+            continue
+        if name == "-":
+            raise OptionError(f"{flag} needs the name of a file.")
+        path = Path(os.path.realpath(os.path.expanduser(name)))
+        if path.is_dir() or name.endswith(("/", os.sep)):
+            raise OptionError(f"{flag} {name!r} is a folder. Give the name of a file.")
+        if os.path.exists(name) and not os.path.isfile(name):
+            continue  # a pipe or device
+        if not path.parent.is_dir():
+            raise OptionError(f"Cannot write {name!r}: there is no folder {str(path.parent)!r}.")
+        if not os.access(path.parent, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
+            raise OptionError(f"Cannot write {name!r}: permission denied.")
+        if path.exists() and any(_is_read(path, source) for source in inputs):
+            raise OptionError(f"{flag} {name!r} would overwrite the input. Choose another name.")
+        if taken.setdefault(str(path), flag) != flag:
+            raise OptionError(f"{taken[str(path)]} and {flag} both name {name!r}.")
+
+
+def _is_read(path: Path, source: str) -> bool:
+    from logitkit.tables.paths import find_files
+
+    with suppress(OSError, LogitkitError):
+        if source == "-":
+            return os.path.samestat(path.stat(), os.fstat(0))
+        if os.path.isdir(source) or (glob.has_magic(source) and not os.path.exists(source)):
+            return any(path.samefile(str(file.place)) for file in find_files(source))
+        return path.samefile(os.path.expanduser(source))
+    return False
+
+
+@contextmanager
+def opened(paths: Sequence[str], arguments: Namespace) -> Iterator["Table"]:
+    """The table, read as the flags say: here, or by the workers of a Dask cluster."""
+    from logitkit.tables.table import Reading, open_table
+
+    reading = Reading(**{f.name: getattr(arguments, f.name) for f in fields(Reading)})
+    address = getattr(arguments, "scheduler", None)
+    limit = arguments.memory_limit
+    table = open_table(list(paths), reading=reading, memory_limit=limit, distributed=bool(address))
+    with _connected(address) if address else nullcontext():
+        yield table
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[None]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise LogitkitError("--scheduler needs Dask: pip install 'logitkit[dask]'.") from None
+    try:
+        client = Client(address, timeout=_SECONDS_TO_CONNECT)
+    except (OSError, ValueError) as error:
+        raise OptionError(f"Cannot reach a Dask scheduler at {address!r}: {error}.") from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=6 * _SECONDS_TO_CONNECT)
+        except TimeoutError:
+            raise OptionError(f"The Dask scheduler at {address!r} has no workers.") from None
+        yield

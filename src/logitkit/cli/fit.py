@@ -1,0 +1,74 @@
+"""`logitkit fit`."""
+
+import os
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any
+
+from logitkit.cli import terminal
+from logitkit.cli.files import check_outputs, opened
+from logitkit.cli.findings import Findings
+from logitkit.errors import OptionError
+from logitkit.formula.syntax import written_column
+from logitkit.model import fitting
+from logitkit.model.options import Options
+
+_ROLES = ("positive", "multinomial", "trials", "weights", "sampling_weights", "offset", "cluster")
+
+
+def fit(arguments: Namespace) -> None:
+    paths, formula = _paths_and_formula([arguments.data, *arguments.more])
+    outputs = {"--out": arguments.out, "--report": arguments.report, "--table": arguments.table}
+    check_outputs(outputs, paths)
+    Findings.check(arguments)
+    with opened(paths, arguments) as table:
+        formula = _completed(formula, arguments.target, table.names)
+        model = fitting.fit(formula, table, **_options(arguments))
+        findings = Findings(model, arguments)
+        result = findings.as_json() if arguments.json else findings.as_text()
+        findings.write_files()
+    # Last, so that a job that fails leaves an earlier model as it was.
+    if arguments.out:
+        model.save(arguments.out)
+    if isinstance(result, str):
+        terminal.show(result)
+    else:
+        terminal.show_json(result)
+
+
+def _paths_and_formula(words: list[str]) -> tuple[list[str], str | None]:
+    """The shell may have expanded a glob, and the formula may come first, as it does in Python."""
+    formulas = [word for word in words if "~" in word[1:] and not os.path.exists(word)]
+    if len(words) == 1:
+        if formulas and " " in words[0]:
+            raise OptionError(f'Give the data too: logitkit fit DATA "{words[0]}".')
+        return words, None
+    if any(word in ("+", "~", os.path.expanduser("~")) for word in words[1:]):
+        raise OptionError('Put the formula in quotes: logitkit fit data.csv "y ~ a + b".')
+    if not formulas:
+        return words, None
+    return [word for word in words if word != formulas[-1]], formulas[-1]
+
+
+def _completed(formula: str | None, target: str | None, names: Sequence[str]) -> str:
+    if formula is not None:
+        if target is not None:
+            raise OptionError("Give a formula or --target, not both.")
+        return formula
+    if target is None:
+        listed = ", ".join(map(repr, names[:30])) + ", ..." * (len(names) > 30)
+        raise OptionError(
+            f'Say what to predict: give --target COLUMN, or a formula such as "y ~ a + b". '
+            f"The columns are {listed}."
+        )
+    return f"{written_column(target.strip()).text} ~ ."
+
+
+def _options(arguments: Namespace) -> dict[str, Any]:
+    """Each of the library's options has the flag of the same name."""
+    names = [*_ROLES, *(field.name for field in fields(Options))]
+    given = {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
+    return given | {
+        name: dict(given[name]) for name in ("penalty_factor", "bounds") if name in given
+    }
