@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
+import copy
 import math
-from functools import lru_cache
-from numbers import Integral, Real
-from operator import attrgetter
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model._base import LinearClassifierMixin, SparseCoefMixin
-from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
 from sklearn.utils.validation import check_is_fitted
 
 from logitkit.arrays import Floats
 from logitkit.data.threads import borrowed_cores_for
-from logitkit.errors import ConvergenceError, OptionError, OutcomeError
+from logitkit.errors import ConvergenceError, OutcomeError
 from logitkit.estimators import inputs, prediction
-from logitkit.estimators.problem import Fit, Problem, Settings, accuracy_for
+from logitkit.estimators.callbacks import CallbackSupport, run_with_callbacks
+from logitkit.estimators.parameters import CONSTRAINTS, Settings, settings_of
+from logitkit.estimators.problem import Fit, Problem, Record
 from logitkit.estimators.training import TrainingRows, training_rows
 from logitkit.feedback import notify
 from logitkit.solve.costs import MOST_HESSIAN_SIZE
@@ -29,37 +29,35 @@ if TYPE_CHECKING:
     from logitkit.model.model import Model
     from logitkit.report.text import Summary
 
-_SOLVERS = {"auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"}
-_CONSTRAINTS: dict[str, list[Any]] = {
-    "penalty": [StrOptions({"l1", "l2", "elasticnet", "none", "deprecated"}), None],
-    "C": [Interval(Real, 0, None, closed="right")],
-    "l1_ratio": [Interval(Real, 0, 1, closed="both"), None],
-    "dual": ["boolean"],
-    "tol": [Interval(Real, 0, None, closed="left")],
-    "fit_intercept": ["boolean"],
-    "intercept_scaling": [Interval(Real, 0, None, closed="neither")],
-    "class_weight": [dict, StrOptions({"balanced"}), None],
-    "random_state": ["random_state"],
-    "solver": [StrOptions(_SOLVERS)],
-    "max_iter": [Interval(Integral, 0, None, closed="left")],
-    "verbose": ["verbose"],
-    "warm_start": ["boolean"],
-    "n_jobs": [Integral, None],
-}
-_parameter_values = attrgetter(*_CONSTRAINTS)
 
+class LogisticRegression(CallbackSupport, LinearClassifierMixin, SparseCoefMixin, BaseEstimator):  # type: ignore[misc]
+    """A drop-in for scikit-learn's classifier that needs no scaling and has a `summary()`.
 
-@lru_cache(maxsize=256, typed=True)
-def _check_parameters(caller: str, *values: Any) -> None:
-    """Remembers the values that have passed, since checking them takes as long as a small fit."""
-    given = dict(zip(_CONSTRAINTS, values, strict=True))
-    validate_parameter_constraints(_CONSTRAINTS, given, caller)
+    It minimises C Σ wᵢ lossᵢ + ρ ‖β‖₁ + (1 - ρ) ‖β‖² / 2, where ρ is `l1_ratio`. The intercept
+    is not penalised. More than two classes get a multinomial model.
 
+    Args:
+        penalty: "l2", "l1", "elasticnet" or None. If given, it overrules `l1_ratio` or `C`.
+        C: The inverse of the penalty's strength. With `inf`, `summary()` has full inference.
+        l1_ratio: From 0 (ridge) to 1 (lasso).
+        tol: A fit ends within 0.01 standard errors of the optimum; below 1e-4, nearer still.
+        fit_intercept: Whether there is an intercept.
+        class_weight: A dict from labels to weights, or "balanced".
+        max_iter: A fit that reaches it warns, and `converged_` is False.
+        warm_start: Start from the last fit's coefficients.
+        solver, dual, intercept_scaling, random_state, verbose, n_jobs: Accepted, and without
+            effect. The method is chosen from the data, and is not random.
 
-class LogisticRegression(LinearClassifierMixin, SparseCoefMixin, BaseEstimator):  # type: ignore[misc]
-    """scikit-learn's `LogisticRegression`, with `summary()`."""
+    Attributes:
+        classes_: The sorted labels.
+        coef_: Classes by columns; one row, for the second class, if there are two.
+        intercept_: One for each row of `coef_`.
+        n_iter_: The number of iterations, in an array of one.
+        converged_: Whether the optimum was reached.
+        n_features_in_, feature_names_in_: The number of X's columns, and a frame's names for them.
+    """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = _CONSTRAINTS
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = CONSTRAINTS
 
     def __init__(
         self,
@@ -96,38 +94,22 @@ class LogisticRegression(LinearClassifierMixin, SparseCoefMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to arrays, frames, sparse matrices or Dask collections, and keep none of them."""
-        settings = self._settings()
+        settings = settings_of(self)
+        fit = partial(self._fit, X, y, sample_weight, settings)
+        run_with_callbacks(self, fit, X, y, sample_weight)
+        return self
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, settings: Settings) -> None:
         X = inputs.checked_matrix(self, X, reset=True)
         rows = training_rows(X, y, sample_weight, self.class_weight)
         try:
             with borrowed_cores_for(rows.blocks):
-                fit = self._fit_rows(rows, settings, self._warm_start(rows))
+                fit = self._solve(rows, settings, self._warm_start(rows))
         except NotFiniteError:
             rows.refuse_non_finite(type(self).__name__)
             raise
+        self._adopt(rows, fit, np.float32 if X.dtype.char == "f" else np.float64)
         self.n_iter_ = np.array([fit.iterations], np.int32)
-        return self
-
-    def _settings(self) -> Settings:
-        try:
-            _check_parameters(type(self).__name__, *_parameter_values(self))
-        except TypeError:  # a value that cannot be remembered, or one that is refused
-            self._validate_params()
-        C, l1_ratio, penalty = float(self.C), self.l1_ratio, self.penalty
-        if penalty in (None, "none"):
-            if C not in (1, math.inf):
-                notify("Setting penalty=None will ignore the C and l1_ratio parameters.")
-            C = math.inf
-        elif penalty in ("l1", "l2"):
-            if l1_ratio and l1_ratio != (penalty == "l1"):
-                notify(
-                    "l1_ratio parameter is only used when penalty is 'elasticnet'. "
-                    f"Got (penalty={penalty})."
-                )
-            l1_ratio = penalty == "l1"
-        elif penalty == "elasticnet" and l1_ratio is None:
-            raise OptionError("l1_ratio must be specified when penalty is 'elasticnet'.")
-        return Settings(C, float(l1_ratio or 0), accuracy_for(self.tol), self.max_iter)
 
     def _warm_start(self, rows: TrainingRows) -> Floats | None:
         if not self.warm_start or not hasattr(self, "coef_"):
@@ -136,35 +118,68 @@ class LogisticRegression(LinearClassifierMixin, SparseCoefMixin, BaseEstimator):
         fits = start.shape == (classes if classes > 2 else 1, rows.X.shape[1] + 1)
         return start if fits and np.isfinite(start).all() else None
 
-    def _fit_rows(
+    def _solve(
         self,
         rows: TrainingRows,
         settings: Settings,
         start: Floats | None,
         problem: Problem | None = None,
     ) -> Fit:
-        intercept, model, notices = bool(self.fit_intercept), None, []
-        if settings.C == math.inf:
+        """Fit, with inference if there is no penalty, and keep what the summary needs."""
+        notices = []
+        if math.inf == settings.C:
             from logitkit.estimators import models
 
-            if (len(rows.classes) - 1) * (rows.X.shape[1] + 1) > MOST_HESSIAN_SIZE:
-                notices.append("too wide")
-            else:
+            size = (len(rows.classes) - 1) * (rows.X.shape[1] + 1)
+            if size > MOST_HESSIAN_SIZE:
+                notices.append(
+                    f"There are {size:,} coefficients. Standard errors are computed, and "
+                    f"separation is looked for, for at most {MOST_HESSIAN_SIZE:,}."
+                )
+            elif settings.max_iter:
+                encoding = models.encoding_of(self, bool(self.fit_intercept))
                 try:
-                    encoding = models.encoding_of(self, intercept)
                     fit, model = models.fit_unpenalised(rows, encoding, settings.max_iter)
+                    self._found: Model | Record = model
+                    return fit
                 except (ConvergenceError, OutcomeError) as error:
-                    notices.append(str(error))
-        if model is None:
-            problem = problem or Problem.of(rows, intercept)
-            fit = problem.solve(settings, start)
+                    notices.append(f"There is no inference. {error}")
+        problem = problem or Problem.of(rows, bool(self.fit_intercept))
+        fit = problem.solve(settings, start)
+        self._found = problem.record(rows, settings, fit, notices)
+        return fit
+
+    def _adopt(self, rows: TrainingRows, fit: Fit, dtype: type) -> None:
         self.classes_ = rows.classes
-        self.coef_ = fit.coef[:, 1:].astype(rows.dtype, order="C")
-        self.intercept_ = fit.coef[:, 0].astype(rows.dtype)
+        self.coef_: Any = fit.coef[:, 1:].astype(dtype, order="C")
+        self.intercept_: Any = fit.coef[:, 0].astype(dtype)
         self.converged_ = fit.status == "converged"
         if not self.converged_:
-            notify("failed to converge", ConvergenceWarning)
-        return fit
+            self._warn_not_converged("The fit", fit.status)
+
+    def _warn_not_converged(self, what: str, status: str) -> None:
+        advice = (
+            f" in max_iter={self.max_iter} iterations. Raise max_iter, or lower C"
+            if status == "max_iter"
+            else ": the optimum is too flat to find in double precision. Lower C"
+        )
+        notify(f"{what} failed to converge{advice}.", ConvergenceWarning)
+
+    def to_model(self) -> Model:
+        """The fit as a `logitkit.Model`, for its table, its SQL or a model file.
+
+        It holds no rows, so give its `anova`, `margins` and the like `data=(X, y)`.
+        """
+        from logitkit.estimators.models import model_from_record
+
+        check_is_fitted(self, "_found")
+        if isinstance(self._found, Record):
+            return model_from_record(self, self._coefficients(), self._found)
+        return copy.deepcopy(self._found)
+
+    def summary(self) -> Summary:
+        """The coefficients and odds ratios; with `C=inf`, their errors, tests and intervals too."""
+        return self.to_model().summary()
 
     def _coefficients(self) -> Floats:
         """Read at each use, since users edit `coef_` and `intercept_`."""
@@ -184,17 +199,22 @@ class LogisticRegression(LinearClassifierMixin, SparseCoefMixin, BaseEstimator):
         return prediction.scores(X, coef, probabilities, dtype, type(self).__name__)
 
     def decision_function(self, X: Any) -> Any:
+        """The log odds of the second class or, for more classes, a column of scores each."""
         return self._scores(X, False)
 
     def predict_proba(self, X: Any) -> Any:
+        """A column for each class, in the order of `classes_`. Lazy if X is Dask's."""
         return self._scores(X, True)
 
     def predict_log_proba(self, X: Any) -> Any:
-        return np.log(self._scores(X, True))
+        """The logs of the probabilities, finite even where those round to zero."""
+        z = self._scores(X, False)
+        return prediction.by_chunk(prediction.log_probabilities, z, len(self.classes_), z.dtype)
 
     def predict(self, X: Any) -> Any:
-        z = self._scores(X, False)
-        return self.classes_.take(z > 0 if z.ndim == 1 else z.argmax(axis=1))
+        """Each row's most probable label."""
+        z, classes = self._scores(X, False), np.asarray(self.classes_)
+        return prediction.by_chunk(partial(prediction.labels, classes), z, 0, classes.dtype)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -7,9 +7,10 @@ import numpy as np
 
 from logitkit.arrays import Array, Floats
 from logitkit.data.block import Block
-from logitkit.data.design import Design
+from logitkit.data.design import survey
+from logitkit.data.from_arrays import whole_block
 from logitkit.data.source import MemorySource
-from logitkit.estimators.problem import Fit, Settings
+from logitkit.estimators.problem import Fit, Record
 from logitkit.estimators.training import TrainingRows
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.formula.outcome import Outcome
@@ -64,35 +65,28 @@ def _rows_with_weight(block: Block) -> Block:
     return block.take(np.flatnonzero(weight))
 
 
-def model_without_inference(
-    encoding: MatrixEncoding,
-    classes: Array,
-    coef: Floats,
-    fit: Fit,
-    settings: Settings,
-    totals: Design,
-    weighted: bool,
-    notices: list[str],
-) -> Model:
-    """`totals` is the fit's design without its rows."""
-    nothing = np.empty(0)
+def model_from_record(estimator: Any, coef: Floats, record: Record) -> Model:
+    """A model with the fit's coefficients and likelihood, and no standard errors."""
+    classes, settings, nothing = estimator.classes_, record.settings, np.empty(0)
+    width, total = coef.shape[1], float(record.class_weights.sum())
+    no_rows = MemorySource[Block]([whole_block(np.empty((0, width - 1)), y=nothing)])
+    design = survey(no_rows, len(classes), record.intercept, np.zeros(width - 1))
     design = replace(
-        totals, source=MemorySource([Block(np.empty((0, 0)), coef.shape[1], y=nothing)])
+        design, n_rows=record.n_rows, class_weights=record.class_weights, total_weight=total
     )
-    estimate = Estimate(
-        coef.ravel(), nothing, len(classes), coef.shape[1], np.ones(coef.size, bool)
-    )
+    estimate = Estimate(coef.ravel(), nothing, len(classes), width, np.ones(coef.size, bool))
     stats = summarise(
-        Objective(design, estimate.likelihood), estimate.theta, fit.loss, design,
-        rank=int(np.count_nonzero(coef)), testable=False, iterations=fit.iterations,
+        Objective(design, estimate.likelihood), estimate.theta, record.loss, design,
+        rank=int(np.count_nonzero(coef)), testable=False, iterations=record.iterations,
         rows_dropped=0, missing={},
     )  # fmt: skip
-    alpha = 1 / (settings.C * design.total_weight)
-    options = Options(
-        encoding.intercept, alpha=alpha, l1_ratio=settings.l1_ratio, standardize=False
-    )
+    alpha = 1 / (settings.C * total)
+    options = Options(record.intercept, alpha=alpha, l1_ratio=settings.l1_ratio, standardize=False)
     result = Result(
-        estimate, replace(stats, pearson_chi2=np.nan), converged=fit.status == "converged",
-        notices=notices,
-    )  # fmt: skip
-    return Model(None, encoding, _outcome(classes), _roles(classes, weighted), options, result)
+        estimate,
+        replace(stats, pearson_chi2=np.nan),  # it would cost the fit one more pass
+        converged=estimator.converged_,
+        notices=list(record.notices),
+    )
+    encoding, roles = encoding_of(estimator, record.intercept), _roles(classes, record.weighted)
+    return Model(None, encoding, _outcome(classes), roles, options, result)

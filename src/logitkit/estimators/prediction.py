@@ -1,5 +1,6 @@
 """Scores and probabilities in one threaded pass, straight into the result."""
 
+from collections.abc import Callable
 from functools import partial
 from math import isfinite
 from typing import Any
@@ -11,6 +12,7 @@ from logitkit.data import products
 from logitkit.data.block import NOTHING, Block
 from logitkit.data.cluster import is_dask
 from logitkit.data.from_arrays import split, whole_block
+from logitkit.data.threads import on_this_thread
 from logitkit.estimators import inputs
 from logitkit.kernels.link import softmax
 
@@ -23,10 +25,7 @@ def scores(X: Any, coef: Floats, probabilities: bool, dtype: Any, estimator_name
     columns = len(coef) if len(coef) > 1 else 2 * probabilities
     if type(X) is not np.ndarray and is_dask(X):
         on_chunk = partial(_on_chunk, arguments=(coef, probabilities, dtype, estimator_name))
-        shape = {"chunks": (X.chunks[0], (columns,))} if columns else {"drop_axis": 1}
-        meta = np.empty((0, 0) if columns else 0, dtype)
-        whole_rows = X.rechunk({1: -1}) if X.numblocks[1] > 1 else X
-        return whole_rows.map_blocks(on_chunk, meta=meta, **shape)
+        return by_chunk(on_chunk, X, columns, dtype)
     block = whole_block(X)
     out = np.empty((len(block), columns) if columns else len(block))
     write = _write_binary if len(coef) == 1 else _write_classes
@@ -41,9 +40,35 @@ def scores(X: Any, coef: Floats, probabilities: bool, dtype: Any, estimator_name
     return out.astype(dtype, copy=False)
 
 
-def _on_chunk(X: Any, arguments: tuple[Any, ...]) -> Array:
-    from logitkit.data.threads import on_this_thread
+def labels(classes: Array, z: Array) -> Array:
+    return classes.take(z > 0 if z.ndim == 1 else z.argmax(axis=1))
 
+
+def log_probabilities(z: Array) -> Array:
+    from scipy import special
+
+    result: Array = (
+        special.log_expit(np.column_stack([-z, z])) if z.ndim == 1 else special.log_softmax(z, 1)
+    )
+    return result
+
+
+def by_chunk(function: Callable[[Any], Array], rows: Any, columns: int, dtype: Any) -> Any:
+    """`function(rows)`, lazily for Dask. It gives each row `columns` values or, for 0, one."""
+    if type(rows) is np.ndarray:
+        return function(rows)
+    import dask.array as da
+
+    if rows.ndim == 2 and rows.numblocks[1] > 1:
+        rows = rows.rechunk({1: -1})
+    return da.blockwise(
+        function, "ik" if columns else "i", rows, "ij"[: rows.ndim],
+        new_axes={"k": columns} if columns else None, concatenate=True,
+        meta=np.empty((0, 0) if columns else 0, dtype),
+    )  # fmt: skip
+
+
+def _on_chunk(X: Any, arguments: tuple[Any, ...]) -> Array:
     with on_this_thread():
         result: Array = scores(inputs.checked_chunk(X), *arguments)
     return result

@@ -5,19 +5,22 @@ with the intercept first and then the user's columns.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from logitkit.arrays import Floats, Ints
+from logitkit.data.block import Block
 from logitkit.data.design import Design, survey
 from logitkit.data.from_arrays import column_slots, compress, mostly_zero_columns
 from logitkit.errors import DataError
+from logitkit.estimators.parameters import Settings
 from logitkit.estimators.training import TrainingRows
 from logitkit.solve.likelihood import BINARY, Likelihood, Multinomial
-from logitkit.solve.loop import PRACTICAL, Accuracy, Solution
+from logitkit.solve.loop import Solution
+from logitkit.solve.newton import IfSingular
 from logitkit.solve.objective import Objective
 from logitkit.solve.optimise import optimise
 
@@ -25,29 +28,25 @@ from logitkit.solve.optimise import optimise
 _NEVER = 30.0
 
 
-class Settings(NamedTuple):
-    C: float
-    l1_ratio: float
-    accuracy: Accuracy
-    max_iter: int
-
-
-def accuracy_for(tol: float) -> Accuracy:
-    """A `tol` below scikit-learn's 1e-4 tightens both limits, down to full accuracy at 1e-8."""
-    share = min(max(tol / 1e-4, 1e-4), 1.0)
-    if share == 1:
-        return PRACTICAL
-    return Accuracy(PRACTICAL.standard_errors * share, PRACTICAL.relative_objective * share)
-
-
 class Fit(NamedTuple):
-    """What an estimator keeps of a solution. Nothing in it grows with the rows."""
-
     coef: Floats
     iterations: int
     #: Why the solver stopped: "converged", "max_iter", or at the limits of double precision.
     status: str
     loss: float
+
+
+class Record(NamedTuple):
+    """All that a summary without inference needs, besides the estimator's public attributes."""
+
+    settings: Settings
+    intercept: bool
+    iterations: int
+    loss: float
+    n_rows: int
+    class_weights: Floats
+    weighted: bool
+    notices: list[str]
 
 
 @dataclass
@@ -66,12 +65,12 @@ class Problem:
 
     def fold(self, times: Floats) -> "Problem":
         """The same rows, in memory, each counted `times` times: 0 leaves it out."""
-        return replace(
-            self,
-            design=self.design.derive(
-                lambda b: b.replace(weight=b.weights() * times[b.start : b.start + len(b)])
-            ),
-        )
+
+        def counted(block: Block) -> Block:
+            own = times[block.start : block.start + len(block)]
+            return block.replace(weight=own if block.weight is None else own * block.weight)
+
+        return Problem(self.design.derive(counted), self.slots)
 
     def solve(self, settings: Settings, start: Floats | None = None) -> Fit:
         if (certain := self._certain()) is not None:
@@ -80,8 +79,8 @@ class Problem:
         objective = self._objective(1 / C, l1_ratio)
         theta = None if start is None else self._theta(objective, start)
         if objective.lasso is None:
-            singular = "ignore" if objective.ridge is None else "qr"
-            solution = optimise(objective, accuracy, theta, max_iter, if_singular=singular)  # type: ignore[arg-type]
+            singular: IfSingular = "ignore" if objective.ridge is None else "qr"
+            solution = optimise(objective, accuracy, theta, max_iter, if_singular=singular)
         else:
             from logitkit.solve.penalised import solve_penalised
 
@@ -103,6 +102,19 @@ class Problem:
                 yield Fit(coef, found.iterations, found.status, np.nan)
         for _ in Cs[len(finite) :]:
             yield self.solve(settings._replace(C=np.inf), coef)
+
+    def record(
+        self, rows: TrainingRows, settings: Settings, fit: Fit, notices: list[str]
+    ) -> Record:
+        design = self.design
+        return Record(
+            settings, design.intercept, fit.iterations, fit.loss, design.n_rows,
+            design.class_weights, rows.weighted, notices,
+        )  # fmt: skip
+
+    def loss(self, coef: Floats) -> float:
+        objective = self._objective(1.0, 1.0)
+        return objective.evaluate(self._theta(objective, coef)).loss
 
     def _certain(self) -> Fit | None:
         """The answer when only one class has any weight, as in a bootstrap of a rare event."""

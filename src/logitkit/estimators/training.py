@@ -1,6 +1,5 @@
 """An estimator's training rows as blocks, from memory or from Dask."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -23,11 +22,8 @@ class TrainingRows:
     #: Slot j + 1 is column j. The weights include the classes' and may be zero.
     blocks: Source[Block]
     weighted: bool
-    class_weighted: bool
-
-    @property
-    def dtype(self) -> type[np.floating[Any]]:
-        return np.float32 if self.X.dtype == np.float32 else np.float64
+    #: What the rows of each class were multiplied by, if anything.
+    class_factors: Floats | None
 
     def refuse_non_finite(self, estimator_name: str) -> None:
         def check(block: Block) -> None:
@@ -53,12 +49,13 @@ def training_rows(X: Any, y: Any, sample_weight: Any, class_weight: Any) -> Trai
             "A model needs samples of at least 2 classes, but y has "
             + (f"only one class: {classes.tolist()[0]!r}." if len(classes) else "no rows.")
         )
+    factors = None
     if class_weight is not None:
         assert totals is not None
         factors = inputs.class_factors(class_weight, classes, totals)
         blocks = blocks.derive(partial(_class_weighted, factors=factors)).store()
     weighted = sample_weight is not None or class_weight is not None
-    return TrainingRows(X, classes, blocks, weighted, class_weight is not None)
+    return TrainingRows(X, classes, blocks, weighted, factors)
 
 
 def _labelled_block(X: Any, y: Any, sample_weight: Any, start: int = 0) -> tuple[Array, Block]:
@@ -95,15 +92,13 @@ def _from_dask(X: Any, y: Any, sample_weight: Any) -> tuple[Array, Source[Block]
     tallies = parts.map(lambda part: (part[0], _class_totals(part[1], len(part[0]))))
     seen, weights = map(np.concatenate, zip(*tallies, strict=True))
     classes, places = np.unique(seen, return_inverse=True)
-    return classes, parts.derive(_renumbering(classes)), np.bincount(places, weights).astype(float)
+    blocks = parts.derive(partial(_renumbered, classes=classes))
+    return classes, blocks, np.bincount(places, weights).astype(float)
 
 
-def _renumbering(classes: Array) -> Callable[[tuple[Array, Block]], Block]:
-    def renumber(part: tuple[Array, Block]) -> Block:
-        own, block = part
-        if len(own) == len(classes):
-            return block
-        numbers = classes.searchsorted(own).astype(np.float64)
-        return block.replace(y=numbers.take(block.outcomes().astype(np.intp)))
-
-    return renumber
+def _renumbered(part: tuple[Array, Block], classes: Array) -> Block:
+    own, block = part
+    if len(own) == len(classes):
+        return block
+    numbers = classes.searchsorted(own).astype(np.float64)
+    return block.replace(y=numbers.take(block.outcomes().astype(np.intp)))

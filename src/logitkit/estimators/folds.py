@@ -1,0 +1,77 @@
+"""The folds of a cross-validation: their training problems, and their held-out scores."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import _check_method_params
+
+from logitkit.arrays import Array, Floats, Ints
+from logitkit.estimators.logistic import LogisticRegression
+from logitkit.estimators.problem import Problem
+from logitkit.estimators.training import TrainingRows, training_rows
+
+
+@dataclass
+class Folds:
+    rows: TrainingRows
+    whole: Problem
+    #: Each row's place in the classes, and its weight without the class's.
+    codes: Ints
+    sample_weight: Floats | None
+    #: A scikit-learn scorer, or None for the log loss, and its arguments for all the rows.
+    scorer: Any
+    score_params: dict[str, Any]
+
+    def problem(self, train: Ints) -> Problem:
+        times = np.bincount(train, minlength=len(self.codes)).astype(np.float64)
+        rows = self.rows
+        if rows.blocks.in_memory:
+            return self.whole.fold(times)
+        if self.sample_weight is not None:
+            times *= self.sample_weight
+        if rows.class_factors is not None:
+            times *= rows.class_factors[self.codes]
+        return Problem.of(
+            training_rows(rows.X, self.codes, times, None), self.whole.design.intercept
+        )
+
+    def held_out(self, test: Ints) -> Callable[[Floats, float], float]:
+        """The score on these rows, as a function of a fit's coefficients and its C."""
+        X, codes = self.rows.X[test], self.codes[test]
+        X = X if self.rows.blocks.in_memory else X.persist()
+        params = _check_method_params(self.codes, self.score_params, test)
+        scorer = self.scorer and _knowing_classes(self.scorer, self.rows.classes)
+
+        def score(coef: Floats, C: float) -> float:
+            model = LogisticRegression(C=C)
+            model.classes_, model.n_features_in_ = self.rows.classes, X.shape[1]
+            model.coef_, model.intercept_ = coef[:, 1:], coef[:, 0]
+            if scorer is None:
+                return _log_likelihood(np.asarray(model.predict_proba(X)), codes, **params)
+            return float(scorer(model, X, self.rows.classes[codes], **params))
+
+        return score
+
+
+def _log_likelihood(probabilities: Floats, codes: Ints, sample_weight: Any = None) -> float:
+    """scikit-learn's "neg_log_loss", whose own checks take longer than a fold's fit."""
+    own = probabilities[np.arange(len(codes)), codes].clip(2.0**-52, 1 - 2.0**-52)
+    return float(np.average(np.log(own), weights=sample_weight))
+
+
+def _knowing_classes(scorer: Any, classes: Array) -> Any:
+    """Tell a metric all the labels, if it asks, since a fold may lack some."""
+    metric = getattr(scorer, "_score_func", None)
+    accepted = inspect.signature(metric).parameters if metric is not None else {}
+    if "labels" not in accepted:
+        return scorer
+    known = {"labels": classes}
+    if len(classes) == 2 and "pos_label" in accepted:
+        known["pos_label"] = classes[1]
+    told = copy.copy(scorer)
+    told._kwargs = known | scorer._kwargs
+    return told
