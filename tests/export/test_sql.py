@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, softmax
 
 from logitkit.errors import LogitkitError, OptionError
-from logitkit.export.sql import DIALECTS, to_sql
+from logitkit.export.sql import DIALECTS, select_list, to_sql
 
 TYPES = {"f": "DOUBLE PRECISION", "i": "INTEGER", "b": "BOOLEAN", "M": "TIMESTAMP"}
 
@@ -161,7 +161,8 @@ def test_each_class_gets_an_expression(database):
     expected = softmax(matrix(block, encoding) @ coef[encoding.slots], axis=1)
     expected[gaps.unusable] = np.nan
     sql = to_sql(encoding, coef, np.zeros(encoding.n_dense), database.dialect)
-    assert_allclose(database.run(sql, rows), expected, 1e-10, 1e-300)
+    named = select_list(dict(zip(['a"', "b'", "c"], sql, strict=True)), database.dialect)
+    assert_allclose(database.run([named], rows), expected, 1e-10, 1e-300)
 
 
 def test_refusals(monkeypatch):

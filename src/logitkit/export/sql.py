@@ -5,14 +5,14 @@ together as text, which stays quick with 100,000 levels.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.errors import LogitkitError, OptionError
+from logitkit.errors import LogitkitError, OptionError, did_you_mean
 from logitkit.formula.encoding import Encoding, check_unseen
 from logitkit.formula.expression import Expression, choices_as_labels, choices_as_numbers, nodes
 from logitkit.formula.factors import Factor
@@ -55,6 +55,28 @@ def to_sql(
     if coef.ndim == 1:
         return writer.probability([-coef])
     return [writer.probability(np.delete(coef.T - own, k, axis=0)) for k, own in enumerate(coef.T)]
+
+
+def select_list(expressions: Mapping[str, str], dialect: str) -> str:
+    """Expressions under their names, one a line, to stand after SELECT."""
+    dialect = _known(dialect)
+    return ",\n".join(f"{sql} AS {_quoted(name, dialect)}" for name, sql in expressions.items())
+
+
+def _known(dialect: str) -> str:
+    dialect = str(dialect).lower().replace("postgresql", "postgres")
+    if dialect not in DIALECTS:
+        raise OptionError(
+            f"Unknown SQL dialect {dialect!r}.{did_you_mean(dialect, DIALECTS)} "
+            f"Choose from {', '.join(DIALECTS)}."
+        )
+    return dialect
+
+
+def _quoted(name: str, dialect: str) -> str:
+    if dialect == "bigquery":  # whose quoted names escape as its strings do
+        return "`" + name.replace("\\", "\\\\").replace("`", "\\`") + "`"
+    return str(_sqlglot().exp.to_identifier(name, quoted=True).sql(dialect))
 
 
 def _sqlglot() -> Any:

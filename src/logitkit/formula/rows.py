@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -122,9 +123,9 @@ class Rows:
         self._complete: Callable[[Any], tuple[Frame, Counts]] = complete
         self._weights = weights
         if frames.in_memory:  # drop rows once, not in each round
-            self._parts, self._complete = self._parts.derive(complete).store(), lambda pair: pair
-        pairs: Source[tuple[Frame, Counts]] = self._parts.derive(self._complete)
-        self.frames = pairs.derive(lambda pair: pair[0])
+            self._parts = self._parts.derive(complete).store()
+            self._complete = lambda pair: pair
+        self.frames: Source[Frame] = self._parts.derive(self._complete).derive(itemgetter(0))
 
     def learn(self, learner: Learning[Result]) -> Result:
         answer = None
