@@ -1,4 +1,4 @@
-"""The `logitkit` command. Start-up is most of a small job, so imports wait until they are needed."""
+"""The `logitkit` command. Start-up is most of a small job, so imports wait until needed."""
 
 import gc
 import os

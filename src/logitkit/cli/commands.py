@@ -29,9 +29,7 @@ def load_with_threshold(arguments: Namespace) -> "Model":
 
 def evaluate(arguments: Namespace) -> None:
     if arguments.out and arguments.threshold is None and arguments.costs is None:
-        raise OptionError(
-            "--out saves the model with a new threshold: give --costs or --threshold."
-        )
+        raise OptionError("--out saves a new threshold, so it needs --costs or --threshold.")
     check_outputs({"--report": arguments.report}, [arguments.model])
     check_outputs({"--report": arguments.report, "--out": arguments.out}, arguments.data)
     model = load_with_threshold(arguments)
