@@ -1,13 +1,12 @@
 """Newton's method, and its quasi-Newton form that makes an old or cheap Hessian last.
 
 Only the exact gradient decides the answer. A Hessian that is stale, rounded to float32 or taken
-from a sample still points nearly the right way, and L-BFGS corrects it from the gradients seen
-(Nocedal and Wright, Numerical Optimization, algorithm 7.4). When progress slows so that a
-better Hessian would cost fewer passes than it saves, the step computes one.
+from a sample still points nearly the right way, and L-BFGS corrects it from the gradients seen.
+When progress slows so that a better Hessian would cost fewer passes than it saves, the step
+computes one.
 """
 
 import math
-from collections import deque
 from typing import Literal, TypeAlias
 
 from logitkit.arrays import Floats
@@ -16,6 +15,7 @@ from logitkit.solve import costs, estimates, factors
 from logitkit.solve.factors import Inverse, Triangle
 from logitkit.solve.loop import EXACT, Accuracy, Decrements, Proposal, Step
 from logitkit.solve.objective import Objective, Point
+from logitkit.solve.secants import Secants
 
 #: What to do with a nearly singular Hessian: give up, use QR, or ignore the flat directions.
 IfSingular: TypeAlias = Literal["stop", "qr", "ignore"]
@@ -49,7 +49,7 @@ class Newton(Step):
         )
         self._ladder = [] if self._always_exact else estimates.ladder(objective, sample)
         self._exact_next, self._renew_next = self._always_exact, inverse is None
-        self._pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=30)
+        self._secants = Secants(30, (0.5, 10.0))
         self._last: Point | None = None
         self._decrements = Decrements()
         self._age = 0  # iterations since the Hessian was computed
@@ -64,10 +64,10 @@ class Newton(Step):
         if point.hessian is not None or self._renew_next:
             self._renew(point)
         elif self._last is not None:
-            self._remember(point.theta - self._last.theta, point.gradient - self._last.gradient)
+            self._secants.remember(self._last, point)
         if self.inverse is None:
             return Proposal(point.gradient, math.inf, "singular")
-        direction = self._solve(self.inverse, -point.gradient)
+        direction = self._secants.solve(self.inverse, -point.gradient)
         decrement = max(-float(point.gradient @ direction), 0.0)
         self._last, self._age = point, self._age + 1
         self._decrements.append(decrement)
@@ -129,7 +129,7 @@ class Newton(Step):
             self._renew_next |= passes_left > cost + 4 or self._age > cost + 15
 
     def _renew(self, point: Point) -> None:
-        self._pairs.clear()
+        self._secants.clear()
         self._age, self._renew_next, self._hessian_damping = 0, False, self._damping
         inverse = None
         while inverse is None and point.hessian is None and self._ladder:
@@ -157,25 +157,6 @@ class Newton(Step):
                 return factors.by_qr(objective, point.theta, self._damping)
         self.exact = None if self._hessian_damping else factor
         return factor
-
-    def _remember(self, move: Floats, change: Floats) -> None:
-        curvature = float(move @ change)
-        if curvature > 0:
-            self._pairs.append((move, change, curvature))
-
-    def _solve(self, inverse: Inverse, vector: Floats) -> Floats:
-        if not self._pairs:
-            return inverse(vector)
-        shares = []
-        for move, change, curvature in reversed(self._pairs):
-            shares.append(float(move @ vector) / curvature)
-            vector = vector - shares[-1] * change
-        _, change, curvature = self._pairs[-1]
-        result = inverse(vector)
-        result *= min(max(curvature / max(float(change @ inverse(change)), 1e-300), 0.5), 10.0)
-        for (move, change, curvature), share in zip(self._pairs, reversed(shares), strict=True):
-            result += (share - float(change @ result) / curvature) * move
-        return result
 
 
 def _first_stretch(objective: Objective, theta: Floats, decrement: float) -> float:

@@ -9,12 +9,14 @@ from logitkit.data import products
 from logitkit.data.design import Design
 from logitkit.solve import costs
 from logitkit.solve.conjugate import ConjugateGradient
+from logitkit.solve.diagonal import DiagonalQuasiNewton
 from logitkit.solve.factors import Inverse
 from logitkit.solve.loop import EXACT, FULL, Accuracy, Solution, minimise
 from logitkit.solve.newton import IfSingular, Newton
 from logitkit.solve.objective import Objective
 
 MAX_ITER = 500
+_MOST_DIAGONAL_ITERATIONS = 90
 
 
 def optimise(
@@ -35,11 +37,13 @@ def optimise(
     if not small and inverse is None and accuracy is not EXACT:
         cost = _first_hessian_cost(objective, rows)
         if cost > 40:
-            step = ConjugateGradient(objective, accuracy, budget=cost)
+            step = DiagonalQuasiNewton(objective, accuracy, min(cost, _MOST_DIAGONAL_ITERATIONS))
             solution = minimise(step, objective.start() if start is None else start, max_iter)
-            if solution.status != "slow":
+            if solution.status in ("converged", "max_iter"):
                 return solution
             start = solution.theta
+            if cost > 1000:
+                return minimise(ConjugateGradient(objective, accuracy), start, max_iter)
     sample = None if rows is None else objective.design.sample(rows)
     if start is None:
         start = objective.start() if sample is None else _start_from(objective, sample)

@@ -1,0 +1,49 @@
+"""The first step to try on a design too wide for a Hessian: L-BFGS on its centred diagonal."""
+
+from logitkit.arrays import Floats
+from logitkit.data import products
+from logitkit.data.block import Block
+from logitkit.solve import factors
+from logitkit.solve.factors import Inverse
+from logitkit.solve.loop import Accuracy, Decrements, Proposal, Step
+from logitkit.solve.objective import Objective, Point
+from logitkit.solve.secants import Secants
+
+#: The iterations at which the diagonal is computed. Later on it hardly changes.
+_RENEWALS = (0, 3, 12, 40)
+
+
+class DiagonalQuasiNewton(Step):
+    """Gives up as "slow" after `budget` iterations, which means the columns are correlated."""
+
+    def __init__(self, objective: Objective, accuracy: Accuracy, budget: float) -> None:
+        self.objective, self.accuracy, self._budget = objective, accuracy, budget
+        self._secants = Secants(min(max(1_000_000 // objective.size, 6), 50), (1e-3, 10.0))
+        self._decrements = Decrements()
+        self._last: Point | None = None
+        self._inverse: Inverse
+
+    def propose(self, point: Point) -> Proposal:
+        iteration = len(self._decrements)
+        if iteration in _RENEWALS:
+            self._inverse = self._diagonal(point.theta)
+        if self._last is not None:
+            self._secants.remember(self._last, point)
+        self._last = point
+        direction = self._secants.solve(self._inverse, -point.gradient)
+        decrement = max(-float(point.gradient @ direction), 0.0)
+        self._decrements.append(decrement)
+        # A diagonal understates the distance along flat directions, so ask for much less.
+        target = self.accuracy.decrement(self.objective, point.value)
+        if decrement <= 0.02 * target and sum(self._decrements[-5:-1]) <= 2 * target:
+            return Proposal(direction, decrement, "converged")
+        return Proposal(direction, decrement, "slow" if iteration >= self._budget else None)
+
+    def _diagonal(self, theta: Floats) -> Inverse:
+        likelihood = self.objective.likelihood
+
+        def on_block(block: Block) -> tuple[Floats, Floats, Floats]:
+            weight, between = likelihood.factored(block, likelihood.evaluate(block, theta, True)[2])
+            return *products.moments(block, weight), between
+
+        return factors.centred_diagonal(self.objective, *self.objective.design.source.sum(on_block))

@@ -1,0 +1,40 @@
+"""L-BFGS: correcting an approximate inverse Hessian by the gradients seen on the way.
+
+Nocedal and Wright, Numerical Optimization, algorithm 7.4.
+"""
+
+from collections import deque
+
+from logitkit.arrays import Floats
+from logitkit.solve.factors import Inverse
+from logitkit.solve.objective import Point
+
+
+class Secants:
+    """The last few moves and the changes in gradient that they made."""
+
+    def __init__(self, most: int, scale_limits: tuple[float, float]) -> None:
+        self._pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=most)
+        self._scale_limits = scale_limits
+
+    def clear(self) -> None:
+        self._pairs.clear()
+
+    def remember(self, before: Point, after: Point) -> None:
+        move, change = after.theta - before.theta, after.gradient - before.gradient
+        if (curvature := float(move @ change)) > 0:
+            self._pairs.append((move, change, curvature))
+
+    def solve(self, inverse: Inverse, vector: Floats) -> Floats:
+        if not self._pairs:
+            return inverse(vector)
+        shares, vector = [], vector.copy()
+        for move, change, curvature in reversed(self._pairs):
+            shares.append(float(move @ vector) / curvature)
+            vector -= shares[-1] * change
+        _, change, curvature = self._pairs[-1]
+        scale, (low, high) = curvature / max(change @ inverse(change), 1e-300), self._scale_limits
+        result = min(max(float(scale), low), high) * inverse(vector)
+        for (move, change, curvature), share in zip(self._pairs, reversed(shares), strict=True):
+            result += (share - float(change @ result) / curvature) * move
+        return result
