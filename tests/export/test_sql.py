@@ -84,7 +84,7 @@ def awkward_rows():
     return rows
 
 
-@pytest.mark.parametrize("right", FORMULAS)
+@pytest.mark.parametrize("right", [*FORMULAS, "C(log1p(k)) + C(exp(flag))"])
 def test_sql_agrees_with_numpy(database, right):
     encoding = prepared(f"y ~ {right}", offset="log(w)").encoding
     for unseen in ("missing", "average"):

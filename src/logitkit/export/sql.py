@@ -244,7 +244,14 @@ class _Writer:
         )
 
     def by_level(self, factor: Factor, effects: list[str]) -> str:
-        if factor.values:
+        computed = factor.expression[0] != "column" and any(value % 1 for value in factor.values)
+        if computed:  # a database's log or exp may differ from NumPy's in the last digit
+            subject = self.value(factor.expression)
+            choices = [
+                (f"ABS({subject} - {self.number(value)}) <= {self.number(abs(value) * 1e-13)}", k)
+                for k, value in enumerate(factor.values)
+            ]
+        elif factor.values:
             subject = self.value(factor.expression)
             choices = [(self.number(value), place) for place, value in enumerate(factor.values)]
         else:
@@ -253,7 +260,7 @@ class _Writer:
         cases = " ".join(_bounded(f"WHEN {text} THEN {effects[place]}" for text, place in choices))
         if self.average:
             cases += f" ELSE CASE WHEN {subject} IS NOT NULL THEN {effects[-1]} END"
-        return f"CASE {subject} {cases} END"
+        return f"CASE {cases} END" if computed else f"CASE {subject} {cases} END"
 
     def curve(self, factor: Factor, weights: Floats) -> str:
         """A weighted sum of a basis's columns, which is itself a piecewise polynomial."""

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -125,7 +124,8 @@ class Rows:
         if frames.in_memory:  # drop rows once, not in each round
             self._parts = self._parts.derive(complete).store()
             self._complete = lambda pair: pair
-        self.frames: Source[Frame] = self._parts.derive(self._complete).derive(itemgetter(0))
+        finish: Callable[[Any], Any] = self._complete
+        self.frames: Source[Frame] = self._parts.derive(lambda part: finish(part)[0])
 
     def learn(self, learner: Learning[Result]) -> Result:
         answer = None
