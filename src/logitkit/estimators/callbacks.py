@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+__all__ = ["CallbackSupport", "run_with_callbacks"]
+
 try:
     from sklearn.callback import CallbackSupportMixin as CallbackSupport
 except ImportError:

@@ -254,7 +254,7 @@ class LogisticRegressionCV(LogisticRegression):
             score_params["sample_weight"] = sample_weight
         if _routing_enabled():
             score_params = process_routing(self, "score", **score_params).scorer.score
-        return self._get_scorer()(self, X, y, **score_params)
+        return self._score_by(self._get_scorer(), X, y, score_params)
 
     def _get_scorer(self) -> Any:
         return get_scorer("accuracy" if self.scoring in (_UNSET, None) else self.scoring)

@@ -129,6 +129,8 @@ def _hashed_classes(y: Any) -> tuple[Array, Floats]:
         distinct = distinct.astype(y.dtype, copy=False)
     else:
         distinct = column_or_1d(pd.Series(distinct))
+    if distinct.dtype == object and len({isinstance(label, str) for label in distinct}) > 1:
+        raise DataError("y mixes text with other labels. Make them all text, or all numbers.")
     if distinct.dtype.kind not in "biuU":
         assert_all_finite(distinct, input_name="y")
         # Twice over, or it would warn that every row has a class of its own.
@@ -162,7 +164,7 @@ def checked_weights(sample_weight: Any, n_rows: int) -> Floats | None:
 def class_factors(class_weight: Any, classes: Array, totals: Floats) -> Floats:
     """What each class's rows are multiplied by. `totals` are their summed sample weights."""
     if not isinstance(class_weight, Mapping):  # "balanced"
-        return totals.sum() / len(classes) / np.where(totals > 0, totals, np.inf)
+        return float(totals.sum()) / len(classes) / np.where(totals > 0, totals, np.inf)
     labels = classes.tolist()
     unweighted = [label for label in labels if label not in class_weight]
     # A key for no class is harmless, as when a fold lacks one, unless it looks like a slip.

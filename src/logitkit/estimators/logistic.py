@@ -11,9 +11,11 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model._base import LinearClassifierMixin, SparseCoefMixin
+from sklearn.metrics import get_scorer
 from sklearn.utils.validation import check_is_fitted
 
 from logitkit.arrays import Floats
+from logitkit.data.cluster import is_dask
 from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import ConvergenceError, OutcomeError
 from logitkit.estimators import inputs, prediction
@@ -137,9 +139,8 @@ class LogisticRegression(CallbackSupport, LinearClassifierMixin, SparseCoefMixin
                     f"separation is looked for, for at most {MOST_HESSIAN_SIZE:,}."
                 )
             elif settings.max_iter:
-                encoding = models.encoding_of(self, bool(self.fit_intercept))
                 try:
-                    fit, model = models.fit_unpenalised(rows, encoding, settings.max_iter)
+                    fit, model = models.fit_unpenalised(self, rows, settings.max_iter)
                     self._found: Model | Record = model
                     return fit
                 except (ConvergenceError, OutcomeError) as error:
@@ -215,6 +216,21 @@ class LogisticRegression(CallbackSupport, LinearClassifierMixin, SparseCoefMixin
         """Each row's most probable label."""
         z, classes = self._scores(X, False), np.asarray(self.classes_)
         return prediction.by_chunk(partial(prediction.labels, classes), z, 0, classes.dtype)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        """The share of rows, or of their weight, that are predicted correctly."""
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return self._score_by(get_scorer("accuracy"), X, y, weights)
+
+    def _score_by(self, scorer: Any, X: Any, y: Any, params: dict[str, Any]) -> Any:
+        if not is_dask(X):
+            return scorer(self, X, y, **params)
+        # Metrics need arrays of known length, and those have no column names.
+        X = inputs.checked_matrix(self, X, reset=False).persist().compute_chunk_sizes()
+        nameless: Any = copy.copy(self)
+        vars(nameless).pop("feature_names_in_", None)
+        params = {name: np.asarray(v) if is_dask(v) else v for name, v in params.items()}
+        return scorer(nameless, X, np.asarray(y), **params)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -25,7 +25,7 @@ from logitkit.model.rows import Rows
 from logitkit.solve.objective import Objective
 
 
-def encoding_of(estimator: Any, intercept: bool) -> MatrixEncoding:
+def _encoding(estimator: Any, intercept: bool) -> MatrixEncoding:
     labels = tuple(getattr(estimator, "feature_names_in_", ()))
     usable = labels and "Intercept" not in labels and len(set(labels)) == len(labels)
     return MatrixEncoding(estimator.n_features_in_, intercept, labels if usable else None)
@@ -39,11 +39,10 @@ def _roles(classes: Array, weighted: bool) -> Roles:
     return Roles(None, len(classes) > 2, weights="weights" if weighted else None)
 
 
-def fit_unpenalised(
-    rows: TrainingRows, encoding: MatrixEncoding, max_iter: int
-) -> tuple[Fit, Model]:
+def fit_unpenalised(estimator: Any, rows: TrainingRows, max_iter: int) -> tuple[Fit, Model]:
     """The fit of `fit_arrays`, and its model without the rows."""
-    blocks = rows.blocks.derive(_rows_with_weight).store() if rows.weighted else rows.blocks
+    encoding = _encoding(estimator, bool(estimator.fit_intercept))
+    blocks = rows.blocks_with_weight(type(estimator).__name__)
     roles = _roles(rows.classes, rows.weighted)
     # Class weights are not counts of rows, so the errors must be those of a weighted sample.
     options = Options(encoding.intercept, max_iter=max_iter)
@@ -56,13 +55,6 @@ def fit_unpenalised(
         coef -= coef.mean(axis=0)
     iterations = min(max(model.stats.iterations, 1), max_iter)
     return Fit(coef, iterations, "converged", -model.stats.loglik), model
-
-
-def _rows_with_weight(block: Block) -> Block:
-    weight = block.weights()
-    if weight.all():
-        return block
-    return block.take(np.flatnonzero(weight))
 
 
 def model_from_record(estimator: Any, coef: Floats, record: Record) -> Model:
@@ -88,5 +80,5 @@ def model_from_record(estimator: Any, coef: Floats, record: Record) -> Model:
         converged=estimator.converged_,
         notices=list(record.notices),
     )
-    encoding, roles = encoding_of(estimator, record.intercept), _roles(classes, record.weighted)
+    encoding, roles = _encoding(estimator, record.intercept), _roles(classes, record.weighted)
     return Model(None, encoding, _outcome(classes), roles, options, result)

@@ -79,7 +79,9 @@ class Problem:
         objective = self._objective(1 / C, l1_ratio)
         theta = None if start is None else self._theta(objective, start)
         if objective.lasso is None:
-            singular: IfSingular = "ignore" if objective.ridge is None else "qr"
+            # With no ridge, columns may be dependent. A class without weight is only near flat.
+            flat = objective.ridge is None and self.design.class_weights.all()
+            singular: IfSingular = "ignore" if flat else "qr"
             solution = optimise(objective, accuracy, theta, max_iter, if_singular=singular)
         else:
             from logitkit.solve.penalised import solve_penalised

@@ -26,11 +26,26 @@ class TrainingRows:
     class_factors: Floats | None
 
     def refuse_non_finite(self, estimator_name: str) -> None:
-        def check(block: Block) -> None:
-            values = block.dense if block.sparse is None else block.sparse.data
-            inputs.refuse_non_finite(estimator_name, values)
+        self.blocks.map(partial(_refuse_non_finite, estimator_name=estimator_name))
 
-        self.blocks.map(check)
+    def blocks_with_weight(self, estimator_name: str) -> Source[Block]:
+        """The rows whose weight is positive. The others must be finite all the same."""
+        if not self.weighted:
+            return self.blocks
+        return self.blocks.derive(partial(_with_weight, estimator_name=estimator_name)).store()
+
+
+def _refuse_non_finite(block: Block, estimator_name: str) -> None:
+    values = block.dense if block.sparse is None else block.sparse.data
+    inputs.refuse_non_finite(estimator_name, values)
+
+
+def _with_weight(block: Block, estimator_name: str) -> Block:
+    weight = block.weights()
+    if weight.all():
+        return block
+    _refuse_non_finite(block, estimator_name)
+    return block.take(np.flatnonzero(weight))
 
 
 def training_rows(X: Any, y: Any, sample_weight: Any, class_weight: Any) -> TrainingRows:
