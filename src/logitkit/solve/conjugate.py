@@ -1,6 +1,6 @@
 """Newton's method without the matrix: conjugate gradients on products with the Hessian.
 
-This is the step for designs too wide for a Hessian. Each product is one fused pass.
+This is the step for correlated designs too wide for a Hessian. Each product is one fused pass.
 """
 
 import math
@@ -9,7 +9,6 @@ from collections.abc import Callable
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.data import products
 from logitkit.data.block import Block
 from logitkit.data.source import MemorySource, Source
 from logitkit.solve import factors
@@ -19,17 +18,15 @@ from logitkit.solve.objective import Objective, Point
 
 
 class ConjugateGradient(Step):
-    """Gives up as "slow" after `budget` products, for callers that could afford a Hessian."""
-
-    def __init__(self, objective: Objective, accuracy: Accuracy, budget: float = math.inf) -> None:
-        self.objective, self.accuracy, self._budget = objective, accuracy, budget
+    def __init__(self, objective: Objective, accuracy: Accuracy) -> None:
+        self.objective, self.accuracy = objective, accuracy
         self._decrements = Decrements()
         self._curved: Source[tuple[Block, Floats]]
 
     def visit(self, theta: Floats) -> Point:
         likelihood, source = self.objective.likelihood, self.objective.design.source
         if not source.in_memory:
-            self._curved = source.derive(lambda b: (b, likelihood.evaluate(b, theta, True)[2]))
+            self._curved = self.objective.curved(theta)
             return self.objective.evaluate(theta)
 
         def on_block(block: Block) -> tuple[float, Floats, list[tuple[Block, Floats]]]:
@@ -42,26 +39,16 @@ class ConjugateGradient(Step):
 
     def propose(self, point: Point) -> Proposal:
         target = self.accuracy.decrement(self.objective, point.value)
-        direction, decrement = self.solve(point, self.diagonal(), target)
+        direction, decrement = self.solve(
+            point, factors.centred_diagonal(self.objective, self._curved), target
+        )
         self._decrements.append(decrement)
-        if self._budget < 0:
-            return Proposal(direction, decrement, "slow")
         arrived = decrement <= 0.1 * target or self._decrements.left(1) <= target
         return Proposal(direction, decrement, "converged" if arrived else None)
-
-    def diagonal(self) -> Inverse:
-        likelihood = self.objective.likelihood
-
-        def on_block(curved: tuple[Block, Floats]) -> tuple[Floats, Floats, Floats]:
-            weight, between = likelihood.factored(*curved)
-            return *products.moments(curved[0], weight), between
-
-        return factors.centred_diagonal(self.objective, *self._curved.sum(on_block))
 
     def hessian_times(self, vector: Floats) -> Floats:
         """At the point last visited."""
         likelihood, ridge = self.objective.likelihood, self.objective.ridge
-        self._budget -= 1
         product = self._curved.sum(lambda curved: likelihood.hessian_times(*curved, vector))
         return product if ridge is None else product + ridge * vector
 
@@ -74,9 +61,7 @@ class ConjugateGradient(Step):
             if decrement < 50 * target:
                 # This may be the last step, and a small residual can hide a flat direction.
                 return residual <= 3e-3 * target and gain <= 0.1 * target
-            return self._budget < 0 or (
-                residual <= forcing * first and gain <= 5 * forcing * decrement
-            )
+            return residual <= forcing * first and gain <= 5 * forcing * decrement
 
         return conjugate_gradients(self.hessian_times, precondition, -point.gradient, enough)
 

@@ -1,8 +1,5 @@
 """The first step to try on a design too wide for a Hessian: L-BFGS on its centred diagonal."""
 
-from logitkit.arrays import Floats
-from logitkit.data import products
-from logitkit.data.block import Block
 from logitkit.solve import factors
 from logitkit.solve.factors import Inverse
 from logitkit.solve.loop import Accuracy, Decrements, Proposal, Step
@@ -26,7 +23,9 @@ class DiagonalQuasiNewton(Step):
     def propose(self, point: Point) -> Proposal:
         iteration = len(self._decrements)
         if iteration in _RENEWALS:
-            self._inverse = self._diagonal(point.theta)
+            self._inverse = factors.centred_diagonal(
+                self.objective, self.objective.curved(point.theta)
+            )
         if self._last is not None:
             self._secants.remember(self._last, point)
         self._last = point
@@ -38,12 +37,3 @@ class DiagonalQuasiNewton(Step):
         if decrement <= 0.02 * target and sum(self._decrements[-5:-1]) <= 2 * target:
             return Proposal(direction, decrement, "converged")
         return Proposal(direction, decrement, "slow" if iteration >= self._budget else None)
-
-    def _diagonal(self, theta: Floats) -> Inverse:
-        likelihood = self.objective.likelihood
-
-        def on_block(block: Block) -> tuple[Floats, Floats, Floats]:
-            weight, between = likelihood.factored(block, likelihood.evaluate(block, theta, True)[2])
-            return *products.moments(block, weight), between
-
-        return factors.centred_diagonal(self.objective, *self.objective.design.source.sum(on_block))

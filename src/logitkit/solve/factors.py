@@ -10,6 +10,7 @@ from scipy.linalg import lapack
 from logitkit.arrays import Floats, Mask
 from logitkit.data import products
 from logitkit.data.block import Block
+from logitkit.data.source import Source
 from logitkit.solve.objective import Objective
 
 #: Multiplies by an inverse Hessian, and gives zero for the parameters that are not free.
@@ -91,20 +92,20 @@ def kronecker(objective: Objective, theta: Floats) -> Inverse | None:
     free = None if objective.free is None else objective.free.reshape(-1, width).any(axis=0)
     core = _score_directions(objective, theta)
 
-    def on_block(block: Block) -> tuple[Floats, Floats, Floats | None]:
-        curvature = likelihood.evaluate(block, theta, True)[2]
+    def on_block(part: tuple[Block, Floats]) -> tuple[Floats, Floats, Floats | None]:
+        block, curvature = part
         weight, between = likelihood.factored(block, curvature)
         exact = None
         if core is not None:
             scores = np.empty((len(block), core.shape[1] - 1), order="F")
-            for part, values in products.times(block, core[:, 1:]):
-                scores[part] = values
+            for rows, values in products.times(block, core[:, 1:]):
+                scores[rows] = values
             exact = likelihood.hessian(
                 Block(scores, core.shape[1], weight=block.weight), curvature, 0.0, False
             )
         return products.gram(block, weight), between, exact
 
-    gram, between, exact = objective.design.source.sum(on_block)
+    gram, between, exact = objective.curved(theta).sum(on_block)
     strengths, axes = np.linalg.eigh(between / gram[0, 0])
     strengths = np.maximum(strengths, 1e-12 * strengths[-1])
     ridge = _shared(objective.ridge, width)
@@ -141,14 +142,19 @@ def _score_directions(objective: Objective, theta: Floats) -> Floats | None:
     return np.column_stack([np.eye(width, 1), slopes])
 
 
-def centred_diagonal(
-    objective: Objective, sums: Floats, squares: Floats, between: Floats
-) -> Inverse:
+def centred_diagonal(objective: Objective, curved: Source[tuple[Block, Floats]]) -> Inverse:
     """The diagonal that the Hessian would have if every column had weighted mean zero.
 
     Counts and indicators all correlate with the constant. Centring them here removes that
     one huge eigenvalue and leaves the columns themselves sparse.
     """
+    likelihood = objective.likelihood
+
+    def on_block(part: tuple[Block, Floats]) -> tuple[Floats, Floats, Floats]:
+        weight, between = likelihood.factored(*part)
+        return *products.moments(part[0], weight), between
+
+    sums, squares, between = curved.sum(on_block)
     width, total = len(sums), max(sums[0], 1e-300)
     mean = sums / total if objective.design.intercept else np.zeros(width)
     mean[0] = 0.0

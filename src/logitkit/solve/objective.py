@@ -8,6 +8,7 @@ import numpy as np
 from logitkit.arrays import Floats, Mask
 from logitkit.data.block import Block
 from logitkit.data.design import Design
+from logitkit.data.source import Source
 from logitkit.solve.likelihood import BINARY, Likelihood
 
 
@@ -92,11 +93,14 @@ class Objective:
             value += float(self.lasso @ np.abs(theta))
         return Point(theta, value, loss, gradient, hessian, faintest)
 
+    def curved(self, theta: Floats) -> Source[tuple[Block, Floats]]:
+        """Each block with its rows' curvature at theta, computed in each round."""
+        likelihood = self.likelihood
+        return self.design.source.derive(lambda b: (b, likelihood.evaluate(b, theta, True)[2]))
+
     def hessian(self, theta: Floats, damping: float = 0.0, rough: bool = False) -> Floats:
         likelihood = self.likelihood
-        matrix = self.design.source.sum(
-            lambda b: likelihood.hessian(b, likelihood.evaluate(b, theta, True)[2], damping, rough)
-        )
+        matrix = self.curved(theta).sum(lambda part: likelihood.hessian(*part, damping, rough))
         if self.ridge is not None:
             matrix.flat[:: self.size + 1] += self.ridge
         return matrix
@@ -108,14 +112,13 @@ class Objective:
         def stack(top: Floats, bottom: Floats) -> Floats:
             return np.linalg.qr(np.vstack([top, bottom]), mode="r")
 
-        def on_block(block: Block) -> Floats:
+        def on_block(part: tuple[Block, Floats]) -> Floats:
             root = np.zeros((free.sum(), free.sum()))
-            curvature = likelihood.evaluate(block, theta, True)[2]
-            for matrix in likelihood.hessian_rows(block, curvature, damping, rows):
+            for matrix in likelihood.hessian_rows(*part, damping, rows):
                 root = stack(root, matrix[:, free])
             return root
 
-        root = self.design.source.reduce(on_block, stack)
+        root = self.curved(theta).reduce(on_block, stack)
         return root if self.ridge is None else stack(root, np.diag(np.sqrt(self.ridge[free])))
 
     def moves_less_than(self, limit: float, point: Point, step: Floats) -> bool:
