@@ -145,7 +145,7 @@ def test_labels_are_scikit_learns(labels):
         ([0, np.inf, 0, np.inf], "infinity"),
         ([0.5, 1.5, 0.5, 1.5], "continuous"),
         ([1, 1, 1, 1], "only one class: 1"),
-        ([0, 1, 0], "4 and 3"),
+        ([0, 1, 0], "inconsistent numbers"),
         (np.array(["a", 1, "a", 1], object), "mixes"),
     ],
 )
@@ -268,6 +268,25 @@ def test_a_dependent_column_gets_zero():
     assert model.coef_[0] == pytest.approx([math.log(9), 0])
 
 
+@pytest.mark.parametrize("C", [1e9, 1e15, 1e42])
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_a_huge_C_copes_with_dependent_and_separating_columns(C, l1_ratio):
+    X, y = TWO_BY_TWO
+    both = np.hstack([X, 1 - X])
+    model = LogisticRegression(C=C, l1_ratio=l1_ratio)
+    assert model.fit(both, y).predict_proba(both)[:, 1] == pytest.approx(0.25 + X[:, 0] / 2)
+    assert abs(model.coef_).max() < 10
+    assert model.fit(both, X[:, 0]).predict_proba(both)[:, 1] == pytest.approx(X[:, 0], abs=1e-8)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5])
+def test_a_class_without_weight_leaves_the_others_as_they_were(l1_ratio):
+    X, y, _ = data(4)
+    ours = LogisticRegression(l1_ratio=l1_ratio).fit(X + 1000, y, y != 1)
+    rest = LogisticRegression(l1_ratio=l1_ratio).fit(X[y != 1] + 1000, y[y != 1])
+    assert ours.predict_proba(X + 1000)[:, [0, 2, 3]] == pytest.approx(rest.predict_proba(X + 1000))
+
+
 def test_separation_is_named_and_shrunk():
     X, y = np.repeat([[1.0], [0.0]], [10, 40], axis=0), np.arange(50) >= 38
     with pytest.warns(lk.Notice, match="Separation.*x0"):
@@ -283,7 +302,8 @@ def test_too_wide_for_inference_still_fits():
         sp.eye_array(5200, 5300, format="csr")[groups],
         np.arange(len(groups)) % 3 < 1 + groups % 2,
     )
-    model = LogisticRegression(C=np.inf).fit(X, y)
+    with pytest.warns(lk.Notice, match="at most 5,000"):
+        model = LogisticRegression(C=np.inf).fit(X, y)
     assert model.predict_proba(X)[:, 1] == pytest.approx((1 + groups % 2) / 3, abs=1e-3)
     assert "5,301 coefficients" in model.summary()
 

@@ -25,7 +25,7 @@ from logitkit.estimators import inputs
 from logitkit.estimators.callbacks import run_with_callbacks
 from logitkit.estimators.folds import Folds
 from logitkit.estimators.logistic import LogisticRegression
-from logitkit.estimators.parameters import CONSTRAINTS, Settings, accuracy_for, overruled
+from logitkit.estimators.parameters import CONSTRAINTS, Settings, overruled
 from logitkit.estimators.problem import Fit, Problem
 from logitkit.estimators.training import TrainingRows, training_rows
 from logitkit.solve.loop import NotFiniteError
@@ -134,7 +134,7 @@ class LogisticRegressionCV(LogisticRegression):
         if cluster.is_dask(X):  # every fold reads it, and splitters need to know its length
             X = X.persist().compute_chunk_sizes()
         rows = training_rows(X, y, sample_weight, self.class_weight)
-        settings = Settings(np.nan, np.nan, accuracy_for(self.tol), int(self.max_iter))
+        settings = Settings.of(np.nan, np.nan, self.tol, self.max_iter)
         try:
             with borrowed_cores_for(rows.blocks):
                 folds, splits = self._folds(rows, sample_weight, params)
@@ -228,12 +228,13 @@ class LogisticRegressionCV(LogisticRegression):
         """Set the search's attributes, in either of scikit-learn's two layouts."""
         paths = np.roll(grid.coefs, -1, axis=-1) if self.fit_intercept else grid.coefs[..., 1:]
         self.l1_ratios_ = np.array(self.l1_ratios if self._ratios_given else [None])
+        iterations = grid.iterations.clip(max=int(self.max_iter))
         if not self.use_legacy_attributes:
             self.C_: Any = chosen.C
             self.l1_ratio_: Any = chosen.l1_ratio
             self.coefs_paths_: Any = paths
             self.scores_: Any = grid.scores
-            self.n_iter_ = grid.iterations
+            self.n_iter_ = iterations
             return
 
         def legacy(values: Array) -> Array:
@@ -245,7 +246,7 @@ class LogisticRegressionCV(LogisticRegression):
         self.l1_ratio_ = np.full(len(labels), None if unnamed else chosen.l1_ratio)
         self.coefs_paths_ = {label: legacy(paths[..., k, :]) for k, label in enumerate(labels)}
         self.scores_ = {label: legacy(grid.scores).copy() for label in labels}
-        self.n_iter_ = legacy(grid.iterations)[None]
+        self.n_iter_ = legacy(iterations)[None]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, **score_params: Any) -> Any:
         """The score named by `scoring`, or by default the accuracy."""

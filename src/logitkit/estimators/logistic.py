@@ -111,7 +111,7 @@ class LogisticRegression(CallbackSupport, LinearClassifierMixin, SparseCoefMixin
             rows.refuse_non_finite(type(self).__name__)
             raise
         self._adopt(rows, fit, np.float32 if X.dtype.char == "f" else np.float64)
-        self.n_iter_ = np.array([fit.iterations], np.int32)
+        self.n_iter_ = np.array([min(fit.iterations, self.max_iter)], np.int32)
 
     def _warm_start(self, rows: TrainingRows) -> Floats | None:
         if not self.warm_start or not hasattr(self, "coef_"):
@@ -138,6 +138,7 @@ class LogisticRegression(CallbackSupport, LinearClassifierMixin, SparseCoefMixin
                     f"There are {size:,} coefficients. Standard errors are computed, and "
                     f"separation is looked for, for at most {MOST_HESSIAN_SIZE:,}."
                 )
+                notify(notices[0])
             elif settings.max_iter:
                 try:
                     fit, model = models.fit_unpenalised(self, rows, settings.max_iter)

@@ -53,7 +53,7 @@ def fit_unpenalised(estimator: Any, rows: TrainingRows, max_iter: int) -> tuple[
     if len(rows.classes) > 2:
         coef = np.vstack([np.zeros(estimate.width), coef])
         coef -= coef.mean(axis=0)
-    iterations = min(max(model.stats.iterations, 1), max_iter)
+    iterations = max(model.stats.iterations, 1)
     return Fit(coef, iterations, "converged", -model.stats.loglik), model
 
 

@@ -11,6 +11,7 @@ from sklearn.utils._param_validation import Interval, StrOptions, validate_param
 from logitkit.errors import OptionError
 from logitkit.feedback import notify
 from logitkit.solve.loop import PRACTICAL, Accuracy
+from logitkit.solve.optimise import MAX_ITER
 
 _SOLVERS = {"auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"}
 CONSTRAINTS: dict[str, list[Any]] = {
@@ -38,8 +39,15 @@ class Settings(NamedTuple):
     accuracy: Accuracy
     max_iter: int
 
+    @classmethod
+    def of(cls, C: float, l1_ratio: float, tol: float, max_iter: int) -> "Settings":
+        # Most of our iterations are cheaper and shorter than a Newton step, so scikit-learn's
+        # usual 100 must not stop a fit that its Newton solver would finish.
+        limit = int(max_iter if max_iter < 100 else max(max_iter, MAX_ITER))
+        return cls(C, l1_ratio, _accuracy(tol), limit)
 
-def accuracy_for(tol: float) -> Accuracy:
+
+def _accuracy(tol: float) -> Accuracy:
     """A `tol` below scikit-learn's 1e-4 tightens both limits, down to full accuracy at 1e-8."""
     if tol >= 1e-4:
         return PRACTICAL
@@ -73,7 +81,7 @@ def settings_of(estimator: Any) -> Settings:
         l1_ratio = penalty == "l1"
     elif penalty == "elasticnet" and l1_ratio is None:
         raise OptionError("l1_ratio must be specified when penalty is 'elasticnet'.")
-    return Settings(C, float(l1_ratio or 0), accuracy_for(estimator.tol), int(estimator.max_iter))
+    return Settings.of(C, float(l1_ratio or 0), estimator.tol, estimator.max_iter)
 
 
 def overruled(name: str, penalty: str) -> None:

@@ -4,8 +4,8 @@ Coefficients are passed about as one matrix: a row for each class (one row for t
 with the intercept first and then the user's columns.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -20,12 +20,13 @@ from logitkit.estimators.parameters import Settings
 from logitkit.estimators.training import TrainingRows
 from logitkit.solve.likelihood import BINARY, Likelihood, Multinomial
 from logitkit.solve.loop import Solution
-from logitkit.solve.newton import IfSingular
 from logitkit.solve.objective import Objective
 from logitkit.solve.optimise import optimise
 
-#: The log odds against a class that has no weight. Its true optimum is at infinity.
+#: The log odds against a class that has no weight.
 _NEVER = 30.0
+#: Past this C the penalty may be lost in the Hessian's rounding error.
+_HUGE_C = 1e10
 
 
 class Fit(NamedTuple):
@@ -54,6 +55,8 @@ class Problem:
     design: Design
     #: The slot of the intercept and of each column, if one-hot columns were stored sparsely.
     slots: Ints | None
+    #: Whether each class has coefficients of its own.
+    multinomial: bool
 
     @classmethod
     def of(cls, rows: TrainingRows, intercept: bool) -> "Problem":
@@ -61,7 +64,7 @@ class Problem:
         if (sparse := mostly_zero_columns(rows.X)) is not None:
             blocks = blocks.derive(lambda block: compress(block, sparse))
             slots = np.concatenate([[0], column_slots(rows.X.shape[1], sparse)])
-        return cls(survey(blocks, len(rows.classes), intercept), slots)
+        return cls(survey(blocks, len(rows.classes), intercept), slots, len(rows.classes) > 2)
 
     def fold(self, times: Floats) -> "Problem":
         """The same rows, in memory, each counted `times` times: 0 leaves it out."""
@@ -70,19 +73,18 @@ class Problem:
             own = times[block.start : block.start + len(block)]
             return block.replace(weight=own if block.weight is None else own * block.weight)
 
-        return Problem(self.design.derive(counted), self.slots)
+        return replace(self, design=self.design.derive(counted))
 
     def solve(self, settings: Settings, start: Floats | None = None) -> Fit:
-        if (certain := self._certain()) is not None:
-            return certain
+        if self._lacks_a_class():
+            return next(self._without_absent_classes(np.array([settings.C]), settings))
         C, l1_ratio, accuracy, max_iter = settings
         objective = self._objective(1 / C, l1_ratio)
+        if C > _HUGE_C:
+            objective = _with_visible_ridge(objective)
         theta = None if start is None else self._theta(objective, start)
         if objective.lasso is None:
-            # With no ridge, columns may be dependent. A class without weight is only near flat.
-            flat = objective.ridge is None and self.design.class_weights.all()
-            singular: IfSingular = "ignore" if flat else "qr"
-            solution = optimise(objective, accuracy, theta, max_iter, if_singular=singular)
+            solution = optimise(objective, accuracy, theta, max_iter)
         else:
             from logitkit.solve.penalised import solve_penalised
 
@@ -90,20 +92,20 @@ class Problem:
         return self._fit(objective, solution)
 
     def path(self, Cs: Floats, settings: Settings) -> Iterator[Fit]:
-        """A fit, without its loss, for each of the rising `Cs`, which replace the settings' C."""
+        """A fit for each of the rising `Cs`, which replace the settings' C."""
         from logitkit.solve.path import follow_path
 
-        if (certain := self._certain()) is not None:
-            yield from [certain] * len(Cs)
+        if self._lacks_a_class():
+            yield from self._without_absent_classes(Cs, settings)
             return
-        objective, finite = self._objective(1.0, settings.l1_ratio), Cs[Cs < np.inf]
+        objective, moderate = self._objective(1.0, settings.l1_ratio), Cs[Cs <= _HUGE_C]
         coef = None
-        if len(finite):
-            for found in follow_path(objective, 1 / finite, settings.accuracy, settings.max_iter):
+        if len(moderate):
+            for found in follow_path(objective, 1 / moderate, settings.accuracy, settings.max_iter):
                 coef = self._coef(objective, found.theta)
-                yield Fit(coef, found.iterations, found.status, np.nan)
-        for _ in Cs[len(finite) :]:
-            yield self.solve(settings._replace(C=np.inf), coef)
+                yield Fit(coef, found.iterations, found.status, found.point.loss)
+        for C in Cs[len(moderate) :].tolist():
+            yield self.solve(settings._replace(C=C), coef)
 
     def record(
         self, rows: TrainingRows, settings: Settings, fit: Fit, notices: list[str]
@@ -118,31 +120,43 @@ class Problem:
         objective = self._objective(1.0, 1.0)
         return objective.evaluate(self._theta(objective, coef)).loss
 
-    def _certain(self) -> Fit | None:
-        """The answer when only one class has any weight, as in a bootstrap of a rare event."""
-        weights = self.design.class_weights
-        present = np.count_nonzero(weights)
-        if not present:
+    def _lacks_a_class(self) -> bool:
+        weights = self.design.class_weights.tolist()
+        if not any(weights):
             raise DataError("Every sample weight is zero, so there is nothing to fit.")
-        if present > 1 or not self.design.intercept:
-            return None
-        logs = _NEVER * (weights > 0)
-        intercepts = np.diff(logs) if len(logs) == 2 else logs - logs.mean()
-        coef = np.zeros((len(intercepts), self.design.width))
-        coef[:, 0] = intercepts
-        return Fit(coef, 1, "converged", 0.0)
+        return self.design.intercept and not all(weights)
+
+    def _without_absent_classes(self, Cs: Floats, settings: Settings) -> Iterator[Fit]:
+        """A fold or a bootstrap may give a class no weight. Its intercept then tends to -inf."""
+        design, present = self.design, self.design.class_weights > 0
+        fits: Iterable[Fit] = [Fit(np.zeros((1, design.width)), 1, "converged", 0.0)] * len(Cs)
+        if present.sum() > 1:
+            numbers = np.maximum(present.cumsum() - 1.0, 0.0)
+            blocks = design.source.derive(
+                lambda block: block.replace(y=numbers.take(block.outcomes().astype(np.intp)))
+            )
+            rest = survey(blocks, int(present.sum()), True, design.centre)
+            fits = replace(self, design=rest).path(Cs, settings)
+        typical_row = np.zeros(design.width)
+        typical_row[: 1 + len(design.centre)] = 1.0, *design.centre
+        typical_row = typical_row if self.slots is None else typical_row[self.slots]
+        for fit in fits:
+            coef = np.zeros((len(present), design.width))
+            coef[present], coef[~present, 0] = fit.coef, (fit.coef @ typical_row).mean() - _NEVER
+            coef[:, 0] -= coef[:, 0].mean()
+            yield fit._replace(coef=coef if self.multinomial else np.diff(coef, axis=0))
 
     def _objective(self, strength: float, l1_ratio: float) -> Objective:
         design, classes = self.design, len(self.design.class_weights)
         sparse = strength * l1_ratio > 0
-        likelihood = BINARY if classes == 2 else _multinomial(classes, sparse)
+        likelihood = _multinomial(classes, sparse) if self.multinomial else BINARY
         slopes = np.ones(likelihood.equations * design.width)
         slopes[:: design.width] = 0.0
         ridge = slopes * (strength * (1 - l1_ratio)) if strength and l1_ratio < 1 else None
         if not sparse:
             return Objective(design, likelihood, ridge)
         # With an equation for every class, only the intercepts' differences matter.
-        free = None if classes == 2 else np.arange(len(slopes)) > 0
+        free = np.arange(len(slopes)) > 0 if self.multinomial else None
         return Objective(design, likelihood, ridge, slopes * (strength * l1_ratio), free=free)
 
     def _fit(self, objective: Objective, solution: Solution) -> Fit:
@@ -173,6 +187,20 @@ class Problem:
             theta[:, 0] -= theta[0, 0]
             theta = likelihood.contrast.T @ theta
         return theta.ravel()
+
+
+def _with_visible_ridge(objective: Objective) -> Objective:
+    """No ridge below the Hessian's last digit, so dependent or separating columns stay finite."""
+    design = objective.design
+    with np.errstate(invalid="ignore"):  # the solver reports what is not finite
+        mean, deviation = design.moments()
+    size = mean**2 + deviation**2
+    least = 1e-16 * design.total_weight * np.where(size > 0, size, 1.0)
+    least[0] = 0.0
+    least = np.tile(least, objective.likelihood.equations)
+    return objective.but(
+        ridge=np.maximum(least, 0.0 if objective.ridge is None else objective.ridge)
+    )
 
 
 @lru_cache(maxsize=8)

@@ -5,13 +5,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_consistent_length
 
 from logitkit.arrays import Array, Floats
 from logitkit.data import cluster
 from logitkit.data.block import Block
 from logitkit.data.from_arrays import split, whole_block
 from logitkit.data.source import Source
-from logitkit.errors import DataError, OutcomeError
+from logitkit.errors import OutcomeError
 from logitkit.estimators import inputs
 
 
@@ -76,9 +77,7 @@ def training_rows(X: Any, y: Any, sample_weight: Any, class_weight: Any) -> Trai
 def _labelled_block(X: Any, y: Any, sample_weight: Any, start: int = 0) -> tuple[Array, Block]:
     classes, codes = inputs.encode_labels(y)
     if len(codes) != X.shape[0]:
-        raise DataError(
-            f"X and y have inconsistent numbers of samples: {X.shape[0]:,} and {len(codes):,}."
-        )
+        check_consistent_length(X, codes)
     weight = inputs.checked_weights(sample_weight, len(codes))
     return classes, whole_block(X, y=codes, weight=weight, start=start)
 
