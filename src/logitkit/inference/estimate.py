@@ -27,6 +27,8 @@ class Estimate:
     estimated: Mask
     #: F with FF' the covariance of theta. None for a penalised fit.
     root: Floats | None = None
+    #: For the limit of a separated fit: in columns, the directions that it leaves undetermined.
+    flat: Floats | None = None
 
     @property
     def equations(self) -> int:

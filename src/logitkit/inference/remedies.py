@@ -9,6 +9,7 @@ from logitkit.arrays import Floats, Mask
 from logitkit.data import products
 from logitkit.data.block import Block
 from logitkit.data.design import Design
+from logitkit.data.source import Source
 from logitkit.solve.maximum import Maximum, Optimum, exact_optimum
 
 #: The prior's standard deviation (Gelman, Jakulin, Pittau and Su 2008 use this scale).
@@ -44,30 +45,47 @@ class ColumnFacts:
 def column_facts(design: Design) -> ColumnFacts:
     classes = len(design.class_weights)
 
-    def on_block(block: Block) -> tuple[Floats, Floats]:
+    def on_block(block: Block) -> Floats:
         raw, y, weight = block.replace(centre=None), block.outcomes(), block.weights()
         shares = [1 - y, y] if classes == 2 else [y == k for k in range(classes)]
-        totals = np.array([products.transposed(raw, weight * share) for share in shares])
-        others = np.zeros(block.width)
-        odd = (block.dense != 0) & (block.dense != 1) & (weight > 0)[:, None]
-        others[1 : 1 + block.dense.shape[1]] = odd.any(axis=0)
-        if block.sparse is not None:
-            values, first = block.sparse.data, block.width - block.sparse.shape[1]
-            others[first + block.sparse.indices[(values != 0) & (values != 1)]] = 1
-        return totals, others
+        return np.array([products.transposed(raw, weight * share) for share in shares])
 
-    totals, others = design.source.sum(on_block)
+    totals, others = design.source.sum(lambda block: (on_block(block), _other_values(block)))
     sd = design.moments()[1]
     n = design.total_weight
     return ColumnFacts(sd * np.sqrt(n / (n - 1) if n > 1 else 1), others == 0, totals)
 
 
-def shrink(maximum: Maximum, facts: ColumnFacts, max_iter: int) -> Optimum:
-    """Give the diverging slopes a normal prior: per unit of an indicator, else per two SDs."""
+def indicators(source: Source[Block]) -> Mask:
+    """By slot: whether the column holds nothing but 0 and 1."""
+    return source.sum(_other_values) == 0  # type: ignore[no-any-return]
+
+
+def _other_values(block: Block) -> Floats:
+    """By slot: 1 if some row that counts has a value other than 0 or 1."""
+    counted = (block.weights() > 0)[:, None]
+
+    def odd(values: Floats) -> Any:
+        return ((values != 0) & (values != 1) & counted[: len(values)]).any(axis=0)
+
+    others, dense = np.zeros(block.width), odd(block.dense[:16])  # most columns tell at once
+    dense[~dense] = odd(block.dense[:, ~dense])
+    others[1 : 1 + len(dense)] = dense
+    if block.sparse is not None:
+        values, first = block.sparse.data, block.width - block.sparse.shape[1]
+        others[first + block.sparse.indices[(values != 0) & (values != 1)]] = 1
+    return others
+
+
+def shrink(maximum: Maximum, facts: ColumnFacts, max_iter: int, row_weight: float = 1.0) -> Optimum:
+    """Give the diverging slopes a normal prior: per unit of an indicator, else per two SDs.
+
+    `row_weight` is the weight that stands for one observation.
+    """
     assert maximum.separated is not None
     objective = maximum.objective
     unit = np.where(facts.indicator | (facts.sd == 0), 1.0, 2 * facts.sd)
-    precision = np.square(unit / PRIOR_SD)
+    precision = row_weight * np.square(unit / PRIOR_SD)
     precision[0] = 0.0
     ridge = np.tile(precision, objective.likelihood.equations) * maximum.separated.diverging
     return exact_optimum(objective.but(ridge=ridge), max_iter=max_iter)

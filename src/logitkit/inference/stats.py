@@ -1,7 +1,7 @@
 """The figures that describe a whole fit, by R's conventions."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import special
@@ -44,6 +44,8 @@ class Stats:
     #: How many rows lacked a value, by column.
     missing: dict[str, int] = field(default_factory=dict)
     iterations: int = 0
+    #: With Firth's method: the log-likelihood plus half the log determinant of the information.
+    penalised_loglik: float | None = None
 
     @property
     def events(self) -> float:
@@ -108,10 +110,20 @@ def summarise(
     )
 
 
+def for_sampled_rows(stats: Stats, equations: int) -> Stats:
+    """With sampling weights a row is one observation, and the likelihood supports no test."""
+    fewer = (stats.nobs - stats.rows_used) * equations
+    return replace(
+        stats, nobs=stats.rows_used, df_residual=round(stats.df_residual - fewer),
+        df_null=round(stats.df_null - fewer), aic=math.nan, bic=math.nan, lr_chi2=math.nan,
+        lr_p=math.nan,
+    )  # fmt: skip
+
+
 def null_model_loss(design: Design) -> float:
     """The loss with intercepts alone, or with nothing if the model has none. Offsets stay."""
     if design.has_offset:
-        bare = design.source.derive(_without_columns)
+        bare = design.source.derive(without_columns)
         objective = Objective(survey(bare, intercept=design.intercept))
         return objective.evaluate(optimise(objective, FULL).theta).loss
     counts, total = design.class_weights.tolist(), design.total_weight
@@ -120,7 +132,7 @@ def null_model_loss(design: Design) -> float:
     return -sum(count * math.log(count / total) for count in counts if count > 0)
 
 
-def _without_columns(block: Block) -> Block:
+def without_columns(block: Block) -> Block:
     return block.replace(
         dense=np.empty((len(block), 0)), codes=None, sparse=None, centre=None, width=1
     )

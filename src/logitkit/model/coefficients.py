@@ -10,6 +10,9 @@ from scipy import special
 
 from logitkit.arrays import Floats
 from logitkit.errors import OptionError
+from logitkit.inference.profile import Profile
+from logitkit.inference.wald import critical_value
+from logitkit.model import intervals
 from logitkit.model.estimation import parameter_names, parameter_places
 
 if TYPE_CHECKING:
@@ -58,18 +61,44 @@ def as_series(model: Model) -> pd.Series[float]:
 
 
 def as_table(model: Model, ci: str | None, level: float, data: Any) -> pd.DataFrame:
-    import pandas as pd
-
     if ci not in (None, "wald", "profile"):
         raise OptionError(f"ci must be 'wald' or 'profile', not {ci!r}.")
-    if not isinstance(level, float) or not 0 < level < 1:
-        raise OptionError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
-    coef, se = values_and_errors(model)
-    table = np.empty((len(COLUMNS), len(coef)))
-    reach = special.ndtri(0.5 + level / 2) * se
+    table = wald_table(*values_and_errors(model), level)
+    if ci == "profile":
+        _use_profile(table, intervals.full_profile(model, level, data))
+    elif ci is None and intervals.profiled_by_default(model):
+        _use_profile(table, intervals.default_profile(model, level, data))
+    return as_frame(table, index(model))
+
+
+def wald_table(coef: Floats, se: Floats, level: float) -> Floats:
+    """A row for each of `COLUMNS`; `as_frame` fills in the odds ratios."""
+    table, reach = np.empty((len(COLUMNS), len(coef))), critical_value(level) * se
     with np.errstate(all="ignore"):
         z = coef / se
         table[:6] = coef, se, z, 2 * special.ndtr(-np.abs(z)), coef - reach, coef + reach
-        table[6:] = coef, table[4], table[5]
+    return table
+
+
+def _use_profile(table: Floats, profile: Profile) -> None:
+    found = np.array([profile.p, profile.lower, profile.upper])
+    np.copyto(table[3:6], found, where=~np.isnan(found))
+
+
+def as_frame(table: Floats, rows: pd.Index[Any]) -> pd.DataFrame:
+    import pandas as pd
+
+    table[6:] = table[0], table[4], table[5]
+    with np.errstate(over="ignore"):
         np.exp(table[6:], out=table[6:])
-    return pd.DataFrame(table.T, index(model), _small_index(COLUMNS).view(), copy=False)
+    return pd.DataFrame(table.T, rows, _small_index(COLUMNS).view(), copy=False)
+
+
+def covariance(model: Model) -> pd.DataFrame:
+    import pandas as pd
+
+    estimate, labels = model.estimate, index(model)
+    root = estimate.for_user_columns(intervals.require_errors(model, "standard errors"))
+    root = root[parameter_places(model.encoding, estimate.equations)]
+    root[np.isnan(values_and_errors(model)[1])] = np.nan
+    return pd.DataFrame(root @ root.T, labels, labels)

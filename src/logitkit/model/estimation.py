@@ -1,22 +1,26 @@
 """From rows and options to an estimate: the one place that chooses how a model is fitted."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, Mask
 from logitkit.data.design import Design, survey
 from logitkit.errors import OptionError, OutcomeError, SeparationError
 from logitkit.feedback import notify
-from logitkit.inference import remedies
+from logitkit.inference import remedies, robust
 from logitkit.inference.estimate import Estimate
+from logitkit.inference.profile import Profile, Surface
 from logitkit.inference.remedies import Separation
-from logitkit.inference.stats import Stats, summarise
+from logitkit.inference.stats import Stats, for_sampled_rows, summarise
+from logitkit.inference.wald import ChiSquared
+from logitkit.model import corrections
 from logitkit.model.options import Options
 from logitkit.model.rows import Rows
 from logitkit.solve.costs import MOST_HESSIAN_SIZE
 from logitkit.solve.descent import GradientDescent
+from logitkit.solve.firth import fit_firth
 from logitkit.solve.likelihood import BINARY, Multinomial
 from logitkit.solve.loop import minimise
 from logitkit.solve.maximum import Maximum, Optimum, maximise_likelihood
@@ -29,6 +33,8 @@ if TYPE_CHECKING:
 MAX_DESCENT_STEPS = 100_000
 #: Past this many rows × dimensions², the signs of diverging terms are found only if needed.
 _MOST_SIGN_WORK = 2e7
+#: With fewer events for each slope, estimates are often biased (Peduzzi et al. 1996).
+FEW_EVENTS = 10
 
 
 @dataclass
@@ -44,6 +50,14 @@ class Result:
     learning_rate: float | None = None
     converged: bool = True
     notices: list[str] = field(default_factory=list)
+    #: Where the errors come from: "model", "hc0" to "hc3", "sampling" or "cluster".
+    cov: str = "model"
+    clusters: int | None = None
+    #: What `prevalence=` added to the intercept.
+    prevalence_shift: float = 0.0
+    #: These two cost rounds over the rows, so they wait for their first use or `Model.finish`.
+    profile: Profile | None = None
+    digest: Floats | None = None
 
 
 @dataclass
@@ -76,7 +90,38 @@ def parameter_places(encoding: Any, equations: int) -> Any:
     return (encoding.width * np.arange(equations)[:, None] + encoding.slots).ravel()
 
 
-def estimate(rows: Rows, options: Options) -> tuple[Result, Training]:
+def estimate(rows: Rows, options: Options, free: Mask | None = None) -> tuple[Result, Training]:
+    """`free` limits an unpenalised fit to some of the parameters."""
+    if not rows.encoding.intercept and (options.prevalence or options.firth == "flic"):
+        option = "prevalence" if options.prevalence else "firth='flic'"
+        raise OptionError(f"{option} corrects the intercept, and this model has none.")
+    result, training = _fitted(rows, options, free)
+    if options.sampling:
+        result.stats = for_sampled_rows(result.stats, len(rows.outcome.classes) - 1)
+    if not options.penalised:
+        _note_few_events(result, options, rows.encoding.intercept)
+        if options.robust:
+            corrections.make_robust(result, training, options)
+    if options.prevalence is not None:
+        corrections.correct_for_prevalence(result, options.prevalence)
+    return result, training
+
+
+def _note_few_events(result: Result, options: Options, intercept: bool) -> None:
+    stats = result.stats
+    slopes, events = stats.rank // result.estimate.equations - intercept, min(stats.class_counts)
+    if options.sampling:
+        events = round(events * stats.rows_used / sum(stats.class_counts))
+    if events < FEW_EVENTS * slopes:
+        advice = "" if options.firth else " Consider fewer terms, firth=True or a penalty."
+        result.notices.append(
+            f"Few events per parameter: the rarest outcome occurs {events:,g} times for {slopes:,} "
+            f"slope{'s' * (slopes > 1)}, and {FEW_EVENTS} for each is the usual minimum. The "
+            f"estimates may be unstable.{advice}"
+        )
+
+
+def _fitted(rows: Rows, options: Options, free: Mask | None) -> tuple[Result, Training]:
     classes = len(rows.outcome.classes)
     design = survey(rows.blocks, classes, rows.encoding.intercept)
     if not design.class_weights.all():
@@ -85,7 +130,8 @@ def estimate(rows: Rows, options: Options) -> tuple[Result, Training]:
             f"None of the rows used has the outcome {absent!r}, once those with a missing value "
             "or no weight are left out. A model needs rows of each class."
         )
-    objective = Objective(design, BINARY if classes == 2 else Multinomial.with_baseline(classes))
+    likelihood = BINARY if classes == 2 else Multinomial.with_baseline(classes)
+    objective = Objective(design, likelihood, free=free)
     if options.penalised:
         from logitkit.model.penalised import estimate_penalised
 
@@ -98,6 +144,8 @@ def estimate(rows: Rows, options: Options) -> tuple[Result, Training]:
         )
     if options.solver == "gd":
         return _by_descent(rows, objective, options)
+    if options.firth:
+        return _by_firth(rows, objective, options, options.max_iter or MAX_ITER)
     return _by_likelihood(rows, objective, options, options.max_iter or MAX_ITER)
 
 
@@ -125,22 +173,54 @@ def _by_likelihood(
     stats = statistics(
         rows, design, best.objective, best.theta, best.loss, int(free.sum()), best.iterations
     )
-    optimum, theta, separation = best, best.theta, None
+    optimum, theta, separation, flat = best, best.theta, None, None
     if maximum.separated is not None:
         facts = remedies.column_facts(design)
         separation = _describe_separation(rows, maximum, facts, options)
         if options.separation == "shrink":
-            optimum = remedies.shrink(maximum, facts, max_iter)
+            row_weight = robust.mean_sampling_weight(design) if options.sampling else 1.0
+            optimum = remedies.shrink(maximum, facts, max_iter, row_weight)
             theta = optimum.theta
         else:
-            theta = remedies.at_the_limit(maximum)
+            theta, flat = remedies.at_the_limit(maximum), maximum.separated.flat
     found = Estimate(
-        theta, design.centre, len(design.class_weights), design.width, free, optimum.root
+        theta, design.centre, len(design.class_weights), design.width, free, optimum.root, flat
     )
     probe = optimum.theta, optimum.loss
     if separation is not None:
         probe = theta, objective.evaluate(theta).loss
     return Result(found, stats, separation), Training(rows, objective, *probe, maximum, optimum)
+
+
+def _by_firth(
+    rows: Rows, objective: Objective, options: Options, max_iter: int
+) -> tuple[Result, Training]:
+    # The plain fit comes first: it finds the dependent columns and the separation.
+    maximum = maximise_likelihood(objective, rows.encoding.slots, max(max_iter, MAX_ITER))
+    design, free, separation = objective.design, maximum.objective.free_mask(), None
+    if maximum.separated is not None:
+        separation = _describe_separation(rows, maximum, remedies.column_facts(design), options)
+    optimum, value = fit_firth(maximum, max_iter)
+    found, loss = (
+        Estimate(optimum.theta, design.centre, 2, design.width, free, optimum.root),
+        optimum.loss,
+    )
+    if options.firth == "flic":
+        found = corrections.with_intercept_moved(found, corrections.refitted_intercept(optimum))
+        loss = objective.evaluate(found.theta).loss
+    stats = statistics(
+        rows, design, objective, found.theta, loss, int(free.sum()), optimum.iterations
+    )
+    chi2, slopes = 0.0, np.flatnonzero(free[1:]) + 1
+    if len(slopes):
+        surface = Surface(optimum, optimum.objective, optimum.theta, value)
+        start = objective.start() if design.intercept else np.zeros(objective.size)
+        chi2 = surface.chi2(np.eye(objective.size)[:, slopes], start=start)
+    test = ChiSquared.of(chi2, len(slopes), "penalised likelihood ratio")
+    penalised = stats.loglik + loss - value
+    stats = replace(stats, penalised_loglik=penalised, lr_chi2=test.chi2, lr_p=test.p)
+    training = Training(rows, objective, optimum.theta, optimum.loss, maximum, optimum)
+    return Result(found, stats, separation), training
 
 
 def _describe_separation(
@@ -169,7 +249,8 @@ def _describe_separation(
         counted = slot > 0 and facts.indicator[slot]
         events.append((float(totals[equation + 1]), float(totals.sum())) if counted else None)
     kind = "complete" if separated.complete else "quasi-complete"
-    return Separation(terms, kind, options.separation, separated.n_perfect, status, events)  # type: ignore[arg-type]
+    remedy = "firth" if options.firth else options.separation
+    return Separation(terms, kind, remedy, separated.n_perfect, status, events)  # type: ignore[arg-type]
 
 
 def descend(objective: Objective, options: Options) -> tuple[Floats, dict[str, Any]]:
@@ -178,6 +259,7 @@ def descend(objective: Objective, options: Options) -> tuple[Floats, dict[str, A
     limit = options.max_iter or MAX_DESCENT_STEPS
     solution = minimise(step, np.zeros(objective.size), limit)
     converged = solution.status == "converged"
+    step.report_rise(converged)
     if not converged:
         notify(
             f"Gradient descent had not converged after {limit:,} steps, so the coefficients are "

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -19,7 +19,17 @@ from logitkit.formula.rows import Roles
 from logitkit.inference.estimate import Estimate
 from logitkit.inference.remedies import Separation
 from logitkit.inference.stats import Stats
-from logitkit.model import coefficients, scoring, training
+from logitkit.inference.wald import ChiSquared
+from logitkit.model import (
+    coefficients,
+    comparison,
+    diagnostics,
+    effects,
+    hypotheses,
+    intervals,
+    scoring,
+    training,
+)
 from logitkit.model.estimation import Result, Training
 from logitkit.model.options import Options, check_options
 from logitkit.model.rows import Rows
@@ -27,13 +37,14 @@ from logitkit.model.rows import Rows
 if TYPE_CHECKING:
     import pandas as pd
 
-    from logitkit.evaluate.evaluation import Evaluation
     from logitkit.model.boundary import Boundary
+    from logitkit.model.evaluation import Evaluation
     from logitkit.report.plots import Plots
-    from logitkit.report.text import Summary
+    from logitkit.report.text import Sections, Summary
     from logitkit.tables.reading import Reading
 
 Unseen = Literal["missing", "average"]
+Test = Literal["lr", "wald"] | None
 
 
 class Model:
@@ -98,8 +109,16 @@ class Model:
     def table(
         self, ci: Literal["wald", "profile"] | None = None, level: float = 0.95, data: Any = None
     ) -> pd.DataFrame:
-        """Coefficients and odds ratios with their errors, tests and intervals."""
+        """Coefficients and odds ratios with their errors, tests and intervals.
+
+        Unasked, intervals are Wald's, but profiled for Firth's method and for shrunk terms.
+        """
         return coefficients.as_table(self, ci, level, data)
+
+    @property
+    def cov(self) -> pd.DataFrame:
+        """The covariance of `coef`, of the kind chosen in the fit."""
+        return coefficients.covariance(self)
 
     def summary(self) -> Summary:
         """What was fitted and found, as text that also displays well in a notebook."""
@@ -117,6 +136,59 @@ class Model:
         from logitkit.report.text import warnings_of
 
         return warnings_of(self)
+
+    # Inference
+
+    def anova(self, data: Any = None, *, test: Test = None) -> pd.DataFrame:
+        """Type II tests by term: of the likelihood ratio or, with robust errors, Wald's."""
+        return hypotheses.anova(self, test, data)
+
+    def compare(self, other: Model, data: Any = None, *, test: Test = None) -> ChiSquared:
+        """Test the larger of two nested models, fitted on the same rows, against the smaller."""
+        return comparison.compare(self, other, test, data)
+
+    def contrast(self, contrasts: Any, level: float = 0.95) -> pd.DataFrame:
+        """As `table`, for "a - 2 * b", {"a": 1, "b": -2}, a vector of weights, or a list of such."""
+        return hypotheses.contrast(self, contrasts, level)
+
+    def wald_test(self, contrasts: Any) -> ChiSquared:
+        """Test that all the contrasts are zero at once."""
+        return hypotheses.wald_test(self, contrasts)
+
+    def margins(
+        self, data: Any = None, *, variables: str | Sequence[str] | None = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """Average marginal effects on the probability, through every term that has the variable."""
+        return effects.margins(self, variables, level, data)
+
+    def effect(
+        self, variable: str, values: Any = None, level: float = 0.95, data: Any = None
+    ) -> pd.DataFrame:
+        """The mean probability if every training row had each of some values of a variable."""
+        return effects.effect(self, variable, values, level, data)
+
+    def influence(self, data: Any = None, *, top: int | None = None) -> pd.DataFrame:
+        """Leverage, Cook's distance and residuals by row position, or the `top` rows by Cook's."""
+        return diagnostics.influence(self, data, top)
+
+    def vif(self, data: Any = None) -> pd.DataFrame:
+        """Generalised variance inflation by term; `se_factor` is GVIF^(1 / 2df)."""
+        return diagnostics.vif(self, data)
+
+    def publication_table(self, format: str | None = None, **options: Any) -> Any:
+        """Crude and adjusted odds ratios: a DataFrame, or "markdown", "html", "latex" or "csv".
+
+        The options are `path`, `labels`, `per`, `digits`, `level`, `ci` and `data`.
+        """
+        from logitkit.report.publication import publication_table
+
+        return publication_table(self, format, **options)
+
+    def inference_sections(self, data: Any = None) -> dict[str, Sections]:
+        """Tests by term, marginal effects and diagnostics as text, by title, where they apply."""
+        from logitkit.report.sections import inference_sections
+
+        return inference_sections(self, data)
 
     # Scoring
 
@@ -161,6 +233,18 @@ class Model:
             return self.labels(p)
         lazily = {"drop_axis": 1} if p.ndim == 2 else {}
         return p.map_blocks(self.labels, dtype=object, **lazily)  # type: ignore[no-any-return]
+
+    def interval(
+        self,
+        data: Any,
+        level: float = 0.95,
+        *,
+        unseen: Unseen = "missing",
+        offset: Any = None,
+        reading: Reading | None = None,
+    ) -> pd.DataFrame:
+        """Each row's probability with its confidence limits; for more classes, a column each."""
+        return intervals.interval(self, data, level, unseen, offset, reading)
 
     def class_numbers(self, probabilities: Floats) -> Array:
         """The place in `classes` of each row's prediction, or -1."""
@@ -230,6 +314,12 @@ class Model:
         training.check_unchanged(self, self._training)
         return self._training
 
+    def with_rows(self, data: Any = None) -> Model:
+        """The same model holding its training rows, so that several methods read them once."""
+        twin = object.__new__(Model)
+        twin.__dict__ = vars(self) | {"_training": self.training(data)}
+        return twin
+
     @property
     def has_rows(self) -> bool:
         return self._training is not None
@@ -278,7 +368,12 @@ class Model:
         sql = to_sql(self.table_encoding, coef, self._table_centre, dialect, unseen)
         return dict(zip(self.classes, sql, strict=True)) if self._columns else sql
 
+    def finish(self) -> None:
+        """Complete `result` with what is computed on first use, before the rows are left behind."""
+        training.finish(self)
+
     def __getstate__(self) -> dict[str, Any]:
+        self.finish()
         state = vars(self) | {"_training": None}
         state.pop("_score_row", None)
         return state

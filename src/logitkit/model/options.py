@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
 from typing import Any, Literal
 
@@ -32,10 +32,18 @@ class Options:
     threshold: float = 0.5
     #: The costs of a false positive and of a false negative, which then set the threshold.
     costs: tuple[float, float] | None = None
+    #: Whether `sampling_weights=` and `cluster=` were given.
+    sampling: bool = False
+    clustered: bool = False
 
     @property
     def penalised(self) -> bool:
         return self.alpha != 0 or bool(self.bounds)
+
+    @property
+    def robust(self) -> bool:
+        """Whether the errors, if the fit has any, come from the sandwich."""
+        return self.sampling or self.clustered or self.cov not in (None, "model")
 
 
 def _number(value: Any, low: float = -math.inf, high: float = math.inf) -> bool:
@@ -110,6 +118,14 @@ _CONFLICTS = [
     ("solver='gd'", "l1_ratio", "the lasso's cost has no gradient at zero"),
     ("solver='gd'", "bounds", "gradient descent is unconstrained"),
     ("solver='gd'", "alpha='cv'", "the path has a solver of its own"),
+    *[
+        ("cov='model'", role, "the model's own errors would be wrong")
+        for role in ("cluster", "sampling_weights")
+    ],
+    *[
+        (kind, "cluster", "clustered errors come as 'hc0' (the default) or 'hc1'")
+        for kind in ("cov='hc2'", "cov='hc3'")
+    ],
     ("weights", "sampling_weights", "a row has one kind of weight"),
     ("threshold", "costs", "the costs set the threshold"),
     *[
@@ -153,4 +169,4 @@ def check_options(given: Mapping[str, Any], roles: Mapping[str, Any]) -> Options
         # alpha=0 with an l1_ratio is the unpenalised end of a search, not a slip.
         if option in used and needed not in used and needed not in chosen:
             raise OptionError(f"{option} has no effect without {needed}.")
-    return options
+    return replace(options, sampling="sampling_weights" in used, clustered="cluster" in used)

@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from logitkit.data.threads import borrowed_cores_for
-from logitkit.errors import DataError
+from logitkit.errors import ConvergenceError, DataError
 from logitkit.feedback import notify
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.formula.prepare import apply_encoding
-from logitkit.model import matrices
+from logitkit.model import comparison, intervals, matrices
 from logitkit.model.estimation import Training, estimate
 from logitkit.model.rows import Rows
 
@@ -58,7 +58,7 @@ def _matrix_rows(model: "Model", encoding: MatrixEncoding, data: tuple[Any, ...]
 def refitted(model: "Model", data: Any) -> Training:
     rows = new_rows(model, data)
     with borrowed_cores_for(rows.blocks):
-        result, training = estimate(rows, model.options)
+        result, training = estimate(rows, replace(model.options, cov=None, clustered=False))
     if not _same(result.stats.loglik, model.stats.loglik) or not _same(
         result.stats.nobs, model.stats.nobs
     ):
@@ -68,6 +68,17 @@ def refitted(model: "Model", data: Any) -> Training:
             f"{model.stats.nobs:,} with {model.stats.loglik:.6g}."
         )
     return training
+
+
+def finish(model: "Model") -> None:
+    if not model.has_rows or model.estimate.root is None:
+        return
+    try:
+        comparison.digest(model)
+        if intervals.profiled_by_default(model):
+            intervals.default_profile(model)
+    except (DataError, ConvergenceError) as error:  # no reason to lose the model itself
+        notify(f"The model is saved without its profile intervals or its rows' digest. {error}")
 
 
 def check_unchanged(model: "Model", training: Training) -> None:

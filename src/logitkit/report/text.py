@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from logitkit.model.estimation import parameter_names, parameter_places
+from logitkit.model.hypotheses import overall_test
+from logitkit.model.intervals import profiled_by_default
 
 if TYPE_CHECKING:
     from logitkit.model.model import Model
@@ -93,6 +95,12 @@ def warnings_of(model: Model) -> list[str]:
             f"Separation ({separation.type}): some outcomes can be predicted perfectly, so there "
             f"is no finite best value for {listed(terms)}. {remedy}"
         )
+        if separation.remedy == "firth" and (against := _against_the_data(model)):
+            found.append(
+                f"The sign of Firth's estimate contradicts the data for {listed(against)}. The "
+                "penalty pulls a small group's risk towards one half, which can make no events "
+                "look like harm. Do not report it as an effect; the default remedy keeps the sign."
+            )
     estimate = model.estimate
     dropped = ~estimate.estimated[parameter_places(model.encoding, 1)]
     if dropped.any():
@@ -100,6 +108,21 @@ def warnings_of(model: Model) -> list[str]:
         found.append(
             f"Dropped, being constant or a linear combination of earlier columns: {listed(names)}."
         )
+    return found
+
+
+def _against_the_data(model: Model) -> list[str]:
+    """The slopes whose sign is opposite to that of the infinity that the likelihood wants."""
+    separation, coef, found = model.separation, model.coef, []
+    assert separation is not None
+    for term, status, events in zip(
+        map(str, separation.terms), separation.status, separation.events, strict=True
+    ):
+        sign = {"+inf": 1, "-inf": -1}.get(status, 0)
+        if status == "unknown" and events is not None:
+            sign = (events[0] == events[1]) - (events[0] == 0)
+        if term != "Intercept" and sign * coef[term] < 0:
+            found.append(term)
     return found
 
 
@@ -130,10 +153,12 @@ def _facts(model: Model) -> list[tuple[str, str]]:
     if stats.missing:
         rows += f" (missing: {listed(f'{name} {n:,}' for name, n in stats.missing.items())})"
     facts.append(("Rows", rows))
-    named = {"Weights": roles.weights, "Trials": roles.trials, "Offset": roles.offset}
+    weights = "Sampling weights" if model.options.sampling else "Weights"
+    named = {weights: roles.weights, "Trials": roles.trials, "Offset": roles.offset}
     facts += [(role, column) for role, column in named.items() if column is not None]
     if references := getattr(model.encoding, "references", None):
         facts.append(("Reference levels", listed(f"{k} = {v}" for k, v in references.items())))
+    facts += method_facts(model)
     if model.result.learning_rate is not None and model.costs is not None:
         rate, steps = model.result.learning_rate, len(model.costs) - 1
         facts.append(("Solver", f"gradient descent, {steps:,} steps at a rate of {rate:.3g}"))
@@ -141,6 +166,24 @@ def _facts(model: Model) -> list[tuple[str, str]]:
         facts.append(("Penalty", model.result.penalty.describe()))
     if model.threshold != 0.5:
         facts.append(("Threshold", f"{model.threshold:.4g}"))
+    return facts
+
+
+def method_facts(model: Model) -> list[tuple[str, str]]:
+    """How the estimates and errors differ from the plain ones, if they do."""
+    options, result, facts = model.options, model.result, []
+    if options.firth:
+        refitted = ", with the intercept refitted (FLIC)" * (options.firth == "flic")
+        facts.append(("Method", f"Firth's penalised likelihood{refitted}"))
+    if result.cov == "cluster":
+        facts.append(
+            ("Errors", f"clustered by {model.roles.cluster} ({result.clusters:,} clusters)")
+        )
+    elif result.cov != "model":
+        facts.append(("Errors", "robust" + f" ({result.cov.upper()})" * (result.cov != "sampling")))
+    if options.prevalence is not None:
+        moved = f"the intercept is corrected by {result.prevalence_shift:+.4g}"
+        facts.append(("Prevalence", f"{100 * options.prevalence:.4g}% in the population; {moved}"))
     return facts
 
 
@@ -186,12 +229,19 @@ def _notes(model: Model) -> list[str]:
     if not math.isnan(stats.aic):
         figures[1:1] = [f"AIC {stats.aic:,.2f}", f"BIC {stats.bic:,.2f}"]
     notes.append(", ".join(figures) + ".")
-    if not math.isnan(stats.lr_p):
-        p = p_value(stats.lr_p)
+    if not math.isnan((test := overall_test(model)).p):
+        p, kind = p_value(test.p), f" ({test.test})" * (test.test != "likelihood ratio")
         notes.append(
-            f"Against the model with no predictors: chi-squared {stats.lr_chi2:,.2f} on "
-            f"{stats.lr_df} df, p {'< ' + p[1:] if p[0] == '<' else '= ' + p}."
+            f"Against the model with no predictors{kind}: chi-squared {test.chi2:,.2f} on "
+            f"{test.df} df, p {'< ' + p[1:] if p[0] == '<' else '= ' + p}."
         )
+    if profiled_by_default(model):
+        which = (
+            "Intervals and p-values"
+            if model.options.firth
+            else "The diverging terms' intervals and p-values"
+        )
+        notes.append(f"{which} come from the profile of the penalised likelihood.")
     if model.estimate.root is None:
         notes.append(
             "There are no standard errors or p-values: a penalty biases the coefficients on "

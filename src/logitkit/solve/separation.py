@@ -42,6 +42,8 @@ class Separated:
     #: The rows, or for more classes the pairs of a row and another class, predicted perfectly.
     n_perfect: int
     complete: bool
+    #: In columns, the directions in which the limit's likelihood does not change.
+    flat: Floats
     _cone: Cone
     _functions: Floats
     _inside: Floats
@@ -96,7 +98,8 @@ def find_separation(objective: Objective, theta: Floats, order: Ints) -> Separat
     diverging = _uncentred(objective.design, rank.null_space[own]).any(axis=1)
     return Separated(
         (null @ inside)[own] / least.min(), limit, diverging, int(perfect.sum()),
-        perfect.sum() == counted.sum(), cone, _uncentred(objective.design, null[own])[diverging],
+        perfect.sum() == counted.sum(), rank.null_space[own], cone,
+        _uncentred(objective.design, null[own])[diverging],
         inside,
     )  # fmt: skip
 

@@ -189,6 +189,12 @@ def _as_text(column: Any) -> Any:
     return pa.array(list(map(spell, column.to_pylist())), pa.large_string())
 
 
+def as_plain_text(cell: str) -> str:
+    """One cell, escaped if a spreadsheet would run it as a formula."""
+    runs, harmless = (pc.match_substring_regex(cell, p).as_py() for p in (_FORMULA, _HARMLESS))
+    return "'" * (runs and not harmless) + cell
+
+
 def _cells(column: Any, style: Style, raw: bool) -> tuple[Any, int]:
     """A column as the text between separators, and how many of its cells were escaped."""
     text, escaped = _as_text(column).fill_null(""), 0

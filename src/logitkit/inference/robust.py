@@ -1,0 +1,139 @@
+"""Sandwich covariances, by the conventions of R's sandwich package (Zeileis 2006).
+
+With FF' the inverse Hessian and s the scores, the covariance is F (Σ F's s'F) F'. The middle
+factor is near the identity, so its root loses no digits however the columns are scaled.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from logitkit.arrays import Floats, Ints
+from logitkit.data import products
+from logitkit.data.block import Block
+from logitkit.data.design import Design
+from logitkit.errors import DataError
+from logitkit.inference.fitted import copies, probabilities, residuals
+from logitkit.kernels.groups import add_by_group
+from logitkit.solve.likelihood import Likelihood
+from logitkit.solve.maximum import Maximum, Optimum
+from logitkit.solve.objective import Objective
+
+#: Clusters × parameters summed in one round: 200 MB.
+_MOST_SUMS = 25_000_000
+
+
+def row_meat(optimum: Optimum, kind: str, sampling: bool) -> Floats:
+    """The middle factor for independent rows, without any factor for degrees of freedom."""
+    objective, theta, root = optimum.objective, optimum.theta, optimum.root
+    likelihood, power = objective.likelihood, {"hc2": 0.5, "hc3": 1.0}.get(kind)
+    whiten_first = optimum.factor.by_qr or likelihood.classes > 2
+
+    def on_block(block: Block) -> Floats:
+        p, repeats = probabilities(likelihood, block, theta), copies(block, sampling)
+        each = np.divide(block.weights(), repeats, out=np.zeros(len(block)), where=repeats > 0)
+        scores = residuals(likelihood, block, p) * (each * np.sqrt(repeats))
+        if power is not None:
+            free = 1 - each * p[0] * (1 - p[0]) * products.quadratic_forms(block, root)
+            if (free < 1e-9).any():
+                raise DataError(
+                    f"Row {block.row_positions()[free.argmin()] + 1} has a leverage of 1, so "
+                    f"cov={kind!r} is undefined. Use 'hc0' or 'hc1'."
+                )
+            scores /= free**power
+        if not whiten_first:
+            return products.gram(block, np.square(scores[0]))
+        meat = np.zeros((root.shape[1],) * 2)
+        side_by_side = np.hstack(np.split(root, likelihood.equations))
+        for part, product in products.times(block, side_by_side):
+            by_equation = product.reshape(len(product), likelihood.equations, -1)
+            whitened = np.einsum("iek,ei->ik", by_equation, scores[:, part])
+            meat += whitened.T @ whitened
+        return meat
+
+    meat = objective.design.source.sum(on_block)
+    return meat if whiten_first else root.T @ meat @ root
+
+
+def cluster_meat(optimum: Optimum) -> tuple[Floats, int]:
+    """The middle factor for independent clusters, and their number."""
+    objective, root = optimum.objective, optimum.root
+    source = objective.design.source
+    end = 1 + source.reduce(lambda block: int(_clusters(block).max(initial=0)), max)
+    meat, count, batch = np.zeros((root.shape[1],) * 2), 0, max(_MOST_SUMS // objective.size, 1)
+    for first in range(0, end, batch):
+        span = range(first, min(first + batch, end))
+        on_block = partial(_cluster_sums, objective.likelihood, optimum.theta, span)
+        present, sums = source.reduce(on_block, partial(_merge, len(span)))
+        whitened = sums @ root
+        meat += whitened.T @ whitened
+        count += len(present)
+    return meat, count
+
+
+def _clusters(block: Block) -> Ints:
+    if block.cluster is None:
+        raise DataError("Clustered errors need the cluster of each row, which this data lacks.")
+    return block.cluster
+
+
+def _cluster_sums(
+    likelihood: Likelihood, theta: Floats, span: range, block: Block
+) -> tuple[Ints, Floats]:
+    """The clusters in `span` that the block has, counted from its start, and their scores."""
+    groups = _clusters(block)
+    if len(block) and (groups.min() < span.start or groups.max() >= span.stop):
+        block = block.take(np.flatnonzero((groups >= span.start) & (groups < span.stop)))
+    groups = _clusters(block) - span.start
+    seen = np.zeros(len(span), bool)
+    seen[groups] = True
+    present, groups = np.flatnonzero(seen), (np.cumsum(seen) - 1)[groups]
+    scores = residuals(likelihood, block, probabilities(likelihood, block, theta))
+    sums, rest = np.zeros((len(scores), len(present), block.width)), products.sparse_part(block)
+    for values, out in zip(scores * block.weights(), sums, strict=True):
+        add_by_group(*block.columns[:2], np.ascontiguousarray(values), groups, out)
+        if rest is not None and len(block):
+            from scipy.sparse import csc_array
+
+            members = csc_array((values, groups, np.arange(len(block) + 1)))
+            out[:, -rest.shape[1] :] = (members @ rest).toarray()
+    return present, np.hstack(list(sums))
+
+
+def _merge(size: int, total: tuple[Ints, Floats], more: tuple[Ints, Floats]) -> tuple[Ints, Floats]:
+    """Add in place to sums that have a row for every cluster, whether it has been met or not."""
+    present, sums = total
+    if len(sums) < size or not sums.flags.writeable:
+        sums = np.zeros((size, sums.shape[1]))
+        sums[present if len(total[1]) < size else slice(None)] = total[1]
+    sums[more[0]] += more[1]
+    seen = np.zeros(size, bool)
+    seen[present] = seen[more[0]] = True
+    return np.flatnonzero(seen), sums
+
+
+def separated_share(maximum: Maximum, optimum: Optimum) -> Floats:
+    """The part of the whitened Hessian that comes from the separated rows and the prior.
+
+    Their residuals are near zero whatever the truth is, so a plain sandwich would give a
+    diverging term the smallest error in the table. The model's variance stands in for theirs.
+    """
+    assert maximum.separated is not None
+    core: Objective = maximum.separated.limit
+    root = optimum.root
+    shares, axes = np.linalg.eigh(root.T @ core.hessian(optimum.theta) @ root)
+    return (axes * (1 - shares).clip(0, 1)) @ axes.T  # type: ignore[no-any-return]
+
+
+def mean_sampling_weight(design: Design) -> float:
+    def trials(block: Block) -> float:
+        return len(block) if block.trials is None else float(block.trials.sum())
+
+    return design.total_weight / (design.source.sum(trials) if design.has_trials else design.n_rows)
+
+
+def sandwich_root(root: Floats, meat: Floats) -> Floats:
+    sizes, axes = np.linalg.eigh(meat)
+    # Fewer clusters than parameters leave directions with no variance but rounding error.
+    sizes[sizes < 1e-13 * sizes.max(initial=0.0)] = 0.0
+    return root @ (axes * np.sqrt(sizes))  # type: ignore[no-any-return]

@@ -1,0 +1,154 @@
+"""Testing a model against one nested in it, once it is sure that they share their rows."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from logitkit.arrays import Floats, Ints
+from logitkit.data import products
+from logitkit.data.block import Block
+from logitkit.errors import DataError, OptionError
+from logitkit.formula.matrix import MatrixEncoding
+from logitkit.formula.rows import make_block
+from logitkit.inference.wald import ChiSquared
+from logitkit.model import hypotheses
+from logitkit.solve import factors
+from logitkit.tables.columns import Frame
+
+if TYPE_CHECKING:
+    from logitkit.model.model import Model
+
+_SAME_ROWS = (
+    "so their likelihoods cannot be compared. A missing value in a column that only one of them "
+    "uses is the usual cause: drop those rows first, and fit both again."
+)
+
+
+def digest(model: Model, data: Any = None) -> Floats:
+    """The slots' sums of squares, sums, and sums by outcome: a fingerprint that holds no row."""
+    if model.result.digest is None:
+
+        def on_block(block: Block) -> Floats:
+            raw, weight = block.replace(centre=None), block.weights()
+            sums, squares = products.moments(raw, weight)
+            return np.array([squares, sums, products.transposed(raw, weight * block.outcomes())])
+
+        model.result.digest = model.training(data).rows.blocks.sum(on_block)
+    return model.result.digest
+
+
+def compare(first: Model, second: Any, test: str | None, data: Any) -> ChiSquared:
+    if not isinstance(second, type(first)):
+        raise OptionError(f"compare needs another fitted model, not a {type(second).__name__}.")
+    small, large = sorted((first, second), key=lambda model: model.stats.rank)
+    test = hypotheses.test_name(large, test)
+    _check_alike(small, large)
+    digest(small, data), digest(large, data)
+    matches = _matching_columns(small, large)
+    subset = (matches >= 0).all() and small.roles.offset == large.roles.offset
+    if not subset:
+        _check_spanned(small, large, data)
+    if small.stats.rank == large.stats.rank:
+        raise OptionError("The models are the same but for their coding: there is nothing to test.")
+    if test == "likelihood ratio":
+        gain = large.stats.loglik - small.stats.loglik
+        if gain < -1e-7 * (1 + abs(large.stats.loglik)):
+            raise OptionError("The model with fewer terms fits better, so it is not nested.")
+        return ChiSquared.of(2 * gain, large.stats.rank - small.stats.rank, test)
+    extra = np.tile(~np.isin(large.encoding.slots, matches), large.estimate.equations)
+    chi2, df = hypotheses.dropper(large, test, data)(extra) if subset else (0.0, 0)
+    if df != large.stats.rank - small.stats.rank:
+        raise OptionError(
+            f"A {test} test needs the smaller model's columns to be among the larger one's. "
+            "Write the larger formula as the smaller one plus further terms."
+        )
+    return ChiSquared.of(chi2, df, test)
+
+
+def _check_alike(small: Model, large: Model) -> None:
+    hypotheses.test_name(small, None)
+    if bool(small.options.firth) != bool(large.options.firth):
+        raise OptionError("Only one of the models was fitted by Firth's method. Fit both alike.")
+    if (small.result.cov, small.roles.cluster) != (large.result.cov, large.roles.cluster):
+        raise OptionError("The models have different kinds of standard errors. Fit both alike.")
+    if (small.outcome.name, small.classes) != (large.outcome.name, large.classes):
+        outcomes = f"{small.outcome.describe()} and {large.outcome.describe()}"
+        raise OptionError(f"The models have different outcomes: {outcomes}.")
+    a, b = small.stats, large.stats
+    if a.rows_used != b.rows_used:
+        raise DataError(
+            f"The models were fitted on different rows, {a.rows_used:,} and {b.rows_used:,}, "
+            + _SAME_ROWS
+        )
+    if not np.allclose(a.class_counts, b.class_counts, rtol=1e-10, atol=0):
+        raise DataError(f"The models were fitted on different rows or weights, {_SAME_ROWS}")
+
+
+def _matching_columns(small: Model, large: Model) -> Ints:
+    """For each of the smaller model's columns, the slot that holds it in the larger, or -1."""
+    ours, theirs = digest(small), digest(large)[:, large.encoding.slots]
+    by_name = {name: place for place, name in enumerate(large.encoding.names)}
+    # Columns of arrays are named by their place, which says nothing about what they hold.
+    named = all(getattr(model.encoding, "labels", True) for model in (small, large))
+    matches = []
+    for name, slot in zip(small.encoding.names, small.encoding.slots, strict=True):
+        squares = ours[0, slot]
+        scale = np.array([squares, *[math.sqrt(squares * ours[0, 0]) * len(small.classes)] * 2])
+        same = (np.abs(theirs.T - ours[:, slot]) <= 1e-12 * scale).all(axis=1)
+        if name in by_name and (named or same[by_name[name]]):
+            if not same[by_name[name]]:
+                raise DataError(
+                    f"The models were fitted on different rows ({name} differs), {_SAME_ROWS}"
+                )
+            matches.append(large.encoding.slots[by_name[name]])
+        else:
+            matches.append(large.encoding.slots[same.argmax()] if same.any() and not named else -1)
+    return np.array(matches)
+
+
+def _check_spanned(small: Model, large: Model, data: Any) -> None:
+    """Models can be nested without sharing columns: a line and a spline, say."""
+    ours, theirs = small.encoding, large.encoding
+    if isinstance(ours, MatrixEncoding) or isinstance(theirs, MatrixEncoding):
+        raise OptionError(
+            "The models are not nested, or not on the same rows: the smaller has a column or an "
+            "offset that the larger lacks. Compare models that are not nested by their AIC."
+        )
+    not_nested = "The models are not nested{}. Compare such models by their AIC."
+    for name in ours.variables.keys() - theirs.variables.keys():
+        raise OptionError(not_nested.format(f": only the smaller one uses {name}"))
+    estimate, frames = small.estimate, large.training(data).rows.frames
+    assert estimate.root is not None
+    mix = estimate.root[: estimate.width] @ np.cos(np.arange(estimate.root.shape[1]))
+    centred, outcome, roles = large.estimate.centred, large.outcome, large.roles
+    free = large.estimate.estimated[: large.estimate.width]
+
+    def both(frame: Frame) -> tuple[Block, Block, Floats]:
+        """The two designs, and a combination of the smaller's columns for the larger to match."""
+        block, inner = make_block(frame, theirs, outcome, roles, None), ours.block(frame)[0]
+        target = products.scores(estimate.centred(inner), mix)
+        return centred(block), inner, target - (0 if block.offset is None else block.offset)
+
+    def normal_equations(frame: Frame) -> tuple[Floats, Floats, Floats]:
+        block, inner, target = both(frame)
+        by_outcome = products.transposed(inner, block.weights() * block.outcomes())
+        gram = products.gram(block, np.ones(len(block)))
+        return gram, products.transposed(block, target), by_outcome
+
+    def left_over(frame: Frame) -> Floats:
+        block, _, target = both(frame)
+        return np.square([target - products.scores(block, fitted, False), target]).sum(axis=1)
+
+    gram, leaning, by_outcome = frames.sum(normal_equations)
+    squares, _, expected = digest(small)
+    if (np.abs(by_outcome - expected) > 1e-10 * np.sqrt(squares * squares[0])).any():
+        raise DataError(f"The models were fitted on different rows, {_SAME_ROWS}")
+    factor = factors.cholesky(gram, free, 0.0) or factors.lifted_cholesky(gram, free)
+    assert factor is not None
+    fitted = factor(leaning)
+    residual, total = frames.sum(left_over)
+    if residual > 1e-10 * total:
+        raise OptionError(not_nested.format(": the larger cannot reproduce the smaller"))

@@ -1,0 +1,83 @@
+"""What is done to a finished fit: robust errors, and moving the intercept."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from logitkit.data import products
+from logitkit.data.block import Block
+from logitkit.data.design import survey
+from logitkit.errors import DataError, OptionError
+from logitkit.inference import robust
+from logitkit.inference.estimate import Estimate
+from logitkit.inference.stats import without_columns
+from logitkit.solve.loop import FULL
+from logitkit.solve.maximum import Optimum
+from logitkit.solve.objective import Objective
+from logitkit.solve.optimise import optimise
+
+if TYPE_CHECKING:
+    from logitkit.model.estimation import Result, Training
+    from logitkit.model.options import Options
+
+FEW_CLUSTERS = 30
+
+
+def make_robust(result: Result, training: Training, options: Options) -> None:
+    maximum, optimum, stats = training.maximum, training.optimum, result.stats
+    assert maximum is not None and optimum is not None
+    kind, n, k = options.cov, stats.nobs, stats.rank / result.estimate.equations
+    if kind in ("hc2", "hc3") and result.estimate.classes > 2:
+        raise OptionError(f"cov={kind!r} needs two classes. For more, use 'hc0' or 'hc1'.")
+    if n <= k:
+        raise DataError(
+            f"Robust errors come from the residuals, and {n:,g} rows leave none for {k:,g} "
+            "coefficients. Use fewer terms, or a row for each observation."
+        )
+    if options.clustered:
+        meat, count = robust.cluster_meat(optimum)
+        if count < 2:
+            raise DataError("Clustered errors need at least two clusters, and there is one.")
+        meat *= count / (count - 1) * ((n - 1) / (n - k) if kind == "hc1" else 1)
+        result.cov, result.clusters = "cluster", count
+        if count < FEW_CLUSTERS:
+            result.notices.append(
+                f"There are only {count} clusters. With fewer than about {FEW_CLUSTERS}, clustered "
+                "errors tend to be too small."
+            )
+    else:
+        result.cov = kind or "sampling"
+        meat = robust.row_meat(optimum, result.cov, options.sampling)
+        meat *= {"hc1": n / (n - k), "sampling": n / (n - 1)}.get(result.cov, 1)
+    if maximum.separated is not None and optimum is not maximum.optimum:
+        scale = robust.mean_sampling_weight(maximum.objective.design) if options.sampling else 1
+        meat += scale * robust.separated_share(maximum, optimum)
+    result.estimate = replace(result.estimate, root=robust.sandwich_root(optimum.root, meat))
+
+
+def with_intercept_moved(estimate: Estimate, shift: float) -> Estimate:
+    theta = estimate.theta.copy()
+    theta[0] += shift
+    return replace(estimate, theta=theta)
+
+
+def correct_for_prevalence(result: Result, prevalence: float) -> None:
+    """Sampling on the outcome changes the intercept alone (Prentice and Pyke 1979)."""
+    others, events = result.stats.class_counts
+    result.prevalence_shift = math.log(prevalence / (1 - prevalence) * others / events)
+    result.estimate = with_intercept_moved(result.estimate, result.prevalence_shift)
+
+
+def refitted_intercept(optimum: Optimum) -> float:
+    """The shift that makes the probabilities average to the observed rate (Puhr et al. 2017)."""
+    theta = optimum.theta
+
+    def as_offset(block: Block) -> Block:
+        return without_columns(block).replace(offset=products.scores(block, theta))
+
+    bare = survey(optimum.objective.design.source.derive(as_offset))
+    return float(optimise(Objective(bare), FULL, np.zeros(1)).theta[0])

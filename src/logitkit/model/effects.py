@@ -1,0 +1,254 @@
+"""Average marginal effects and adjusted curves: what a variable does on the probability scale."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import special
+
+from logitkit.arrays import Floats, Ints
+from logitkit.data import products
+from logitkit.data.block import Block
+from logitkit.data.threads import borrowed_cores_for
+from logitkit.errors import DataError, OptionError, did_you_mean
+from logitkit.formula.levels import spell
+from logitkit.formula.matrix import MatrixEncoding
+from logitkit.formula.rows import make_block
+from logitkit.inference import remedies, wald
+from logitkit.inference.averages import Averager
+from logitkit.model import coefficients
+from logitkit.solve.costs import MOST_HESSIAN_SIZE
+from logitkit.tables.columns import Frame
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from logitkit.model.model import Model
+
+_CURVE_POINTS = 50
+
+
+class _Averages:
+    """Averages over a model's training rows, each an array of outputs by (1 + parameters)."""
+
+    def __init__(self, model: Model, data: Any) -> None:
+        if len(model.estimate.theta) > MOST_HESSIAN_SIZE:
+            raise OptionError(f"Effects are computed for up to {MOST_HESSIAN_SIZE:,} coefficients.")
+        self.model, self.encoding = model, model.table_encoding
+        self.training, self.total = model.training(data), sum(model.stats.class_counts)
+        balance = None
+        if (prevalence := model.options.prevalence) is not None:
+            share = model.stats.events / self.total
+            balance = (1 - prevalence) / (1 - share), prevalence / share
+        self.averager = Averager(model.estimate, balance)
+        slot_of = dict(zip(self.encoding.names, self.encoding.slots, strict=True))
+        self.terms: dict[str, list[Any]] = {}
+        self.slots: dict[str, Ints] = {}
+        for term in self.encoding.terms:
+            for name in term.variables:
+                self.terms.setdefault(name, []).append(term)
+        for name, terms in self.terms.items():
+            self.slots[name] = np.array([slot_of[c] for term in terms for c in term.columns])
+
+    def check(self, name: str) -> None:
+        if name not in self.terms:
+            hint = did_you_mean(str(name), self.terms)
+            raise DataError(f"The model has no predictor {name!r}.{hint}")
+
+    def is_additive(self, name: str) -> bool:
+        """Whether the variable's columns depend on nothing else, and so need no encoding anew."""
+        offset = self.encoding.offset
+        alone = all(term.variables == (name,) for term in self.terms[name])
+        return alone and not (offset and name in offset.variables)
+
+    def is_plain(self, name: str) -> bool:
+        if not self.is_additive(name) or len(self.slots[name]) > 1:
+            return False
+        (factor, _), *others = self.terms[name][0].codings[0]
+        bare = factor.expression == ("column", name) and not factor.levels and not factor.basis
+        return bare and not others
+
+    def is_smooth(self, name: str) -> bool:
+        factors = (f for term in self.terms[name] for c in term.codings for f, _ in c)
+        return any(name in factor.variables and not factor.levels for factor in factors)
+
+    def is_binary(self, name: str) -> bool:
+        if isinstance(self.model.encoding, MatrixEncoding):
+            return bool(self._indicators[self.slots[name][0]])
+        return self.encoding.variables[name].binary
+
+    def range_of(self, name: str) -> tuple[float, float]:
+        if not isinstance(self.model.encoding, MatrixEncoding):
+            variable = self.encoding.variables[name]
+            return variable.low or 0.0, variable.high or 0.0
+        unit = (np.arange(self.encoding.width) == self.slots[name][0]) * 1.0
+
+        def ends(block: Block) -> list[tuple[float, float]]:
+            x = products.scores(block, unit, False)
+            return [(x.min(initial=np.inf), x.max(initial=-np.inf))]
+
+        lows, highs = zip(*self.training.rows.blocks.sum(ends), strict=True)
+        return min(lows), max(highs)
+
+    def slope(self, name: str) -> Floats:
+        averager, encoding = self.averager, self.encoding
+        if self.is_plain(name):
+            return averager.plain_slope(self._unit_slopes, self.slots[name][0])
+        return self._over_frames(
+            lambda frame, block, w: averager.slope(block, w, encoding.slope_block(frame, name))
+        )
+
+    def at(self, name: str, values: Sequence[Any]) -> Floats:
+        """The mean probability with the variable set to each value in every row."""
+        averager, encoding, slots = self.averager, self.encoding, self.slots[name]
+        centred = self.model.estimate.centred
+        if self.is_additive(name):
+            settings = self._settings(name, values)
+            return self._over_blocks(lambda b, w: averager.with_columns(b, w, slots, settings))
+
+        def on_frame(frame: Frame, _: Block, weight: Floats) -> Floats:
+            blocks = (encoding.training_block(encoding.with_value(frame, name, v)) for v in values)
+            return np.array([averager.probability(centred(block), weight) for block in blocks])
+
+        return self._over_frames(on_frame)
+
+    def _settings(self, name: str, values: Sequence[Any]) -> Floats:
+        """The variable's centred columns at each value."""
+        encoding, estimate, slots = self.encoding, self.model.estimate, self.slots[name]
+        centre = np.zeros(estimate.width)
+        centre[1 : 1 + len(estimate.centre)] = estimate.centre
+        if self.is_plain(name) and not any(isinstance(value, str) for value in values):
+            return np.array(values, float)[:, None] - centre[slots]
+        row = Frame({}, np.zeros(1, np.int64))
+        for other, variable in encoding.variables.items():
+            row = encoding.with_value(row, other, variable.reference or variable.high or 0.0)
+        blocks = (encoding.training_block(encoding.with_value(row, name, v)) for v in values)
+        return np.array([products.transposed(b, np.ones(1))[slots] for b in blocks]) - centre[slots]
+
+    @cached_property
+    def _unit_slopes(self) -> Floats:
+        return self._over_blocks(self.averager.unit_slopes)
+
+    @cached_property
+    def _indicators(self) -> Any:
+        return remedies.indicators(self.training.rows.blocks)
+
+    def _over_blocks(self, function: Callable[[Block, Floats], Floats]) -> Floats:
+        weights, centred = self.averager.weights, self.model.estimate.centred
+        found = self.training.rows.blocks.sum(lambda b: function(centred(b), weights(b)))
+        return found / self.total
+
+    def _over_frames(self, function: Callable[[Frame, Block, Floats], Floats]) -> Floats:
+        model, weights = self.model, self.averager.weights
+        meaning, centred = (self.encoding, model.outcome, model.roles, None), model.estimate.centred
+
+        def on_frame(frame: Frame) -> Floats:
+            block = centred(make_block(frame, *meaning))
+            return function(frame, block, weights(block))
+
+        return self.training.rows.frames.sum(on_frame) / self.total
+
+
+def _values_and_errors(model: Model, sums: Floats) -> tuple[Floats, Floats]:
+    """By whatever leads the array and then by class, from values and their gradients."""
+    if model.outcome.kind == "multinomial" and sums.shape[-2] == 1:
+        sums = np.concatenate([-sums, sums], axis=-2)
+    sums, root = sums.reshape(-1, sums.shape[-1]), model.estimate.root
+    errors = np.nan if root is None else np.linalg.norm(sums[:, 1:] @ root, axis=1)
+    return sums[:, 0].copy(), np.broadcast_to(errors, len(sums)).copy()
+
+
+def _outputs(model: Model) -> Sequence[Any]:
+    return model.classes if model.outcome.kind == "multinomial" else [None]
+
+
+def margins(model: Model, variables: Any, level: float, data: Any) -> pd.DataFrame:
+    import pandas as pd
+
+    wald.critical_value(level)
+    averages = _Averages(model, data)
+    names = [variables] if isinstance(variables, str) else variables or list(averages.terms)
+    found: list[tuple[str, str, Floats]] = []
+    with borrowed_cores_for(averages.training.rows.blocks):
+        for name in names:
+            averages.check(name)
+            found += [(name, *pair) for pair in _effects_of(averages, name)]
+    if not found:
+        raise OptionError("The model has no predictors, so it has no marginal effects.")
+    values, errors = _values_and_errors(model, np.array([effect for *_, effect in found]))
+    values[errors == 0] = errors[errors == 0] = np.nan  # its columns were dropped as dependent
+    columns = ["estimate", "se", "z", "p", "lower", "upper"]
+    table = pd.DataFrame(coefficients.wald_table(values, errors, level)[:6].T, None, columns)
+    keys = [(name, contrast, c) for name, contrast, _ in found for c in _outputs(model)]
+    for place, column in enumerate(
+        ["variable", "contrast", "class"][: 2 + (len(keys) > len(found))]
+    ):
+        table.insert(place, column, [key[place] for key in keys])
+    return table
+
+
+def _effects_of(averages: _Averages, name: str) -> list[tuple[str, Floats]]:
+    variable, found = averages.encoding.variables[name], []
+    values: list[Any] = []
+    if variable.levels:
+        values = sorted(variable.levels, key=lambda level: level != variable.reference)
+    else:
+        if averages.is_smooth(name):
+            found.append(("dY/dX", averages.slope(name)))
+            if _diverges(averages, name):  # it has no finite coefficient to multiply by
+                found[0][1][:] = np.nan
+        if averages.is_binary(name):
+            values = [0.0, 1.0]
+        elif not found:  # it enters only through a step such as I(age > 50)
+            values = list(averages.range_of(name))
+    if len(values) > 1:
+        means = averages.at(name, values)
+        texts = [v if isinstance(v, str) else spell(v, variable.type) for v in values]
+        for text, value, mean in zip(texts[1:], values[1:], means[1:], strict=True):
+            found.append((f"{text} - {texts[0]}", mean - means[0]))
+            if _diverges(averages, name, [values[0], value]):
+                found[-1][1][:, 1:] = np.nan
+    return found
+
+
+def _diverges(averages: _Averages, name: str, values: list[Any] | None = None) -> bool:
+    """Whether, with separation="limit", the effect rests on an infinite coefficient."""
+    estimate, slots = averages.model.estimate, averages.slots[name]
+    if estimate.flat is None:
+        return False
+    if values is not None and averages.is_additive(name):
+        slots = slots[np.ptp(averages._settings(name, values), axis=0) != 0]
+    return bool(estimate.flat.reshape(estimate.equations, estimate.width, -1)[:, slots].any())
+
+
+def effect(model: Model, name: str, values: Any, level: float, data: Any) -> pd.DataFrame:
+    import pandas as pd
+
+    z, averages = wald.critical_value(level), _Averages(model, data)
+    averages.check(name)
+    variable = averages.encoding.variables[name]
+    if values is not None:
+        shown = values = np.atleast_1d(np.asarray(values, object)).tolist()
+        if not values or pd.isna(values).any():
+            raise OptionError("values must hold at least one value, and no missing one.")
+        values = [v if isinstance(v, str | int | float) else str(v) for v in values]
+    elif variable.levels or averages.is_binary(name):
+        shown = values = list(variable.levels) or [0.0, 1.0]
+    else:
+        shown = values = np.linspace(*averages.range_of(name), _CURVE_POINTS).tolist()
+        if variable.type == "date":
+            shown = list(pd.to_datetime(values, unit="D"))
+    with borrowed_cores_for(averages.training.rows.blocks):
+        p, errors = _values_and_errors(model, averages.at(name, values))
+    p[np.signbit(p)] += 1.0  # the first of two classes
+    with np.errstate(all="ignore"):
+        reach = z * errors / (p * (1 - p))
+        lower, upper = special.expit([special.logit(p) - reach, special.logit(p) + reach])
+    table = pd.DataFrame({"prob": p, "lower": lower, "upper": upper})
+    table.insert(0, "value", [value for value in shown for _ in _outputs(model)])
+    if model.outcome.kind == "multinomial":
+        table.insert(1, "class", list(model.classes) * len(shown))
+    return table

@@ -1,0 +1,88 @@
+"""The tables that a report shows beyond the summary's, as text that is not yet escaped."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from logitkit.errors import ConvergenceError
+from logitkit.report.text import MOST_ROWS, Sections, number, p_value
+
+if TYPE_CHECKING:
+    from logitkit.model.model import Model
+
+
+def inference_sections(model: Model, data: Any = None) -> dict[str, Sections]:
+    """By title, leaving out what this kind of model lacks. `text.render` prints each."""
+    terms = model.table_encoding.terms if model.estimate.root is not None else ()
+    if not terms or not (model.has_rows or data is not None):
+        return {}
+    model = model.with_rows(data)
+    makers: dict[str, Callable[[Model], Sections]] = {
+        "Tests by term": tests_by_term,
+        "Average marginal effects": marginal_effects,
+    }
+    if len(terms) > 1:
+        makers["Collinearity"] = collinearity
+    if len(model.classes) == 2:
+        makers["Most influential rows"] = influential_rows
+    found = {}
+    for title, make in makers.items():
+        try:
+            found[title] = make(model)
+        except ConvergenceError as error:
+            found[title] = Sections([str(error)], [], [], [], [])
+    return found
+
+
+def _table(header: list[str], rows: list[list[str]], note: str) -> Sections:
+    cut = [f"The first {MOST_ROWS} of {len(rows):,} rows are shown."] * (len(rows) > MOST_ROWS)
+    return Sections([], [], header, rows[:MOST_ROWS], [note, *cut])
+
+
+def tests_by_term(model: Model) -> Sections:
+    table = model.anova()
+    rows = [[t, number(chi2), str(df), p_value(p)] for t, chi2, df, p in table.itertuples()]
+    note = (
+        f"Type II {table.attrs['test']} tests: whether each term, with all its levels, adds to "
+        "the others, interactions that contain it aside."
+    )
+    return _table(["term", "chi-squared", "df", "p"], rows, note)
+
+
+def marginal_effects(model: Model) -> Sections:
+    table = model.margins()
+    keys, rows = list(table.columns[:-6]), []
+    for *names, value, se, _, p, lower, upper in table.itertuples(index=False):
+        names[1] = "per unit" if names[1] == "dY/dX" else names[1]
+        limits = "" if math.isnan(se) else f"{number(lower, 3)} to {number(upper, 3)}"
+        rows.append([*map(str, names), number(value, 3) or "-", limits, p_value(p)])
+    note = (
+        "The change in the probability, averaged over the rows, for one more unit of a number or "
+        "for a level against its reference. 0.05 is five percentage points."
+    )
+    return _table([*keys, "effect", "95% interval", "p"], rows, note)
+
+
+def collinearity(model: Model) -> Sections:
+    rows = [[t, number(g, 3), str(df), number(f, 3)] for t, g, df, f in model.vif().itertuples()]
+    note = (
+        "The last column says how many times wider a term's intervals are for its overlap with "
+        "other terms. Above about 2.2 is high, though it is harmless among a variable's own "
+        "powers and interactions."
+    )
+    return _table(["term", "GVIF", "df", "widening"], rows, note)
+
+
+def influential_rows(model: Model) -> Sections:
+    rows = [
+        [f"{position + 1:,}", *(number(value, 3) for value in values)]
+        for position, *values in model.influence(top=5).itertuples()
+    ]
+    note = (
+        "Rows are counted from 1, without the header. Cook's distance measures how far the "
+        "coefficients would move without the row; near 1 or above deserves a look."
+    )
+    header = ["row", "leverage", "Cook's distance", "deviance residual", "Pearson residual"]
+    return _table(header, rows, note)
