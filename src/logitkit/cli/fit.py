@@ -2,7 +2,6 @@
 
 import os
 from argparse import Namespace
-from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -13,6 +12,7 @@ from logitkit.errors import OptionError
 from logitkit.formula.syntax import written_column
 from logitkit.model import fitting
 from logitkit.model.options import Options
+from logitkit.tables.base import Header
 
 _ROLES = ("positive", "multinomial", "trials", "weights", "sampling_weights", "offset", "cluster")
 
@@ -23,7 +23,7 @@ def fit(arguments: Namespace) -> None:
     check_outputs(outputs, paths)
     Findings.check(arguments)
     with opened(paths, arguments) as table:
-        formula = _completed(formula, arguments.target, table.names)
+        formula = _completed(formula, arguments.target, table.header)
         model = fitting.fit(formula, table, **_options(arguments))
         findings = Findings(model, arguments)
         result = findings.as_json() if arguments.json else findings.as_text()
@@ -51,18 +51,19 @@ def _paths_and_formula(words: list[str]) -> tuple[list[str], str | None]:
     return [word for word in words if word != formulas[-1]], formulas[-1]
 
 
-def _completed(formula: str | None, target: str | None, names: Sequence[str]) -> str:
+def _completed(formula: str | None, target: str | None, header: Header) -> str:
     if formula is not None:
         if target is not None:
             raise OptionError("Give a formula or --target, not both.")
         return formula
     if target is None:
+        names = header.names
         listed = ", ".join(map(repr, names[:30])) + ", ..." * (len(names) > 30)
         raise OptionError(
             f'Say what to predict: give --target COLUMN, or a formula such as "y ~ a + b". '
             f"The columns are {listed}."
         )
-    return f"{written_column(target.strip()).text} ~ ."
+    return f"{written_column(header.resolve(target)).text} ~ ."
 
 
 def _options(arguments: Namespace) -> dict[str, Any]:

@@ -1,10 +1,11 @@
 """What every table does: read the columns asked for, settle their types, and give frames."""
 
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ import numpy as np
 from logitkit.arrays import Array
 from logitkit.data.source import Source
 from logitkit.errors import DataError, did_you_mean
+from logitkit.feedback import notify
 from logitkit.tables.cells import Cells, Evidence, evidence_of
 from logitkit.tables.columns import ColumnType, Frame, Numbers
 from logitkit.tables.convert import Request, convert
@@ -67,8 +69,21 @@ class Header:
         repeats = len(self._places) < len(written)
         self._counts = Counter(self.cleaned if repeats else ())
 
-    def place(self, name: str) -> int:
-        name = name if name in self._places else clean(name)
+    @cached_property
+    def _by_loose_name(self) -> dict[str, str | None]:
+        found: dict[str, str | None] = {}
+        for name in self._places:
+            found[_loose(name)] = None if _loose(name) in found else name
+        return found
+
+    def resolve(self, name: str) -> str:
+        """`name` or, failing that, the only column that differs from it in case and spacing."""
+        if name in self._places or (name := clean(name)) in self._places:
+            return name
+        return self._by_loose_name.get(_loose(name)) or name
+
+    def place(self, name: str, loosely: bool = True) -> int:
+        name = self.resolve(name) if loosely else name
         if self._counts[name] > 1:
             raise DataError(
                 f"There are {self._counts[name]} columns named {name!r} in {self.owner}. "
@@ -81,6 +96,10 @@ class Header:
             advice = did_you_mean(name, self.names) or f" Its columns are: {listed or 'none'}."
             raise DataError(f"There is no column {name!r} in {self.owner}.{advice}")
         return self._places[name]
+
+
+def _loose(name: str) -> str:
+    return re.sub(r"[\s_.]+", "_", name.casefold())
 
 
 class Table(ABC):
@@ -159,14 +178,21 @@ class Table(ABC):
     def _requests(
         self, columns: Sequence[str], types: Mapping[str, ColumnType], lenient: Collection[str]
     ) -> list[Request]:
-        for name in columns:
-            self.header.place(name)
+        found = {name: self.header.resolve(name) for name in columns}
+        uses = Counter(found.values())
+        renamed = {name: own for name, own in found.items() if own not in (name, clean(name))}
+        for name, own in found.items():
+            # One column must not stand in for two, such as for both x and X.
+            self.header.place(name, loosely=name not in renamed or uses[own] == 1)
+        if renamed:
+            pairs = [f"{own!r} for {name!r}" for name, own in renamed.items()]
+            notify(f"Taking the column {', '.join(pairs[:5])}{', ...' * (len(pairs) > 5)}.")
         as_text = {name for name in columns if types.get(name) in ("label", "boolean")}
         return [
             Request(
-                name, name in as_text, name in lenient, name in self.declared, self.reading.missing
+                name, name in as_text, name in lenient, own in self.declared, self.reading.missing
             )
-            for name in dict.fromkeys(columns)
+            for name, own in found.items()
         ]
 
 

@@ -100,7 +100,7 @@ class FileTable(Table):
 
     def _keeps_empty_rows(self, columns: Sequence[str]) -> bool:
         """In a file of only the columns to score, an empty row is a row of missing values."""
-        return set(columns) >= set(self.names)
+        return set(map(self.header.resolve, columns)) >= set(self.names)
 
     def _read(
         self, requests: Sequence[Request], scoring: bool
