@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import logitkit as lk
@@ -15,12 +16,13 @@ if TYPE_CHECKING:
 
 
 def load_with_threshold(arguments: Namespace) -> "Model":
-    from logitkit.model.options import check_options
+    from logitkit.model.options import Options, check_options
 
     model = lk.load(arguments.model)
     given = {"threshold": arguments.threshold, "costs": arguments.costs}
     costs = check_options(given, {"multinomial": model.roles.multinomial}).costs
     if costs is not None:
+        model.options = replace(model.options, costs=costs, threshold=Options.threshold)
         model.threshold = costs[0] / sum(costs)
     elif arguments.threshold is not None:
         model.threshold = arguments.threshold

@@ -1,4 +1,4 @@
-"""What `logitkit fit` shows of a model: text, JSON and files."""
+"""What `logitkit fit` shows of a model, as text or as JSON. The flags in `asked` add tables."""
 
 from argparse import Namespace
 from dataclasses import asdict, replace
@@ -6,33 +6,103 @@ from typing import Any
 
 from logitkit.cli import terminal
 from logitkit.errors import OptionError
+from logitkit.inference.wald import critical_value
 from logitkit.model.model import Model
-from logitkit.report import text
+from logitkit.report import sections, text
+from logitkit.report.text import Sections, number, p_value
 
 
-class Findings:
-    def __init__(self, model: Model, arguments: Namespace) -> None:
-        self.model, self.arguments = model, arguments
+def check_requests(asked: Namespace) -> None:
+    """Refuse before the fit what would be refused after it."""
+    critical_value(asked.level)
+    if asked.table:
+        from logitkit.report.markup import writer
 
-    @staticmethod
-    def check(arguments: Namespace) -> None:
-        if not 0 < arguments.level < 1:
-            raise OptionError(
-                f"level must be between 0 and 1, such as 0.95, not {arguments.level}."
-            )
+        writer(None, asked.table)
+    needing_errors = ("ci", "anova", "diagnostics", "contrast", "table")
+    if asked.alpha or asked.bounds:
+        for flag in filter(lambda flag: getattr(asked, flag), needing_errors):
+            raise OptionError(f"--{flag} needs standard errors, and a penalised fit has none.")
 
-    def as_text(self) -> str:
-        parts = text.sections(self.model)
-        terminal.mark_as_shown(parts.warnings + parts.notes)
-        reworded = {
-            k: list(map(terminal.with_flags, getattr(parts, k))) for k in ("warnings", "notes")
-        }
-        return str(text.render(replace(parts, **reworded)))
 
-    def as_json(self) -> dict[str, Any]:
-        model = self.model
-        return {"coefficients": model.table().to_dict("index"), "stats": asdict(model.stats)}
+def as_text(model: Model, asked: Namespace) -> str:
+    summary = text.sections(model, asked.ci, asked.level)
+    terminal.mark_as_shown(summary.warnings + summary.notes)
+    if asked.ci == "profile":
+        summary.notes.insert(1, "The intervals come from the profile likelihood.")
+    elif asked.ci == "wald":
+        summary.notes = [note for note in summary.notes if "come from the profile" not in note]
+    more = {}
+    if asked.anova:
+        more["Tests by term"] = sections.tests_by_term(model)
+    if asked.contrast:
+        more["Contrasts"] = _contrasts(model, asked)
+    if asked.margins:
+        more["Average marginal effects"] = sections.marginal_effects(model, asked.level)
+    if asked.diagnostics and model.table_encoding.terms:
+        more["Collinearity"] = sections.collinearity(model)
+    if asked.diagnostics and len(model.classes) == 2:
+        more["Most influential rows"] = sections.influential_rows(model)
+    tables = (f"{title}\n\n{_rendered(part)}" for title, part in more.items())
+    return "\n\n\n".join([_rendered(summary), *tables])
 
-    def write_files(self) -> None:
-        if self.arguments.report:
-            self.model.report(self.arguments.report)
+
+def _rendered(part: Sections) -> str:
+    warnings, notes = (list(map(terminal.with_flags, t)) for t in (part.warnings, part.notes))
+    return text.render(replace(part, warnings=warnings, notes=notes))
+
+
+def _contrasts(model: Model, asked: Namespace) -> Sections:
+    header = [
+        "contrast",
+        "estimate",
+        "std err",
+        "p",
+        "odds ratio",
+        f"{100 * asked.level:g}% interval",
+    ]
+    rows = [
+        [name, number(coef) or "-", number(se), p_value(p), number(ratio),
+         f"{number(lower)} to {number(upper)}" if number(lower) else ""]
+        for name, coef, se, _, p, _, _, ratio, lower, upper
+        in model.contrast(asked.contrast, asked.level).itertuples()
+    ]  # fmt: skip
+    return Sections([], [], header, rows, [])
+
+
+def as_json(model: Model, asked: Namespace) -> dict[str, Any]:
+    coefficients: dict[Any, Any] = model.table(asked.ci, asked.level).to_dict("index")
+    multinomial, penalty = model.outcome.kind == "multinomial", model.result.penalty
+    if multinomial:
+        by_pair, coefficients = coefficients, {}
+        for (label, term), row in by_pair.items():
+            coefficients.setdefault(label, {})[term] = row
+    found = {
+        "coefficients": coefficients,
+        "stats": asdict(model.stats),
+        "formula": model.formula,
+        "event": None if multinomial else model.outcome.describe(),
+        "classes": model.classes,
+        "references": model.table_encoding.references,
+        "threshold": None if multinomial else model.threshold,
+        "level": asked.level,
+        "cov": None if model.estimate.root is None else model.result.cov,
+        "converged": model.converged,
+        "separation": model.separation and asdict(model.separation),
+        "penalty": penalty and {"alpha": penalty.alpha, "description": penalty.describe()},
+        "cv": model.cv_scores and model.cv_scores.to_json(),
+        "notices": list(map(terminal.with_flags, model.warnings() + model.result.notices)),
+    }
+    if asked.anova:
+        found["anova"] = model.anova().to_dict("index")
+    if asked.contrast:
+        contrasts = model.contrast(asked.contrast, asked.level)
+        found["contrasts"] = contrasts.reset_index().to_dict("records")
+    if asked.margins:
+        found["margins"] = model.margins(level=asked.level).to_dict("records")
+    if asked.diagnostics and model.table_encoding.terms:
+        found["vif"] = model.vif().to_dict("index")
+    if asked.diagnostics and len(model.classes) == 2:
+        rows = model.influence(top=5).rename(index=lambda position: position + 1)
+        found["influential_rows"] = rows.reset_index().to_dict("records")
+    return found

@@ -1,14 +1,15 @@
 """`logitkit fit`."""
 
+import glob
 import os
 from argparse import Namespace
 from dataclasses import fields
 from typing import Any
 
-from logitkit.cli import terminal
+from logitkit.cli import findings, terminal
 from logitkit.cli.files import check_outputs, opened
-from logitkit.cli.findings import Findings
 from logitkit.errors import OptionError
+from logitkit.feedback import notify
 from logitkit.formula.syntax import written_column
 from logitkit.model import fitting
 from logitkit.model.options import Options
@@ -21,16 +22,20 @@ def fit(arguments: Namespace) -> None:
     paths, formula = _paths_and_formula([arguments.data, *arguments.more])
     outputs = {"--out": arguments.out, "--report": arguments.report, "--table": arguments.table}
     check_outputs(outputs, paths)
-    Findings.check(arguments)
+    findings.check_requests(arguments)
     with opened(paths, arguments) as table:
         formula = _completed(formula, arguments.target, table.header)
         model = fitting.fit(formula, table, **_options(arguments))
-        findings = Findings(model, arguments)
-        result = findings.as_json() if arguments.json else findings.as_text()
-        findings.write_files()
-    # Last, so that a job that fails leaves an earlier model as it was.
-    if arguments.out:
-        model.save(arguments.out)
+        result = (findings.as_json if arguments.json else findings.as_text)(model, arguments)
+        for notice in model.result.notices:
+            notify(notice)
+        # The model is written last, so that a job that fails leaves an earlier one as it was.
+        if arguments.table:
+            model.publication_table(path=arguments.table, level=arguments.level, ci=arguments.ci)
+        if arguments.report:
+            model.report(arguments.report)
+        if arguments.out:
+            model.save(arguments.out)
     if isinstance(result, str):
         terminal.show(result)
     else:
@@ -47,6 +52,11 @@ def _paths_and_formula(words: list[str]) -> tuple[list[str], str | None]:
     if any(word in ("+", "~", os.path.expanduser("~")) for word in words[1:]):
         raise OptionError('Put the formula in quotes: logitkit fit data.csv "y ~ a + b".')
     if not formulas:
+        if not (os.path.exists(words[-1]) or glob.has_magic(words[-1]) or words[-1] == "-"):
+            raise OptionError(
+                f"{words[-1]!r} is neither a file nor a formula, which has a ~ as in "
+                '"y ~ a + b". To name only the outcome, use --target.'
+            )
         return words, None
     return [word for word in words if word != formulas[-1]], formulas[-1]
 

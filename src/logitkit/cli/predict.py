@@ -1,7 +1,6 @@
 """`logitkit predict`: the input's rows, a part at a time, with their scores."""
 
 from argparse import Namespace
-from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -13,6 +12,7 @@ from logitkit.cli.files import check_outputs, opened
 from logitkit.errors import OptionError
 from logitkit.feedback import notify
 from logitkit.formula.design import Gaps
+from logitkit.model.intervals import USUAL_LEVEL, interval_scorer
 from logitkit.model.model import Model
 from logitkit.model.scoring import score_frame
 from logitkit.tables.columns import Frame
@@ -27,33 +27,30 @@ def predict(arguments: Namespace) -> None:
         raise OptionError("--level has no effect without --interval.")
     model = load_with_threshold(arguments)
     encoding, gaps = model.table_encoding, Gaps()
-    limits = _interval_scorer(model, arguments.level) if arguments.interval else None
+    scorer, kinds = model.block_probabilities, ["probability"]
+    if arguments.interval:
+        scorer = interval_scorer(model, USUAL_LEVEL if arguments.level is None else arguments.level)
+        kinds += ["lower", "upper"]
+    multinomial = model.outcome.kind == "multinomial"
+    suffixes = [f"_{label}" for label in model.classes] if multinomial else [""]
+    names = [kind + suffix for kind in kinds for suffix in suffixes]
 
     def score(frame: Frame) -> dict[str, Any]:
         nonlocal gaps
         if out is None:
             terminal.before_results()
-        apply = partial(score_frame, encoding, unseen=arguments.unseen, frame=frame)
-        probabilities, more = apply(scorer=model.block_probabilities)
+        values, more = score_frame(encoding, scorer, arguments.unseen, frame)
         gaps += more
-        if probabilities.ndim == 1:
-            columns = {"probability": probabilities}
-        else:
-            names = (f"probability_{label}" for label in model.classes)
-            columns = dict(zip(names, probabilities.T, strict=True))
-        columns["prediction"] = _predictions(model, probabilities)
-        if limits is not None:
-            columns["lower"], columns["upper"] = apply(scorer=limits)[0].T[1:]
-        return columns
+        values = values.reshape(len(frame), len(names))
+        columns = list(zip(names, values.T, strict=True))
+        probabilities = values[:, : len(suffixes)] if multinomial else values[:, 0]
+        columns.insert(len(suffixes), ("prediction", _predictions(model, probabilities)))
+        return dict(columns)
 
     with opened(arguments.data, arguments) as table:
         write_scored(table, list(encoding.variables), encoding.types, score, out, arguments.raw)
     for notice in gaps.notices():
         notify(notice)
-
-
-def _interval_scorer(model: Model, level: float | None) -> Any:
-    raise NotImplementedError
 
 
 def _predictions(model: Model, probabilities: Floats) -> Any:

@@ -30,7 +30,7 @@ _LIBRARY_WORDING = re.compile(
     rf"|(?<![\w(\[.-])(?P<name>{_OPTION})=(?P<value>{_QUOTED}|True|False|-?\d+(?:\.\d+)?)?"
     rf"|(?:^|(?<=[Rr]aise )|(?<=effect without )|(?<= and ))(?P<bare>{_OPTION})"
     rf"(?= must be| has no effect| cannot be used| and \S+ cannot be used| or the|\.$)"
-    rf"|(?<!\w){_QUOTED}"  # the user's own text, which stays as it is
+    rf"|(?<!\w){_QUOTED}|\w\([^()]*\)"  # the user's own text and terms, which stay as they are
 )
 
 

@@ -3,7 +3,6 @@
 import json
 import math
 import os
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +31,7 @@ _KEYS = (
 
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:
+    model.finish()
     values = (
         FORMAT, FORMAT_VERSION, f"logitkit {logitkit.__version__}", model.formula,
         encode(_named_coefficients(model)), model.threshold, model.outcome.to_json(),
@@ -146,8 +146,14 @@ def _build(record: dict[str, Any]) -> Model:
 
 
 def _checked_options(options: Options) -> Options:
-    given = {f.name: getattr(options, f.name) for f in fields(Options)}
-    check_options({k: v for k, v in given.items() if v != getattr(Options, k)}, {})
+    given = {
+        name: value for name, value in vars(options).items() if value != getattr(Options, name)
+    }
+    roles = {
+        "sampling_weights": given.pop("sampling", None),
+        "cluster": given.pop("clustered", None),
+    }
+    check_options(given, roles)
     return options
 
 
@@ -163,19 +169,28 @@ def _check_estimate(model: Model) -> None:
     _require(estimate.centre.shape in {(n,) for n in dense}, "the centre does not fit the columns")
     finite = np.isfinite(estimate.theta).all() and np.isfinite(estimate.centre).all()
     _require(finite, "a coefficient or a centre is not a number")
-    root = estimate.root
-    _require(root is None or (root.ndim == 2 and len(root) == size), "the covariance is misshapen")
+    for matrix in (m for m in (estimate.root, estimate.flat) if m is not None):
+        _require(matrix.ndim == 2 and len(matrix) == size, "the covariance is misshapen")
+    _require((estimate.root is None) == model.options.penalised, "the covariance does not belong")
     kind, roles = model.outcome.kind, model.roles
     agree = (kind == "multinomial", kind == "counts") == (roles.multinomial, bool(roles.trials))
     _require(agree, "the roles do not fit the outcome")
 
 
 def _check_findings(model: Model) -> None:
-    stats, separation, costs = model.stats, model.separation, model.costs
+    result, stats, separation, costs = model.result, model.stats, model.separation, model.costs
     counts = (*stats.class_counts, stats.nobs)
     fitting = len(stats.class_counts) == len(model.classes)
     _require(fitting and all(0 < n < math.inf for n in counts), "the counts are impossible")
     _require(costs is None or (costs.ndim == 1 and len(costs)), "the cost history is misshapen")
+    _require(math.isfinite(result.prevalence_shift), "the prevalence's correction is not a number")
+    _require(result.cov != "cluster" or result.clusters, "it lacks the number of clusters")
+    digest = (3, model.encoding.width)
+    _require(result.digest is None or result.digest.shape == digest, "the digest is misshapen")
+    if (profile := result.profile) is not None:
+        shapes = {profile.lower.shape, profile.upper.shape, profile.p.shape}
+        size = len(model.encoding.names) * model.estimate.equations
+        _require(shapes == {(size,)}, "the profile intervals do not fit the coefficients")
     if separation is not None:
         names = set(parameter_names(model, model.estimate.equations))
         _require(names.issuperset(separation.terms), "a separated term is not in the model")

@@ -51,8 +51,8 @@ def tests_by_term(model: Model) -> Sections:
     return _table(["term", "chi-squared", "df", "p"], rows, note)
 
 
-def marginal_effects(model: Model) -> Sections:
-    table = model.margins()
+def marginal_effects(model: Model, level: float = 0.95) -> Sections:
+    table = model.margins(level=level)
     keys, rows = list(table.columns[:-6]), []
     for *names, value, se, _, p, lower, upper in table.itertuples(index=False):
         names[1] = "per unit" if names[1] == "dY/dX" else names[1]
@@ -62,7 +62,7 @@ def marginal_effects(model: Model) -> Sections:
         "The change in the probability, averaged over the rows, for one more unit of a number or "
         "for a level against its reference. 0.05 is five percentage points."
     )
-    return _table([*keys, "effect", "95% interval", "p"], rows, note)
+    return _table([*keys, "effect", f"{100 * level:g}% interval", "p"], rows, note)
 
 
 def collinearity(model: Model) -> Sections:

@@ -126,11 +126,11 @@ def _against_the_data(model: Model) -> list[str]:
     return found
 
 
-def sections(model: Model) -> Sections:
+def sections(model: Model, ci: Any = None, level: float = 0.95) -> Sections:
     warnings = warnings_of(model)
     if not model.converged:
-        warnings.append("Not converged: gradient descent stopped before it reached the optimum.")
-    header, rows = _coefficient_rows(model)
+        warnings.append("Not converged: the solver stopped before it reached the optimum.")
+    header, rows = _coefficient_rows(model, ci, level)
     return Sections(warnings, _facts(model), header, rows, _notes(model))
 
 
@@ -187,10 +187,10 @@ def method_facts(model: Model) -> list[tuple[str, str]]:
     return facts
 
 
-def _coefficient_rows(model: Model) -> tuple[list[str], list[list[str]]]:
-    table, separation = model.table(), model.separation
+def _coefficient_rows(model: Model, ci: Any, level: float) -> tuple[list[str], list[list[str]]]:
+    table, separation = model.table(ci, level), model.separation
     shrunk = set(separation.terms) if separation and separation.remedy == "shrink" else set()
-    header = ["term", "coef", "std err", "p", "odds ratio", "95% interval"]
+    header = ["term", "coef", "std err", "p", "odds ratio", f"{100 * level:g}% interval"]
     names, shown = parameter_names(model, model.estimate.equations), range(len(table))
     if len(table) > MOST_ROWS and model.estimate.root is None:
         shown = sorted((-table["coef"].abs().to_numpy()).argsort()[:MOST_ROWS])  # type: ignore[assignment]
