@@ -5,18 +5,27 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.data import products
 from logitkit.errors import OptionError
+from logitkit.feedback import notify
 from logitkit.solve import factors
+from logitkit.solve.costs import MOST_HESSIAN_SIZE
 from logitkit.solve.loop import Proposal, Step
 from logitkit.solve.objective import Objective, Point
 
 #: Descent ends this near the optimum, in standard errors.
 _CLOSE_ENOUGH = 5e-4
+#: A cost that has risen and then reaches no new low for this many steps is not going to settle.
+_PATIENCE = 100
 
 
 class GradientDescent(Step):
     """theta ← theta - rate × the mean cost's gradient, in standardised coordinates."""
 
     def __init__(self, objective: Objective, learning_rate: float | None) -> None:
+        if objective.size > MOST_HESSIAN_SIZE:
+            raise OptionError(
+                f"solver='gd' takes at most {MOST_HESSIAN_SIZE:,} coefficients, and this model "
+                f"has {objective.size:,}. Use the default solver."
+            )
         self.objective = objective
         design, equations = objective.design, objective.likelihood.equations
         mean, sd = design.moments()
@@ -36,22 +45,44 @@ class GradientDescent(Step):
         if objective.ridge is not None:
             bound += np.diag(objective.ridge)
         steepest = np.linalg.eigvalsh(self._back.T @ bound @ self._back)[-1] / self._total
-        self.safe_rate = 1.5 / float(steepest)  # the cost falls at any rate below 2 / steepest
+        # The cost falls at any rate below 2 / steepest. Two digits, so that a user can retype it.
+        self.safe_rate = float(f"{1.5 / steepest:.2g}") if steepest > 0 else 1.0
         self.rate = self.safe_rate if learning_rate is None else learning_rate
         self._inverse = factors.lifted_cholesky(bound, objective.free)
         self.costs: list[float] = []
+        self._lowest_at = 0
+        self._first_rise: int | None = None
 
     def visit(self, theta: Floats) -> Point:
-        point = self.objective.evaluate(theta)
-        cost = point.value / self._total
-        if self.costs and not cost <= self.costs[-1] * (1 + 1e-12):
-            raise OptionError(
-                f"The learning rate {self.rate:g} is too large: the cost rose from "
-                f"{self.costs[-1]:.6g} to {cost:.6g} at step {len(self.costs)}. A rate of "
-                f"{self.safe_rate:.2g} would work; leave the rate out to get that one."
-            )
-        self.costs.append(cost)
+        with np.errstate(all="ignore"):
+            point = self.objective.evaluate(theta)
+        step, costs = len(self.costs), self.costs
+        costs.append(point.value / self._total)
+        if costs[step] < costs[self._lowest_at]:
+            self._lowest_at = step
+        if step and self._first_rise is None and not costs[step] <= costs[-2] * (1 + 1e-12):
+            self._first_rise = step
+        if self._first_rise is not None and not (
+            step - self._lowest_at < _PATIENCE and costs[step] < 1e100
+        ):
+            self.report_rise(converged=False)
         return point
+
+    def report_rise(self, converged: bool) -> None:
+        """A descent that overshot is refused, unless it still came to rest at the optimum."""
+        if (step := self._first_rise) is None:
+            return
+        rise = f"the cost rose from {self.costs[step - 1]:.6g} to {self.costs[step]:.6g}"
+        advice = f"A rate of {self.safe_rate:g} would work; leave the rate out to get that one."
+        if not converged:
+            raise OptionError(
+                f"The learning rate {self.rate:g} is too large: {rise} at step {step}, and did "
+                f"not settle. {advice}"
+            )
+        notify(
+            f"At the learning rate {self.rate:g}, {rise} at step {step}, though the descent "
+            f"did converge. {advice}"
+        )
 
     def propose(self, point: Point) -> Proposal:
         if self._distance(point) <= _CLOSE_ENOUGH:

@@ -1,0 +1,116 @@
+"""What one round over scored rows collects: exact sums, and a ranking for each event."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from logitkit.arrays import Floats
+from logitkit.data.block import NOTHING
+from logitkit.data.source import Source, add
+from logitkit.evaluate.ranking import Ranking, merge, rank
+from logitkit.kernels import link
+
+#: Distinct scores kept exactly, over all classes, for rows that are streamed or on a cluster.
+MOST_SCORES_STREAMED = 1 << 20
+#: The same for several classes in memory. Two classes in memory are always exact.
+MOST_SCORES_IN_MEMORY = 1 << 25
+_LARGEST_SCORE = 1e150
+
+
+class Scored(NamedTuple):
+    #: Log odds; for more than two classes, a column each.
+    scores: Floats
+    y: Floats
+    weight: Floats | None
+
+
+class Sums(NamedTuple):
+    rows: int
+    squared_weights: float
+    loss: float
+    brier: float
+    #: Observed classes by predicted classes.
+    confusion: Floats
+
+
+class Totals(NamedTuple):
+    sums: Sums
+    #: For the event, or for each class against the rest: rankings that are yet to be merged.
+    pieces: list[list[Ranking]]
+    #: How many entries each merged ranking may have.
+    most: float
+
+    def join(self, other: "Totals") -> "Totals":
+        def joined(pieces: list[Ranking]) -> list[Ranking]:
+            crowded = sum(len(piece.scores) for piece in pieces) > 2 * self.most
+            return [merge(pieces, self.most)] if crowded else pieces
+
+        pieces = [joined(a + b) for a, b in zip(self.pieces, other.pieces, strict=True)]
+        return Totals(add(self.sums, other.sums), pieces, self.most)
+
+    def rankings(self) -> list[Ranking]:
+        return [merge(pieces, self.most) for pieces in self.pieces]
+
+
+def collect(source: Source[Scored], classes: int, threshold: float) -> Totals:
+    """One round. Memory is bounded unless the rows are in memory anyway."""
+    if classes == 2 and source.in_memory:
+        parts, sums = source.sum(lambda part: ([part], _binary_sums(part, threshold)))  # type: ignore[misc]
+        scores, y, weight = (
+            None if values[0] is None else np.concatenate(values)
+            for values in zip(*parts, strict=True)
+        )
+        return Totals(sums, [[rank(_bounded(scores), y, weight)]], math.inf)  # type: ignore[arg-type]
+    budget = MOST_SCORES_IN_MEMORY if source.in_memory else MOST_SCORES_STREAMED
+    most = budget if classes == 2 else budget // classes
+
+    def on_part(part: Scored) -> Totals:
+        if classes > 2:
+            return _class_totals(part, most)
+        ranking = merge([rank(_bounded(part.scores), part.y, part.weight)], most)
+        return Totals(_binary_sums(part, threshold), [[ranking]], most)
+
+    join: Callable[[Totals, Totals], Totals] = Totals.join
+    return source.reduce(on_part, join)
+
+
+def _bounded(scores: Floats) -> Floats:
+    return scores.clip(-_LARGEST_SCORE, _LARGEST_SCORE)
+
+
+def _weights(part: Scored) -> Floats:
+    return np.ones(len(part.y)) if part.weight is None else np.ascontiguousarray(part.weight)
+
+
+def _binary_sums(part: Scored, threshold: float) -> Sums:
+    z, y, weight = _bounded(part.scores), np.ascontiguousarray(part.y), _weights(part)
+    p, terms = np.empty(len(z)), np.empty((3, len(z)))
+    link.sigmoid(z, p)
+    link.row_terms(z, y, weight, terms)
+    events = weight * y
+    others, called = weight - events, (p > threshold).astype(np.float64)
+    uncalled = 1 - called
+    confusion = np.array([[w @ uncalled, w @ called] for w in (others, events)])
+    brier = float(others @ np.square(p) + events @ np.square(1 - p))
+    return Sums(len(z), float(weight @ weight), float(terms[0].sum()), brier, confusion)
+
+
+def _class_totals(part: Scored, most: int) -> Totals:
+    y, weight = np.ascontiguousarray(part.y), _weights(part)
+    p = np.array(part.scores.T, np.float64, order="C")
+    classes, observed = len(p), y.astype(np.intp)
+    loss = link.softmax(p, y, weight, np.empty_like(p)) if len(y) else 0.0
+    called, own = p.argmax(axis=0), p[observed, np.arange(len(y))]
+    confusion = np.bincount(observed * classes + called, weight, classes**2).astype(np.float64)
+    brier = float(weight @ (np.einsum("ki,ki->i", p, p) - 2 * own + 1))
+    sums = Sums(len(y), float(weight @ weight), loss, brier, confusion.reshape(classes, classes))
+    pieces = []
+    for k in range(classes):
+        scores = special.logit(p[k]).clip(-750, 40) if len(y) else NOTHING
+        pieces.append(
+            [merge([rank(scores, (observed == k).astype(np.float64), part.weight)], most)]
+        )
+    return Totals(sums, pieces, most)

@@ -1,0 +1,132 @@
+"""The decision boundary: where a model's prediction changes, in the columns' own units."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.errors import OptionError, SeparationError
+from logitkit.model import slices
+from logitkit.model.options import check_options
+from logitkit.report.text import printable
+
+if TYPE_CHECKING:
+    from logitkit.model.model import Model
+
+_MOST_TERMS_SHOWN = 20
+
+
+@dataclass(frozen=True, repr=False)
+class Boundary:
+    """The event is predicted where intercept + Σ weights[term] × term (+ any offset) > 0."""
+
+    threshold: float
+    #: The model's intercept less the threshold's log odds.
+    intercept: float
+    weights: dict[str, float]
+    #: For a model of one numeric variable: its name, and the values at which the prediction
+    #: changes. If the formula bends it, only those within its training range.
+    variable: str | None
+    cuts: tuple[float, ...]
+    text: str
+
+    @property
+    def cut(self) -> float | None:
+        """The cut point, if there is exactly one."""
+        return self.cuts[0] if len(self.cuts) == 1 else None
+
+    def __repr__(self) -> str:
+        return printable(self.text)
+
+
+def boundary(model: Model, threshold: float | None = None) -> Boundary:
+    if model.outcome.kind == "multinomial":
+        raise OptionError(
+            "A multinomial model has no single boundary: it predicts the most probable class. "
+            "model.plot.boundary() draws each class's region."
+        )
+    if model.separation is not None and model.separation.remedy == "limit":
+        raise SeparationError("Infinite coefficients give no boundary. Use separation='shrink'.")
+    if threshold is not None:
+        threshold = check_options({"threshold": threshold}, {}).threshold
+    threshold = model.threshold if threshold is None else float(threshold)
+    level = math.log(threshold / (1 - threshold))
+    weights = {str(term): value for term, value in model.coef.dropna().items()}
+    intercept = (weights.pop("Intercept", 0.0) if model.encoding.intercept else 0.0) - level
+    start = f"Predicts {model.outcome.describe()}"
+    if (name := _only_number(model)) is None:
+        rule = _inequality(intercept, weights, model.roles.offset)
+        return Boundary(threshold, intercept, weights, None, (), f"{start} {rule}.")
+    variable = model.table_encoding.variables[name]
+    if list(weights) == [name] and weights[name]:
+        cuts, event_first = [-intercept / weights[name]], weights[name] < 0
+    elif not any(weights.values()):
+        cuts, event_first = [], intercept > 0
+    else:
+        cuts, event_first = _crossings(model, name, level)
+    rule = _ranges(name, [slices.spelt(variable, cut) for cut in cuts], event_first)
+    return Boundary(threshold, intercept, weights, name, tuple(cuts), f"{start} {rule}.")
+
+
+def _only_number(model: Model) -> str | None:
+    if model.roles.offset is not None or len(names := slices.predictors(model)) != 1:
+        return None
+    variable = model.table_encoding.variables[names[0]]
+    return names[0] if variable.type in ("number", "date") and not variable.levels else None
+
+
+def _crossings(model: Model, name: str, level: float) -> tuple[list[float], bool]:
+    from scipy.optimize import brentq
+
+    def height(values: Floats) -> Floats:
+        return slices.log_odds_at(model, {name: values}, {})[0] - level
+
+    variable = model.table_encoding.variables[name]
+    grid = np.linspace(variable.low or 0.0, variable.high or 0.0, 2001)
+    heights = height(grid)
+    grid, above = grid[~np.isnan(heights)], heights[~np.isnan(heights)] > 0
+    cuts = [
+        float(
+            brentq(
+                lambda x: np.nan_to_num(height(np.array([x]))[0]),
+                *grid[i : i + 2],
+                xtol=1e-300,
+                disp=False,
+            )
+        )
+        for i in np.flatnonzero(np.diff(above))
+    ]
+    return cuts, bool(above[0])
+
+
+def _ranges(name: str, cuts: list[str], event_first: bool) -> str:
+    if not cuts:
+        return f"at {'every' if event_first else 'no'} value of {name} in its range"
+    edges = [None, *cuts, None]
+    spans = [
+        f"below {high}"
+        if low is None
+        else f"above {low}"
+        if high is None
+        else f"between {low} and {high}"
+        for low, high in list(pairwise(edges))[not event_first :: 2]
+    ]
+    return f"where {name} is {' or '.join(spans)}"
+
+
+def _inequality(intercept: float, weights: dict[str, float], offset: str | None) -> str:
+    terms = [
+        f"{'-' if weight < 0 else '+'} {abs(weight):.4g} × {term}"
+        for term, weight in weights.items()
+        if weight
+    ]
+    if not terms and offset is None:
+        return "for every row" if intercept > 0 else "for no row"
+    if len(terms) > _MOST_TERMS_SHOWN:
+        terms[_MOST_TERMS_SHOWN:] = [f"+ {len(terms) - _MOST_TERMS_SHOWN:,} more terms"]
+    return " ".join(["where", f"{intercept:.4g}", *terms, *[f"+ {offset}"] * bool(offset), "> 0"])

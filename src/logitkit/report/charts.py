@@ -1,0 +1,207 @@
+"""Charts of figures that are already computed: scores, coefficients, costs and paths."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib import ticker
+
+from logitkit.arrays import Floats
+from logitkit.errors import OptionError
+from logitkit.report import style
+from logitkit.report.style import BLUE, GREY, INK, RED
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from logitkit.model.evaluation import ClassScores, Evaluation
+
+#: A forest plot of more terms shows the strongest, as their names could not be read.
+MOST_TERMS = 120
+_MOST_PATHS = 300
+
+
+def plot_roc(scores: Evaluation, ax: Axes | None = None) -> Axes:
+    shown, ax = _with_curves(scores), style.axes(ax)
+    ax.plot([0, 1], [0, 1], ":", color=GREY, linewidth=1)
+    entries = [
+        (ax.plot(*c.roc, color=style.colour(k), lw=2)[0], f"{_prefix(scores, c)}AUC {c.auc:.3f}")
+        for k, c in enumerate(shown)
+    ]
+    entries += _operating_point(ax, scores, 1 - scores.specificity, scores.sensitivity)
+    style.legend(ax, entries, "lower right")
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    names = "False positive rate (1 − specificity)", "Sensitivity"
+    return style.label(ax, *names, f"ROC on {scores.describe_rows()}")
+
+
+def plot_precision_recall(scores: Evaluation, ax: Axes | None = None) -> Axes:
+    shown, ax, entries = _with_curves(scores), style.axes(ax), []
+    for k, c in enumerate(shown):
+        line = ax.plot(*c.precision_recall, color=style.colour(k), lw=2, drawstyle="steps-pre")[0]
+        entries.append((line, f"{_prefix(scores, c)}average precision {c.average_precision:.3f}"))
+    if scores.threshold is not None:
+        entries.append((ax.axhline(shown[0].count / scores.nobs, ls=":", color=GREY), "chance"))
+    style.legend(ax, entries + _operating_point(ax, scores, scores.sensitivity, scores.ppv))
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    names = "Recall (sensitivity)", "Precision"
+    return style.label(ax, *names, f"Precision and recall on {scores.describe_rows()}")
+
+
+def plot_calibration(scores: Evaluation, ax: Axes | None = None) -> Axes:
+    ax, entries, top = style.axes(ax), [], 0.0
+    for k, c in enumerate(scores.by_class):
+        size, predicted, seen = c.calibration
+        ax.plot(predicted, seen, color=style.colour(k), linewidth=1.2)
+        dots = style.rates_with_intervals(ax, predicted, seen, size, style.colour(k))
+        entries.append((dots, c.label if len(scores.by_class) > 1 else "tenths of the rows"))
+        top = max(top, predicted.max(), seen.max())
+    top = min(1.0, 1.2 * top) or 1.0  # a rare event would be squeezed into a corner
+    entries.append((ax.plot([0, top], [0, top], ":", color=GREY)[0], "perfect calibration"))
+    style.legend(ax, entries, "upper left")
+    ax.set(xlim=(-0.02 * top, 1.02 * top), ylim=(-0.02 * top, 1.02 * top))
+    names = "Predicted probability", "Observed rate"
+    return style.label(ax, *names, f"Calibration on {scores.describe_rows()}")
+
+
+def _with_curves(scores: Evaluation) -> list[ClassScores]:
+    if not (shown := [c for c in scores.by_class if c.roc.size]):
+        raise OptionError("These rows are all of one class, so they have no such curve.")
+    return shown
+
+
+def _prefix(scores: Evaluation, one: ClassScores) -> str:
+    return f"{one.label}: " if len(scores.by_class) > 1 else ""
+
+
+def _operating_point(ax: Axes, scores: Evaluation, x: float, y: float) -> list[tuple[Any, str]]:
+    if scores.threshold is None or np.isnan(x + y):
+        return []
+    dot = ax.plot([x], [y], "o", color=RED, markeredgecolor="white", markersize=8)[0]
+    return [(dot, f"threshold {scores.threshold:.3g}")]
+
+
+def forest_size(terms: int) -> tuple[float, float]:
+    return style.SIZE[0], 1.3 + min(terms, MOST_TERMS) * (0.28 if terms <= 25 else 0.17)
+
+
+def plot_forest(names: Sequence[str], limits: Floats, ax: Axes | None = None) -> Axes:
+    """`limits` has columns of coefficient, lower and upper limit; the limits may be NaN."""
+    ax, title = style.axes(ax, forest_size(len(names))), "Odds ratios"
+    title += " with 95% intervals" * bool(np.isfinite(limits[:, 1:]).any())
+    room = min(MOST_TERMS, max(int(ax.bbox.height / ax.figure.dpi * 72 / 7), 5))
+    if len(names) > room:
+        strength = np.abs(limits[:, 0]) / np.nan_to_num(limits[:, 2] - limits[:, 1], nan=1.0)
+        kept = np.sort(np.argsort(-np.nan_to_num(strength), kind="stable")[:room])
+        title += f": the strongest {room} of {len(names):,}"
+        names, limits = [names[i] for i in kept], limits[kept]
+    left, right = _forest_range(limits)
+    ratio, lower, upper = np.exp(limits.clip(left, right)).T
+    places = np.arange(len(names))
+    ax.axvline(1, color=GREY, linewidth=1)
+    ax.hlines(places, lower, upper, color=BLUE, linewidth=1.6)
+    inside = (limits[:, 0] > left) & (limits[:, 0] < right)
+    ax.plot(
+        ratio[inside], places[inside], "o", color=BLUE, markersize=5.5 - 1.5 * (len(names) > 25)
+    )
+    for edge, beyond, arrow in (left, limits <= left, "<"), (right, limits >= right, ">"):
+        rows = places[beyond.any(axis=1)]
+        ax.plot(np.full(len(rows), np.exp(edge)), rows, arrow, color=BLUE, clip_on=False)
+    ax.set(xscale="log", xlim=np.exp([left, right]), ylim=(len(names) - 0.4, -0.6))
+    _ratio_ticks(ax, right - left)
+    size = "medium" if len(names) <= min(25, room / 2) else 7.5
+    ax.set_yticks(places, [style.plain(name, 34) for name in names], fontsize=size)
+    ax.tick_params(axis="y", length=0)
+    ax.tick_params(axis="x", labeltop=len(names) > 40)
+    ax.figure.align_labels()
+    style.label(ax, "Odds ratio (log scale)", "")
+    ax.set_title(title, loc="right", fontsize="medium")
+    return ax
+
+
+def _forest_range(limits: Floats) -> tuple[float, float]:
+    """Log limits that show every estimate, but let a huge interval run off the side."""
+    finite, estimates = limits[np.isfinite(limits)], limits[np.isfinite(limits[:, 0]), 0]
+    left = max(finite.min(initial=0), estimates.min(initial=0) - 5, -28)
+    right = min(finite.max(initial=0), estimates.max(initial=0) + 5, 28)
+    margin = 0.06 * (right - left) or 1.0
+    return left - margin, right + margin
+
+
+def _ratio_ticks(ax: Axes, span: float) -> None:
+    steps = (1, 2, 5) if span < 6 else (1,)
+    locator = (
+        ticker.MaxNLocator(5)
+        if span < 2
+        else ticker.LogLocator(subs=steps, numticks=6 + 6 * (span < 6))
+    )
+    ax.xaxis.set_major_locator(locator)
+    ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:.10g}" if span < 2 else "{x:g}"))
+    ax.xaxis.set_minor_locator(ticker.NullLocator())
+
+
+def plot_costs(costs: Floats, rate: float, ax: Axes | None = None) -> Axes:
+    ax = style.axes(ax)
+    ax.plot(costs, color=BLUE, linewidth=2, marker="o" if len(costs) <= 40 else "", markersize=4)
+    if len(costs) > 300:
+        ax.set_xscale("symlog", linthresh=1, linscale=0.3)
+        ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,.0f}"))
+        ax.set_xlim(0, len(costs))
+    else:
+        ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
+    return style.label(
+        ax, "Step", "Cost (mean log loss)", f"Gradient descent at a rate of {rate:.3g}"
+    )
+
+
+def plot_path(
+    alphas: Floats,
+    coefs: Floats,
+    names: Sequence[Any] | None = None,
+    ax: Axes | None = None,
+    chosen: float | None = None,
+) -> Axes:
+    """Coefficients (alphas by coefficients) against the penalty. The largest are named."""
+    ax, coefs = style.axes(ax), coefs.reshape(len(alphas), -1)
+    size = np.abs(coefs).max(axis=0, initial=0)
+    order = np.argsort(-size, kind="stable")[: min(np.count_nonzero(size), _MOST_PATHS)]
+    named, rest = order[: style.MOST_NAMED], order[style.MOST_NAMED :]
+    marker = "o" if len(alphas) == 1 else ""
+    if len(rest):
+        ax.plot(alphas, coefs[:, rest], color=GREY, linewidth=0.6, alpha=0.45, marker=marker)
+    entries = [
+        (
+            ax.plot(alphas, coefs[:, j], color=style.colour(k), marker=marker)[0],
+            f"x{j}" if names is None else names[j],
+        )
+        for k, j in enumerate(named)
+    ]
+    ax.axhline(0, color=GREY, linewidth=0.8)
+    entries += _penalty_axis(ax, alphas, chosen)
+    style.legend(
+        ax, [(line, str(name)) for line, name in entries], "upper left", bbox_to_anchor=(1, 1)
+    )
+    return style.label(ax, "Penalty (alpha)", "Coefficient", "Coefficients as the penalty weakens")
+
+
+def plot_cv(
+    alphas: Floats, mean: Floats, se: Floats, chosen: float, ax: Axes | None = None
+) -> Axes:
+    ax = style.axes(ax)
+    band = ax.fill_between(alphas, mean - se, mean + se, color=BLUE, alpha=0.15, linewidth=0)
+    line = ax.plot(alphas, mean, color=BLUE, linewidth=2)[0]
+    entries = [((band, line), "mean ± one standard error"), *_penalty_axis(ax, alphas, chosen)]
+    style.legend(ax, entries)
+    return style.label(ax, "Penalty (alpha)", "Held-out log loss", "Choosing the penalty")
+
+
+def _penalty_axis(ax: Axes, alphas: Floats, chosen: float | None) -> list[tuple[Any, str]]:
+    if np.min(alphas) > 0:
+        ax.set_xscale("log")
+    if not ax.xaxis_inverted():
+        ax.invert_xaxis()
+    if chosen is None:
+        return []
+    return [(ax.axvline(chosen, color=INK, linestyle="--", linewidth=1), f"chosen: {chosen:.3g}")]

@@ -1,0 +1,140 @@
+"""What a model found, in sentences for a reader who is no statistician."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from logitkit.formula.matrix import MatrixEncoding
+from logitkit.model import slices
+from logitkit.report.text import label, listed
+
+if TYPE_CHECKING:
+    from logitkit.model.evaluation import Evaluation
+    from logitkit.model.model import Model
+
+_MOST_SENTENCES = 6
+
+
+class _Change(NamedTuple):
+    """A change in one variable that moves one column, and that column alone, by `step`."""
+
+    words: str
+    step: float
+
+
+def findings(model: Model) -> list[str]:
+    table, separation = model.table(), model.separation
+    table = table[(table.index.get_level_values(-1) != "Intercept") & table["coef"].notna()]
+    if not len(table) and separation is None:
+        return ["The model has no predictors, so it gives every row the same probability."]
+    found, penalised = [], model.estimate.root is None
+    if separation is not None:
+        table = table[~table.index.isin(separation.terms)]
+        found.append("The data cannot put a size on the separated terms named above.")
+    changes, tangled = _changes(model)
+    if penalised and (zeros := int((table["coef"] == 0).sum())):
+        found.append(f"The penalty sets {zeros:,} of the {len(table):,} slopes to exactly zero.")
+    table = table[table.index.get_level_values(-1).isin(changes.keys()) & (table["coef"] != 0)]
+    steps = np.array([changes[term].step for term in table.index.get_level_values(-1)])
+    unclear = (table["lower"] <= 0) & (table["upper"] >= 0)
+    strength = (table["coef"] * steps if penalised else table["z"]).abs()[~unclear]
+    for term in strength.nlargest(_MOST_SENTENCES).index:
+        found.append(_sentence(model, term, changes, table.loc[term]))
+    if (more := len(strength) - _MOST_SENTENCES) > 0:
+        kind = "term is" if more == 1 else "terms are"
+        found.append(
+            f"{more:,} more {kind} {'kept' if penalised else 'clearly associated'}; see the table."
+        )
+    if unclear.any():
+        found.append(
+            f"The direction is uncertain for {listed(map(label, table.index[unclear]), 6)}. "
+            "That is not the same as having no association."
+        )
+    if tangled:
+        found.append(
+            f"No single odds ratio describes {listed(tangled, 6)}, which the formula transforms "
+            "or combines. Read the curves rather than the coefficients."
+        )
+    return found
+
+
+def _changes(model: Model) -> tuple[dict[str, _Change], list[str]]:
+    """The columns whose odds ratio can be read alone, and the variables for which none can."""
+    encoding = model.encoding
+    if isinstance(encoding, MatrixEncoding):
+        return {name: _Change(f"One unit more of {name}", 1) for name in encoding.columns}, []
+    uses = Counter(name for term in encoding.terms for name in term.variables)
+    changes, read = {}, set()
+    for term in encoding.terms:
+        (factor, reduced), *others = term.codings[0]
+        name = term.variables[0] if term.variables else ""
+        if others or uses[name] > 1 or factor.basis or factor.expression != ("column", name):
+            continue
+        read.add(name)
+        if not factor.levels:
+            changes[term.columns[0]] = _step(model, name)
+        elif reduced:
+            levels = list(factor.levels)
+            reference = levels.pop(factor.reference)
+            for column, level in zip(term.columns, levels, strict=True):
+                changes[column] = _Change(f"{name} = {level}, against {reference},", 1)
+    return changes, [name for name in uses if name not in read]
+
+
+def _step(model: Model, name: str) -> _Change:
+    """One unit, unless that is a sliver of the variable's range or more than half of it."""
+    variable = slices.describe(model, name)
+    if variable.binary:
+        high, low = ("true", "false") if variable.type == "boolean" else (1, 0)
+        return _Change(f"{name} = {high}, against {low},", 1)
+    span = (variable.high or 0.0) - (variable.low or 0.0)
+    step = 1.0 if 2 <= span <= 100 or not span > 0 else 10.0 ** math.floor(math.log10(span / 4))
+    days = " day" + "s" * (step != 1) if variable.type == "date" else ""
+    return _Change(f"An increase of {step:,.10g}{days} in {name}", step)
+
+
+def _sentence(model: Model, term: Any, changes: dict[str, _Change], row: Any) -> str:
+    odds = "the odds"
+    if isinstance(term, tuple):
+        baseline = model.estimate.equations < len(model.classes)
+        odds += f" of {term[0]}" + f" against {model.classes[0]}" * baseline
+        term = term[1]
+    words, step = changes[term]
+    ratio, lower, upper = (_ratio(step * row[column]) for column in ("coef", "lower", "upper"))
+    interval = "" if math.isnan(row["lower"]) else f" (95% interval {lower} to {upper})"
+    return f"{words} goes with {ratio} times {odds}{interval}."
+
+
+def _ratio(log_ratio: float) -> str:
+    ratio = math.exp(min(log_ratio, 700))
+    if abs(log_ratio) < 0.05:
+        return f"{ratio:.{min(1 - math.floor(math.log10(abs(log_ratio) or 1)), 12)}f}"
+    return f"{ratio:,.0f}" if 100 <= ratio < 1e7 else f"{ratio:#.3g}"
+
+
+def verdict(scores: Evaluation) -> list[str]:
+    """How well the predictions did."""
+    counts = scores.confusion.sum(axis=1)
+    start = f"On {scores.describe_rows()}, the model"
+    found = [
+        f"{start} classes {scores.accuracy:.1%} rightly. Always answering "
+        f"“{scores.classes[counts.argmax()]}” would get {counts.max() / scores.nobs:.1%}."
+    ]
+    if scores.threshold is None or math.isnan(scores.auc):
+        return found
+    found.append(
+        f"Given one row with the event and one without, it ranks them rightly {scores.auc:.1%} of "
+        f"the time. At a threshold of {scores.threshold:.3g} it catches {scores.sensitivity:.1%} "
+        f"of the events and clears {scores.specificity:.1%} of the other rows."
+    )
+    if scores.rows != "training":
+        size, predicted, seen = scores.by_class[0].calibration
+        found.append(
+            f"Its probabilities average {100 * size @ predicted / size.sum():.3g}%, and the event "
+            f"occurs in {100 * size @ seen / size.sum():.3g}% of these rows."
+        )
+    return found

@@ -1,0 +1,242 @@
+"""Charts of a model over its rows: the fitted curve, and the decision boundary."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib import colors, ticker
+from matplotlib.lines import Line2D
+from scipy import special
+
+from logitkit.arrays import Floats
+from logitkit.data import products
+from logitkit.errors import OptionError
+from logitkit.formula.levels import spell
+from logitkit.model import slices
+from logitkit.model.rows import Rows
+from logitkit.model.scoring import to_probabilities
+from logitkit.model.slices import Observed
+from logitkit.report import style
+from logitkit.report.style import BLUE, INK, RED
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from logitkit.model.model import Model
+
+MOST_LEVELS = 40
+#: Rows drawn as points, and rows from which ranges are chosen. Rates count every row.
+MOST_POINTS, _MOST_SAMPLED = 2000, 50_000
+#: The made-up rows behind a chart hold at most this many values.
+_MOST_GRID_VALUES = 4e6
+
+
+def plot_curve(model: Model, rows: Rows | None, name: str, ax: Axes | None) -> Axes:
+    source = None if rows is None else slices.observed(model, rows, [name])
+    drawn = None if source is None else slices.sample(source, _MOST_SAMPLED)
+    held, discrete = slices.typical_values(model, rows), levels_of(model, name)
+    grid = discrete if discrete is not None else np.linspace(*_span(model, name, drawn, 0), 201)
+    scores, block = slices.log_odds_at(model, {name: grid}, held)
+    p, estimate, ax = to_probabilities(scores), model.estimate, style.axes(ax)
+    lower = upper = np.full(len(grid), np.nan)
+    if p.ndim == 1 and estimate.root is not None and not _at_limit(model):
+        reach = special.ndtri(0.975) * np.sqrt(
+            products.quadratic_forms(estimate.centred(block), estimate.root)
+        )
+        lower, upper = to_probabilities(scores - reach), to_probabilities(scores + reach)
+    entries = []
+    for k, column in enumerate(p.reshape(len(p), -1).T):
+        text = (
+            model.classes[k]
+            if p.ndim > 1
+            else "fitted" + ", with 95% limits" * bool(np.isfinite(lower).any())
+        )
+        entries.append(
+            (draw_probability(ax, grid, column, lower, upper, discrete is not None, k), text)
+        )
+    if source is not None and drawn is not None:
+        if discrete is None:
+            edges = slices.range_edges(drawn.values[:, 0], drawn.weight)
+        else:
+            edges = np.sort(grid)[:-1] + np.diff(np.sort(grid)) / 2
+        x, weight, rates = slices.rates_by_range(source, edges, len(model.classes))
+        if model.options.sampling:
+            weight *= drawn.weight.mean() / np.square(drawn.weight).mean()
+        if discrete is not None:  # beside the fitted value, not under it
+            x = x + 0.12 * np.diff(np.sort(grid)).min(initial=np.ptp(grid) or 1)
+        if p.ndim == 1:
+            entries.append((style.rates_with_intervals(ax, x, rates[1], weight), "observed rate"))
+        else:
+            for k, rate in enumerate(rates):
+                style.rates_with_intervals(ax, x, rate, weight, style.colour(k))
+    style.legend(ax, entries)
+    finish_probability(model, ax, name)
+    title = _held_text(model, [name], held)
+    return style.label(ax, name, probability_of(model), title)
+
+
+def draw_probability(
+    ax: Axes, x: Floats, p: Floats, lower: Floats, upper: Floats, discrete: bool, series: int = 0
+) -> Any:
+    shade = style.colour(series)
+    if discrete:
+        ax.vlines(x, lower, upper, color=shade, linewidth=2)
+        return ax.plot(x, p, "s", color=shade, markersize=6)[0]
+    line = ax.plot(x, p, color=shade, linewidth=2.2)[0]
+    if not np.isfinite(lower).any():
+        return line
+    return ax.fill_between(x, lower, upper, color=shade, alpha=0.17, linewidth=0), line
+
+
+def finish_probability(model: Model, ax: Axes, name: str) -> None:
+    """The whole of 0 to 1, unless a rare event would then be a flat line."""
+    top = ax.dataLim.y1 * 1.15 if 0 < ax.dataLim.y1 < 0.4 else 1.0
+    ax.set_ylim(-0.03 * top, 1.03 * top)
+    mark_values(model, ax.xaxis, name)
+    if levels_of(model, name) is not None:
+        ax.margins(x=0.25 / max(len(ax.get_xticks()) - 1, 1))
+
+
+def probability_of(model: Model) -> str:
+    outcome = model.outcome
+    if outcome.kind == "counts":
+        return "Probability of a success"
+    event = f" = {outcome.classes[1]}" if len(outcome.classes) == 2 else ""
+    return f"P({outcome.name}{event})"
+
+
+def plot_boundary(model: Model, rows: Rows | None, names: Sequence[str], ax: Axes | None) -> Axes:
+    drawn = (
+        None if rows is None else slices.sample(slices.observed(model, rows, names), MOST_POINTS)
+    )
+    held, ax = slices.typical_values(model, rows), style.axes(ax)
+    width = max(len(held), len(model.estimate.centre), len(model.classes))
+    side = int(np.clip((_MOST_GRID_VALUES / width) ** 0.5, 12, 160))
+    axes = [np.linspace(*_span(model, name, drawn, j, 0.04), side) for j, name in enumerate(names)]
+    mesh = np.meshgrid(*axes)
+    varied = {name: _snapped(model, name, m.ravel()) for name, m in zip(names, mesh, strict=True)}
+    scores = slices.log_odds_at(model, varied, held)[0]
+    entries = [] if drawn is None else draw_points(ax, jittered(model, names, drawn), model.classes)
+    if scores.ndim == 1:
+        entries += _two_regions(ax, axes, scores.reshape(side, side), model.threshold)
+    else:
+        regions = _class_regions(ax, axes, scores.reshape(side, side, -1))
+        entries = entries or list(zip(regions, model.classes, strict=True))
+    ax.grid(False)
+    ax.set(xlim=axes[0][[0, -1]], ylim=axes[1][[0, -1]])
+    mark_values(model, ax.xaxis, names[0])
+    mark_values(model, ax.yaxis, names[1])
+    style.legend(ax, entries, title=style.plain(model.outcome.name, 30), title_fontsize="small")
+    sampled = drawn is not None and len(drawn.y) == MOST_POINTS
+    remarks = [f"A sample of {MOST_POINTS:,} rows" * sampled, _held_text(model, names, held)]
+    return style.label(ax, names[0], names[1], ". ".join(filter(None, remarks)))
+
+
+def draw_points(ax: Axes, drawn: Observed, classes: Sequence[Any]) -> list[tuple[Any, Any]]:
+    """Each class's rows, with area by weight; a group of trials is in both classes."""
+    entries, size = [], float(np.clip(400 / len(drawn.y) ** 0.5, 7, 30))
+    for k, name in enumerate(classes):
+        share = drawn.y == k if len(classes) > 2 else drawn.y if k else 1 - drawn.y
+        weight = drawn.weight * share / drawn.weight.mean()
+        look = {"color": style.colour(k), "marker": "o^sDv"[k % 5]}
+        x, y = drawn.values[weight > 0].T
+        area = size * weight[weight > 0].clip(0.3, 10)
+        ax.scatter(x, y, area, alpha=0.6, linewidths=0, zorder=2, **look)  # type: ignore[arg-type]
+        entries.append((Line2D([], [], linestyle="", **look), name))  # type: ignore[arg-type]
+    return entries
+
+
+def _two_regions(
+    ax: Axes, axes: list[Floats], z: Floats, threshold: float
+) -> list[tuple[Any, str]]:
+    height = np.ma.masked_invalid(z - special.logit(threshold))
+    shades = colors.LinearSegmentedColormap.from_list("", [BLUE, "white", RED])
+    levels = [-3, -2, -1, 0, 1, 2, 3]
+    ax.contourf(*axes, height, levels, cmap=shades, alpha=0.16, extend="both", zorder=1)
+    if not height.min() < 0 < height.max():
+        return [(Line2D([], [], linestyle=""), f"p does not cross {threshold:.3g} here")]
+    ax.contour(*axes, height, [0], colors=INK, linewidths=2, zorder=3)
+    return [(Line2D([], [], color=INK, linewidth=2), f"boundary, p = {threshold:.3g}")]
+
+
+def _class_regions(ax: Axes, axes: list[Floats], scores: Floats) -> list[Line2D]:
+    second = np.partition(scores, -2)[..., -2]
+    for k in np.unique(scores.argmax(axis=2)):
+        rival = np.where(scores.argmax(axis=2) == k, second, scores.max(axis=2))
+        lead = np.ma.masked_invalid(scores[..., k] - rival)
+        ax.contourf(*axes, lead, [0, np.inf], colors=[style.colour(k)], alpha=0.13, zorder=1)
+        if lead.min() < 0 < lead.max():
+            ax.contour(*axes, lead, [0], colors=INK, linewidths=1.2, zorder=3)
+    return [Line2D([], [], color=style.colour(k), lw=6) for k in range(scores.shape[2])]
+
+
+def _at_limit(model: Model) -> bool:
+    return model.separation is not None and model.separation.remedy == "limit"
+
+
+def levels_of(model: Model, name: str) -> Floats | None:
+    """The values of a variable that has only a few; None for a continuous one."""
+    variable = slices.describe(model, name)
+    if len(variable.levels) > MOST_LEVELS:
+        raise OptionError(
+            f"{name!r} has {len(variable.levels):,} levels, and a plot shows at most "
+            f"{MOST_LEVELS}. model.plot.odds_ratios() shows the strongest."
+        )
+    if variable.levels:
+        return slices.level_values(model, name)
+    return np.array([0.0, 1.0]) if variable.binary else None
+
+
+def _span(
+    model: Model, name: str, drawn: Observed | None, column: int, margin: float = 0.0
+) -> tuple[float, float]:
+    if (levels := levels_of(model, name)) is not None:
+        return levels.min() - 0.5, levels.max() + 0.5
+    if drawn is None:
+        variable = slices.describe(model, name)
+        low, high = variable.low or 0.0, variable.high or 0.0
+    else:
+        # A few far values among many rows would squeeze all the others together.
+        least, low, high, most = np.quantile(drawn.values[:, column], [0, 0.005, 0.995, 1])
+        low, high = (least, most) if most - least < 3 * (high - low) or low == high else (low, high)
+    pad = margin * (high - low) if high > low else 0.5
+    return low - pad, high + pad
+
+
+def _snapped(model: Model, name: str, values: Floats) -> Floats:
+    levels = levels_of(model, name)
+    return values if levels is None else levels[np.abs(values[:, None] - levels).argmin(axis=1)]
+
+
+def jittered(model: Model, names: Sequence[str], drawn: Observed) -> Observed:
+    reach = [0.3 * (levels_of(model, name) is not None) for name in names]
+    noise = np.random.default_rng(0).uniform(-1, 1, drawn.values.shape)
+    return drawn._replace(values=drawn.values + noise * reach)
+
+
+def mark_values(model: Model, axis: Any, name: str) -> None:
+    if (levels := levels_of(model, name)) is not None:
+        texts = [style.plain(value_text(model, name, value), 20) for value in levels]
+        crowded = axis.axis_name == "x" and len(texts) * max(map(len, texts)) > 52
+        slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+        axis.set_ticks(levels, texts, fontsize="x-small" if len(texts) > 20 else None, **slant)
+    elif slices.describe(model, name).type == "date":
+        axis.set_major_locator(ticker.MaxNLocator(4, integer=True))
+        axis.set_major_formatter(lambda days, _: value_text(model, name, days))
+
+
+def value_text(model: Model, name: str, value: float) -> str:
+    variable = slices.describe(model, name)
+    if variable.levels:
+        return variable.levels[np.abs(slices.level_values(model, name) - value).argmin()]
+    return spell(value, "boolean") if variable.type == "boolean" else slices.spelt(variable, value)
+
+
+def _held_text(model: Model, shown: Sequence[str], held: Mapping[str, float]) -> str:
+    others = [name for name in held if name not in shown]
+    if len(others) > 3:
+        return f"The other {len(others):,} variables held at typical values"
+    values = ", ".join(f"{name} = {value_text(model, name, held[name])}" for name in others)
+    return f"At {values}" if others else ""

@@ -1,0 +1,153 @@
+"""`model.plot`. Each method draws on `ax`, or on new pyplot axes, and returns them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from logitkit.errors import OptionError, did_you_mean
+from logitkit.formula.matrix import MatrixEncoding
+from logitkit.model import slices
+from logitkit.model.evaluation import Evaluation
+from logitkit.model.rows import Rows
+from logitkit.report import charts, fits, style, text
+from logitkit.report.charts import plot_path
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from logitkit.model.model import Model
+
+__all__ = ["Plots", "plot_path"]
+
+
+class Plots:
+    """`data` is new rows to draw in place of the training rows."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    def __call__(self, *, data: Any = None, ax: Axes | None = None) -> Axes:
+        """The curve for one variable, the boundary for two, and odds ratios for more."""
+        count = len(slices.predictors(self._model))
+        if count in (1, 2):
+            return (self.curve if count == 1 else self.boundary)(data=data, ax=ax)
+        return self.odds_ratios(ax=ax)
+
+    def curve(
+        self, variable: str | None = None, *, data: Any = None, ax: Axes | None = None
+    ) -> Axes:
+        """The fitted probability and its band, over the observed rates by range.
+
+        Other variables are held at their mean or commonest level.
+        """
+        (name,) = self._variables(variable)
+        return fits.plot_curve(self._model, self._rows(data), name, ax)
+
+    def boundary(
+        self,
+        x: str | None = None,
+        y: str | None = None,
+        *,
+        data: Any = None,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """The rows on two variables, and where the prediction changes."""
+        return fits.plot_boundary(self._model, self._rows(data), self._variables(x, y), ax)
+
+    def effect(
+        self, variable: str | None = None, *, data: Any = None, ax: Axes | None = None
+    ) -> Axes:
+        """`model.effect`: the mean probability if every row had each value of the variable."""
+        model, (name,) = self._model, self._variables(variable)
+        levels = fits.levels_of(model, name)
+        table, ax = model.effect(name, data=data), style.axes(ax)
+        groups = list(table.groupby("class", sort=False)) if "class" in table else [("", table)]
+        entries = []
+        for k, (label, part) in enumerate(groups):
+            x = levels if levels is not None else slices.as_numbers(part["value"].to_numpy())
+            p, lower, upper = (
+                part[column].to_numpy(float) for column in ("prob", "lower", "upper")
+            )
+            entries.append(
+                (fits.draw_probability(ax, x, p, lower, upper, levels is not None, k), label)
+            )
+        style.legend(ax, entries if len(entries) > 1 else [])
+        fits.finish_probability(model, ax, name)
+        return style.label(ax, name, fits.probability_of(model), "Adjusted for the other variables")
+
+    def odds_ratios(self, *, ax: Axes | None = None) -> Axes:
+        """A forest plot of `model.table()`, less intercepts, dropped terms and a lasso's zeros."""
+        return charts.plot_forest(*forest_rows(self._model), ax)
+
+    def roc(self, data: Any = None, *, ax: Axes | None = None) -> Axes:
+        """Here and in the next two, `data` may also be an evaluation, such as `cv_scores`."""
+        return charts.plot_roc(self._scores(data), ax)
+
+    def precision_recall(self, data: Any = None, *, ax: Axes | None = None) -> Axes:
+        return charts.plot_precision_recall(self._scores(data), ax)
+
+    def calibration(self, data: Any = None, *, ax: Axes | None = None) -> Axes:
+        return charts.plot_calibration(self._scores(data), ax)
+
+    def cost(self, *, ax: Axes | None = None) -> Axes:
+        """The cost at each step of gradient descent."""
+        result = self._model.result
+        if result.costs is None or result.learning_rate is None:
+            raise OptionError("Only gradient descent keeps its costs. Fit with solver='gd'.")
+        return charts.plot_costs(result.costs, result.learning_rate, ax)
+
+    def path(self, *, ax: Axes | None = None) -> Axes:
+        """The coefficients at each penalty that `alpha="cv"` tried."""
+        penalty = self._model.result.penalty
+        if penalty is None or penalty.alphas is None:
+            raise OptionError("This model has no path of penalties. Fit with alpha='cv'.")
+        if penalty.path is None:
+            raise OptionError("The path was too large to keep. Use logitkit.path on fewer columns.")
+        terms = self._model.coef.index
+        slopes = np.flatnonzero(terms.get_level_values(-1) != "Intercept")
+        names = [text.label(term) for term in terms[slopes]]
+        return plot_path(penalty.alphas, penalty.path[:, slopes], names, ax, penalty.alpha)
+
+    def cv(self, *, ax: Axes | None = None) -> Axes:
+        """The held-out loss at each penalty that `alpha="cv"` tried."""
+        found = self._model.result.penalty
+        if found is None or found.alphas is None or found.cv_mean is None or found.cv_se is None:
+            raise OptionError("No penalty was cross-validated. Fit with alpha='cv'.")
+        return charts.plot_cv(found.alphas, found.cv_mean, found.cv_se, found.alpha, ax)
+
+    def _scores(self, data: Any) -> Evaluation:
+        return data if isinstance(data, Evaluation) else self._model.evaluate(data)
+
+    def _rows(self, data: Any) -> Rows | None:
+        """A loaded model of a table knows enough of its variables to be drawn without rows."""
+        model = self._model
+        if data is None and not model.has_rows and not isinstance(model.encoding, MatrixEncoding):
+            return None
+        return model.rows(data)
+
+    def _variables(self, *given: str | None) -> list[str]:
+        """The names given; for each None, the model's next variable, numbers before levels."""
+        model = self._model
+        known = slices.predictors(model)
+        for name in given:
+            if name is not None and name not in known:
+                hint = did_you_mean(str(name), known[:10_000])
+                raise OptionError(f"The model has no variable {name!r}.{hint}")
+        if len(known) < len(given) or (len(given) == 2 and given[0] == given[1] is not None):
+            needs = "two different variables; try plot.curve()" if len(given) > 1 else "a variable"
+            raise OptionError(f"This plot needs a model with {needs}.")
+        spare = (name for name in known[:100] if name not in given)
+        ranked = iter(sorted(spare, key=lambda name: not slices.is_continuous(model, name)))
+        return [next(ranked) if name is None else name for name in given]
+
+
+def forest_rows(model: Model) -> tuple[list[str], Any]:
+    table = model.table()
+    slopes = table.index.get_level_values(-1) != "Intercept"
+    zeroed = (table["coef"] == 0) & table["se"].isna()
+    table = table[slopes & table["coef"].notna() & ~zeroed]
+    if table.empty:
+        raise OptionError("The model has no odds ratios to plot: it has only an intercept left.")
+    return list(map(text.label, table.index)), table[["coef", "lower", "upper"]].to_numpy()

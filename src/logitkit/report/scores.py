@@ -1,0 +1,115 @@
+"""An evaluation in words and tables, for the terminal, the notebook and the pages."""
+
+from __future__ import annotations
+
+import html
+import math
+from typing import TYPE_CHECKING, NamedTuple
+
+from logitkit.report.text import Sections, count, html_table, p_value, render, text_table
+
+if TYPE_CHECKING:
+    from logitkit.model.evaluation import Evaluation
+
+#: A confusion matrix of more classes is left to `Evaluation.confusion`.
+_MOST_CLASSES_SHOWN = 20
+
+
+class Grid(NamedTuple):
+    """A table of plain strings, not yet escaped for anything."""
+
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    note: str = ""
+
+
+def decimal(value: float, places: int = 3) -> str:
+    return "-" if math.isnan(value) else f"{value:z.{places}f}"
+
+
+def percent(value: float) -> str:
+    return "-" if math.isnan(value) else f"{value:.1%}"
+
+
+def facts(scores: Evaluation) -> list[tuple[str, str]]:
+    rows = f"{scores.rows_used:,} used, {scores.rows_dropped:,} dropped"
+    found = [("Scored on", scores.describe_rows()), ("Rows", rows)]
+    if scores.threshold is None:
+        return [*found, ("Outcome", f"{scores.outcome}; scores by class are averaged")]
+    events = scores.by_class[0].count
+    share = f"{count(events)} of {count(scores.nobs)} ({percent(events / scores.nobs)})"
+    threshold = f"{scores.threshold:.4g}"
+    if scores.costs is not None:
+        alarm, miss = scores.costs
+        threshold += f", as a false positive costs {alarm:g} and a false negative {miss:g}"
+    return [*found, ("Event", f"{scores.outcome}, in {share}"), ("Threshold", threshold)]
+
+
+def meanings(scores: Evaluation) -> list[list[str]]:
+    """Each score's name, value and meaning."""
+    s, (low, high) = scores, scores.auc_ci
+    interval = "" if math.isnan(low) else f"95% interval {low:.3f} to {high:.3f}; "
+    rows = [
+        ["AUC", decimal(s.auc), f"{interval}0.5 is chance, 1 is perfect"],
+        ["Average precision", decimal(s.average_precision), "1 is perfect"],
+        ["Log loss", decimal(s.log_loss, 4), f"{s.null_log_loss:.4f} with no predictors"],
+        ["Brier score", decimal(s.brier, 4), f"{s.null_brier:.4f} with no predictors"],
+        ["Accuracy", percent(s.accuracy), "rows classed rightly"],
+        ["Sensitivity", percent(s.sensitivity), "events that are caught"],
+        ["Specificity", percent(s.specificity), "other rows that are cleared"],
+        ["Positive predictive value", percent(s.ppv), "predicted events that are events"],
+        ["Negative predictive value", percent(s.npv), "cleared rows that are not events"],
+        ["Calibration intercept", decimal(s.calibration_intercept), "above 0, risks are too low"],
+        ["Calibration slope", decimal(s.calibration_slope), "below 1, risks are too extreme"],
+    ]
+    if (test := s.hosmer_lemeshow) is not None and test.df:
+        detail = f"chi-squared {test.chi2:,.2f} on {test.df} df; a small p shows miscalibration"
+        rows.append(["Hosmer-Lemeshow p", p_value(test.p), detail])
+    if s.mean_cost is not None:
+        rows.append(["Mean cost", f"{s.mean_cost:.4g}", "of the errors, for each row"])
+    return rows
+
+
+def grids(scores: Evaluation) -> list[Grid]:
+    found = []
+    if len(scores.classes) <= _MOST_CLASSES_SHOWN:
+        header = ["observed", *(f"predicted {label}" for label in scores.classes)]
+        pairs = zip(scores.classes, scores.confusion, strict=True)
+        rows = [[label, *map(count, row)] for label, row in pairs]
+        found.append(Grid("Confusion matrix", header, rows))
+    if len(scores.by_class) > 1:
+        header = ["class", "rows", "AUC", "average precision", "sensitivity", "predictive value"]
+        rows = [
+            [c.label, count(c.count), decimal(c.auc), decimal(c.average_precision),
+             percent(c.sensitivity), percent(c.ppv)]
+            for c in scores.by_class
+        ]  # fmt: skip
+        found.append(Grid("Each class against the rest", header, rows))
+    return found
+
+
+def threshold_grid(scores: Evaluation) -> list[Grid]:
+    if scores.by_threshold is None:
+        return []
+    header = ["threshold", "flagged", "sensitivity", "specificity", "PPV", "NPV"]
+    rows = [[f"{row[0]:g}", *map(percent, row[1:])] for row in scores.by_threshold if row[1] > 0]
+    note = "A lower threshold catches more events and raises more false alarms."
+    return [Grid("Other thresholds", header, rows, note)] if rows else []
+
+
+def as_text(scores: Evaluation) -> str:
+    lines = [f"{name:<26}{value:>8}   {meaning}" for name, value, meaning in meanings(scores)]
+    blocks = [
+        render(Sections([], facts(scores), [], [], [])),
+        "\n".join(lines),
+        *("\n".join(text_table(grid.header, grid.rows)) for grid in grids(scores)),
+        render(Sections([], [], [], [], scores.notes)),
+    ]
+    return "\n\n".join(filter(None, blocks))
+
+
+def as_html(scores: Evaluation) -> str:
+    top = render(Sections([], facts(scores), ["score", "value", ""], meanings(scores), []))
+    tables = (html_table(grid.header, grid.rows) for grid in grids(scores))
+    return "".join([top.html, *tables, *(f"<p>{html.escape(note)}</p>" for note in scores.notes)])
