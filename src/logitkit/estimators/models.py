@@ -21,6 +21,7 @@ from logitkit.model.estimation import Result
 from logitkit.model.fitting import fit_rows
 from logitkit.model.model import Model
 from logitkit.model.options import Options
+from logitkit.model.penalised import Penalty
 from logitkit.model.rows import Rows
 from logitkit.solve.objective import Objective
 
@@ -45,7 +46,9 @@ def fit_unpenalised(estimator: Any, rows: TrainingRows, max_iter: int) -> tuple[
     blocks = rows.blocks_with_weight(type(estimator).__name__)
     roles = _roles(rows.classes, rows.weighted)
     # Class weights are not counts of rows, so the errors must be those of a weighted sample.
-    options = Options(encoding.intercept, max_iter=max_iter)
+    options = Options(
+        encoding.intercept, max_iter=max_iter, sampling=rows.class_factors is not None
+    )
     found = fit_rows(Rows(encoding, _outcome(rows.classes), blocks), None, roles, options, [])
     model = Model(None, encoding, found.outcome, roles, options, found.result)
     estimate = model.estimate
@@ -67,18 +70,19 @@ def model_from_record(estimator: Any, coef: Floats, record: Record) -> Model:
         design, n_rows=record.n_rows, class_weights=record.class_weights, total_weight=total
     )
     estimate = Estimate(coef.ravel(), nothing, len(classes), width, np.ones(coef.size, bool))
+    rank = min(int(np.count_nonzero(coef)), (len(classes) - 1) * (width - 1 + record.intercept))
     stats = summarise(
         Objective(design, estimate.likelihood), estimate.theta, record.loss, design,
-        rank=int(np.count_nonzero(coef)), testable=False, iterations=record.iterations,
+        rank=rank, testable=False, iterations=record.iterations,
         rows_dropped=0, missing={},
     )  # fmt: skip
-    alpha = 1 / (settings.C * total)
+    alpha, slopes = 1 / (settings.C * total), coef[:, 1:]
     options = Options(record.intercept, alpha=alpha, l1_ratio=settings.l1_ratio, standardize=False)
-    result = Result(
-        estimate,
-        replace(stats, pearson_chi2=np.nan),  # it would cost the fit one more pass
-        converged=estimator.converged_,
-        notices=list(record.notices),
-    )
+    stats = replace(stats, pearson_chi2=np.nan)  # it would cost the fit one more pass
+    result = Result(estimate, stats, converged=estimator.converged_, notices=list(record.notices))
+    nonzero = int(np.count_nonzero(slopes))
+    result.penalty = Penalty(alpha, settings.l1_ratio, False, slopes.size, nonzero)
+    if alpha:
+        result.notices.append(f"C = {settings.C:.4g}, and alpha is 1 / (C × the total weight).")
     encoding, roles = _encoding(estimator, record.intercept), _roles(classes, record.weighted)
     return Model(None, encoding, _outcome(classes), roles, options, result)

@@ -4,6 +4,7 @@ Coefficients are passed about as one matrix: a row for each class (one row for t
 with the intercept first and then the user's columns.
 """
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -13,7 +14,7 @@ import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.data.block import Block
-from logitkit.data.design import Design, survey
+from logitkit.data.design import Design, survey, uncentred
 from logitkit.data.from_arrays import column_slots, compress, mostly_zero_columns
 from logitkit.errors import DataError
 from logitkit.estimators.parameters import Settings
@@ -150,14 +151,14 @@ class Problem:
         design, classes = self.design, len(self.design.class_weights)
         sparse = strength * l1_ratio > 0
         likelihood = _multinomial(classes, sparse) if self.multinomial else BINARY
-        slopes = np.ones(likelihood.equations * design.width)
-        slopes[:: design.width] = 0.0
-        ridge = slopes * (strength * (1 - l1_ratio)) if strength and l1_ratio < 1 else None
+        shape = likelihood.equations, design.width
+        ridge = _on_slopes(strength * (1 - l1_ratio), *shape)
         if not sparse:
             return Objective(design, likelihood, ridge)
         # With an equation for every class, only the intercepts' differences matter.
-        free = np.arange(len(slopes)) > 0 if self.multinomial else None
-        return Objective(design, likelihood, ridge, slopes * (strength * l1_ratio), free=free)
+        free = np.arange(math.prod(shape)) > 0 if self.multinomial else None
+        lasso = _on_slopes(strength * l1_ratio, *shape)
+        return Objective(design, likelihood, ridge, lasso, free=free)
 
     def _fit(self, objective: Objective, solution: Solution) -> Fit:
         # The last step is not evaluated. Along it the objective falls at half its first rate.
@@ -172,10 +173,11 @@ class Problem:
 
     def _coef(self, objective: Objective, theta: Floats) -> Floats:
         centre = self.design.centre
-        coef = np.array(objective.likelihood.coefficients(theta).T, order="C", ndmin=2)
-        coef[:, 0] -= coef[:, 1 : 1 + len(centre)].dot(centre)
-        if len(coef) > 1:
+        if self.multinomial:
+            coef = uncentred(objective.likelihood.coefficients(theta), centre).T
             coef[:, 0] -= coef[:, 0].mean()
+        else:
+            coef = uncentred(theta, centre)[None]
         return coef if self.slots is None else coef[:, self.slots]
 
     def _theta(self, objective: Objective, coef: Floats) -> Floats:
@@ -187,6 +189,15 @@ class Problem:
             theta[:, 0] -= theta[0, 0]
             theta = likelihood.contrast.T @ theta
         return theta.ravel()
+
+
+def _on_slopes(strength: float, equations: int, width: int) -> Floats | None:
+    if not strength:
+        return None
+    penalty = np.empty(equations * width)
+    penalty.fill(strength)
+    penalty[::width] = 0.0
+    return penalty
 
 
 def _with_visible_ridge(objective: Objective) -> Objective:
