@@ -34,18 +34,21 @@ class Folds:
 
 
 def make_folds(
-    blocks: Source[Block], classes: int, count: int, seed: int = 0, frequencies: bool = False
-) -> Folds:
+    blocks: Source[Block], classes: int, count: int, seed: int = 0, frequencies: bool = False,
+    or_fewer: bool = False,
+) -> Folds:  # fmt: skip
     """Folds that keep clusters whole if the blocks have them, and are stratified otherwise.
 
-    With `frequencies`, weights count repeated rows. It takes one round.
+    With `frequencies`, weights count repeated rows. With `or_fewer`, too few rows or clusters
+    give fewer folds instead of an error. It takes one round.
     """
     tallies = [t for t in blocks.map(partial(_tally, classes=classes)) if t is not None]
     rng = np.random.default_rng(seed)
     if tallies and tallies[0].clusters is not None:
-        return Folds(count, _by_cluster(tallies, count, rng))
+        return _by_cluster(tallies, count, or_fewer, rng)
     totals = np.sum([tally.counts for tally in tallies], axis=0)
     rows = sum(tally.copies for tally in tallies) if frequencies else totals.sum()
+    count = int(max(min(count, rows), 2)) if or_fewer else count
     if rows < count:
         raise OptionError(f"{count} folds need at least {count} rows, but there are {rows:.0f}.")
     earlier = np.cumsum([tally.counts for tally in tallies], axis=0)
@@ -115,11 +118,12 @@ def _permuted(ranks: Ints, size: int, keys: Ints) -> Ints:
 
 
 def _by_cluster(
-    tallies: list[_Tally], count: int, rng: np.random.Generator
-) -> Callable[[Block], Ints]:
+    tallies: list[_Tally], count: int, or_fewer: bool, rng: np.random.Generator
+) -> Folds:
     found = [tally.clusters for tally in tallies if tally.clusters is not None]
     numbers, positions, rows, outcomes = map(np.concatenate, zip(*found, strict=True))
     numbers, first, which = np.unique(numbers, return_index=True, return_inverse=True)
+    count = max(min(count, len(numbers)), 2) if or_fewer else count
     if len(numbers) < count:
         raise OptionError(
             f"{count} folds need at least {count} clusters, but there are {len(numbers)}. "
@@ -133,7 +137,7 @@ def _by_cluster(
     rounds = np.tile(np.arange(count), (len(order) // count + 1, 1))
     folds = np.empty(len(numbers), np.intp)
     folds[order] = rng.permuted(rounds, axis=1).ravel()[: len(order)]
-    return partial(_look_up, numbers=numbers, folds=folds)
+    return Folds(count, partial(_look_up, numbers=numbers, folds=folds))
 
 
 def _look_up(block: Block, numbers: Ints, folds: Ints) -> Ints:

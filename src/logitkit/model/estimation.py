@@ -121,15 +121,19 @@ def _note_few_events(result: Result, options: Options, intercept: bool) -> None:
         )
 
 
-def _fitted(rows: Rows, options: Options, free: Mask | None) -> tuple[Result, Training]:
-    classes = len(rows.outcome.classes)
-    design = survey(rows.blocks, classes, rows.encoding.intercept)
+def surveyed(rows: Rows) -> Design:
+    design = survey(rows.blocks, len(rows.outcome.classes), rows.encoding.intercept)
     if not design.class_weights.all():
         absent = rows.outcome.classes[design.class_weights.argmin()]
         raise OutcomeError(
             f"None of the rows used has the outcome {absent!r}, once those with a missing value "
             "or no weight are left out. A model needs rows of each class."
         )
+    return design
+
+
+def _fitted(rows: Rows, options: Options, free: Mask | None) -> tuple[Result, Training]:
+    classes, design = len(rows.outcome.classes), surveyed(rows)
     likelihood = BINARY if classes == 2 else Multinomial.with_baseline(classes)
     objective = Objective(design, likelihood, free=free)
     if options.penalised:

@@ -55,7 +55,7 @@ class Method:
                 return optimise(objective, self.accuracy, None if cold else start, self._max_iter)
             step = ProjectedNewton(objective, self.accuracy, budget=3 * self._cost)
             solution = minimise(step, start, self._max_iter)
-            if solution.status != "slow":
+            if solution.status in ("converged", "max_iter") or self._cost == math.inf:
                 return _tidied(solution, objective)
             self._matrix_free, start, cold = False, solution.theta, False
         if self._newton is None:

@@ -20,13 +20,16 @@ from logitkit.solve.proximal import proposal_towards, searched
 from logitkit.solve.quadratic import Terms
 
 _MOST_CYCLES = 40
+#: Duplicate columns make the Hessian singular, on which conjugate gradients would run away.
+_LIFT = 1e-9
 
 
 class ProjectedNewton(ConjugateGradient):
     """Gives up as "slow" after `budget` products, for callers that could afford a Hessian."""
 
     def __init__(self, objective: Objective, accuracy: Accuracy, budget: float = math.inf) -> None:
-        super().__init__(objective, accuracy, budget)
+        super().__init__(objective, accuracy)
+        self._budget = budget
         self._means = self._diagonal = np.empty(0)
         self._patience = 2  # products in a cycle; it grows while the projection spoils little
         self._caution = 0.0  # the share of the diagonal added to the Hessian after a poor step
@@ -79,8 +82,9 @@ class ProjectedNewton(ConjugateGradient):
         return (rows - rows[:, :1] * self._means).ravel()
 
     def _times(self, move: Floats) -> Floats:
+        self._budget -= 1
         product = self._centred(self.hessian_times(self._uncentred(move)))
-        return product + self._caution * self._diagonal * move if self._caution else product
+        return product + (self._caution + _LIFT) * self._diagonal * move
 
     def _minimum(self, point: Point, terms: Terms, target: float) -> tuple[Floats, bool]:
         """The model's minimum, roughly, and whether it is close enough to end on."""

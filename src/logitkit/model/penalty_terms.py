@@ -1,0 +1,195 @@
+"""From a penalty's options to an objective on glmnet's scale, checked to have one optimum."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from logitkit.arrays import Floats, Ints, Mask
+from logitkit.data.design import Design
+from logitkit.errors import OptionError, SeparationError, did_you_mean
+from logitkit.formula.operations import HUGE
+from logitkit.model.options import Options
+from logitkit.solve.columns import Columns
+from logitkit.solve.costs import MOST_HESSIAN_SIZE
+from logitkit.solve.likelihood import BINARY, Likelihood, Multinomial
+from logitkit.solve.loop import NotFiniteError
+from logitkit.solve.maximum import maximise_likelihood
+from logitkit.solve.objective import Objective
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """Which slots are penalised, how much, and within what bounds."""
+
+    encoding: Any
+    options: Options
+    factors: Floats
+    bounds: tuple[Floats, Floats] | None
+    #: False for an unpenalised column that earlier ones make redundant.
+    independent: Mask
+
+    @classmethod
+    def of(cls, encoding: Any, options: Options) -> "Scheme":
+        factors = np.full(encoding.width, float(options.alpha != 0))
+        factors[0] = 0.0
+        for _, slots, factor in _by_slots(encoding, options.penalty_factor, "penalty_factor"):
+            factors[slots] = factor * (options.alpha != 0)
+        lower, upper = np.full(encoding.width, -np.inf), np.full(encoding.width, np.inf)
+        for name, slots, (low, high) in _by_slots(encoding, options.bounds, "bounds"):
+            low, high = -math.inf if low is None else low, math.inf if high is None else high
+            if low > high or low == math.inf or high == -math.inf:
+                raise OptionError(f"No value lies within the bounds of {name}: {low} to {high}.")
+            lower[slots], upper[slots] = low, high
+        bounded = np.isfinite(lower).any() or np.isfinite(upper).any()
+        everything = np.ones(encoding.width, bool)
+        return cls(encoding, options, factors, (lower, upper) if bounded else None, everything)
+
+    @property
+    def unbounded(self) -> Mask:
+        if self.bounds is None:
+            return np.ones(len(self.factors), bool)
+        return np.isinf(self.bounds[0]) & np.isinf(self.bounds[1])
+
+    def likelihood(self, classes: int) -> Likelihood:
+        """The likelihood of the coefficients reported: a penalty needs no baseline class."""
+        if classes == 2:
+            return BINARY
+        if self.options.alpha == 0:
+            return Multinomial.with_baseline(classes)
+        return Multinomial(np.eye(classes))
+
+    def objective(self, design: Design) -> Objective:
+        """The objective at alpha = 1, standardised by these rows. It takes one round."""
+        with np.errstate(all="ignore"):
+            mean, sd = design.moments()
+        if not (np.abs(mean) <= 2 * HUGE).all() or not (sd <= 2 * HUGE).all():
+            raise NotFiniteError("The data holds a missing, infinite or overflowing value.")
+        l1_ratio, classes = self.options.l1_ratio, len(design.class_weights)
+        likelihood = self.likelihood(classes)
+        if classes > 2 and self.options.alpha != 0 and not l1_ratio and self.bounds is None:
+            likelihood = Multinomial.summing_to_zero(classes)
+        # Without an intercept, a constant column stands in for it, and has no spread to penalise.
+        idle = (sd == 0) & (design.intercept | (mean == 0))
+        idle[0] = False
+        unit = np.where(idle, 1.0, sd) if self.options.standardize else 1.0
+        weights, equations = design.total_weight * self.factors, likelihood.equations
+        ridge, lasso = (1 - l1_ratio) * weights * unit**2, l1_ratio * weights * unit
+        free = self.independent & ~(idle & self.unbounded)
+        return Objective(
+            design,
+            likelihood,
+            np.tile(ridge, equations) if ridge.any() else None,
+            np.tile(lasso, equations) if lasso.any() else None,
+            self.bounds
+            and (np.tile(self.bounds[0], equations), np.tile(self.bounds[1], equations)),
+            None if free.all() else np.tile(free, equations),
+        )
+
+    def reported(self, objective: Objective, theta: Floats) -> Floats:
+        """Theta for `likelihood`. What every class could share freely is made to sum to zero."""
+        if objective.likelihood is BINARY or self.options.alpha == 0:
+            return theta
+        by_class = objective.likelihood.coefficients(theta).T
+        shared = (self.factors == 0) & self.unbounded
+        return (by_class - by_class.mean(axis=0) * shared).ravel()  # type: ignore[no-any-return]
+
+    def checked(self, objective: Objective) -> tuple["Scheme", Objective]:
+        """Drop the dependent columns that nothing restrains, and refuse if those separate."""
+        loose = _unpenalised(objective) | (self.factors == 0)
+        independent = self._examine(objective, loose & self.unbounded)
+        if independent.all():
+            return self, objective
+        free = objective.free_mask() & np.tile(independent, objective.likelihood.equations)
+        return replace(self, independent=independent), objective.but(free=free)
+
+    def check_within_bounds(self, objective: Objective, theta: Floats) -> list[str]:
+        """A bound restrains a column only if the optimum is on it. Returns any notice."""
+        loose = _unpenalised(objective)
+        if objective.bounds is None or not (loose & ~self.unbounded).any():
+            return []
+        inside = (objective.bounds[0] < theta) & (theta < objective.bounds[1])
+        inside = inside.reshape(-1, len(loose))
+        # With some classes held by a bound, a direction that separates may yet be ruled out.
+        partly = (inside.any(axis=0) & ~inside.all(axis=0) & loose).any()
+        if (
+            partly
+            and objective.design.source.reduce(
+                lambda block: objective.likelihood.moves(block, theta).max(initial=0), max
+            )
+            < 18
+        ):
+            return []
+        chosen = loose & inside.any(axis=0) & self.independent
+        if (independent := self._examine(objective, chosen)).all():
+            return []
+        return [
+            "Other coefficients fit equally well, because these columns are constant or linear "
+            f"combinations of earlier ones: {self._named(~independent)}."
+        ]
+
+    def _examine(self, objective: Objective, chosen: Mask) -> Mask:
+        """Fit the chosen slots alone and without a penalty. False marks the dependent ones."""
+        design, independent = objective.design, np.ones(len(chosen), bool)
+        slots: Ints = np.union1d(np.flatnonzero(chosen), [0])
+        classes = len(design.class_weights)
+        if len(slots) == 1:
+            return independent
+        if len(slots) * (classes - 1) > MOST_HESSIAN_SIZE:
+            raise OptionError(
+                f"{len(slots) - 1:,} columns have no penalty, and at most {MOST_HESSIAN_SIZE:,} "
+                "coefficients can be fitted without one. Give them a penalty, however small."
+            )
+        plain = Objective(design, BINARY if classes == 2 else Multinomial.with_baseline(classes))
+        order = self.encoding.slots[np.isin(self.encoding.slots, slots)]
+        found = maximise_likelihood(Columns(plain, slots).narrow(plain), slots.searchsorted(order))
+        if found.separated is not None:
+            diverging = np.zeros(len(chosen), bool)
+            diverging[slots] = found.separated.diverging.reshape(-1, len(slots)).any(axis=0)
+            diverging[0] = False
+            raise SeparationError(
+                "Some outcomes can be predicted perfectly by columns that no penalty or bound "
+                f"restrains, so there is no finite best value for {self._named(diverging)}. "
+                "Penalise them, with alpha and a penalty_factor above 0, or bound them."
+            )
+        independent[slots[1:]] = found.objective.free_mask()[1 : len(slots)]
+        return independent
+
+    def _named(self, chosen: Mask) -> str:
+        from logitkit.report.text import listed
+
+        return listed(self.encoding.names[i] for i in np.flatnonzero(chosen[self.encoding.slots]))
+
+
+def _unpenalised(objective: Objective) -> Mask:
+    """By slot."""
+    loose = np.ones(objective.design.width, bool)
+    for penalty in (objective.ridge, objective.lasso):
+        if penalty is not None:
+            loose &= penalty[: len(loose)] == 0
+    return loose
+
+
+def _by_slots(
+    encoding: Any, given: Mapping[str, Value] | None, option: str
+) -> Iterator[tuple[str, list[int], Value]]:
+    """Each name, its slots and its value. Terms come first, so a coefficient's own value wins."""
+    if not given:
+        return
+    slot_of = dict(zip(encoding.names, encoding.slots.tolist(), strict=True))
+    terms = {term.name: term.columns for term in getattr(encoding, "terms", ())}
+    terms |= {term.text: term.columns for term in getattr(encoding, "terms", ())}
+    for name in sorted(given, key=lambda name: name in slot_of):
+        if name == "Intercept" and slot_of.get(name) == 0:
+            if option == "penalty_factor" and not given[name]:
+                continue
+            raise OptionError(f"{option} cannot name the intercept, which is always free.")
+        if name not in slot_of and name not in terms:
+            advice = did_you_mean(str(name), [*terms, *encoding.names[:5000]])
+            raise OptionError(f"{option} names {name!r}, which is no term or coefficient.{advice}")
+        columns = (name,) if name in slot_of else terms[name]
+        yield name, [slot_of[column] for column in columns], given[name]
