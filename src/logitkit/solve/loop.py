@@ -8,6 +8,7 @@ standard errors, and twice the objective's excess.
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -50,13 +51,13 @@ class Decrements(list[float]):
     """The decrements so far, and what they say of the error that the next step will leave."""
 
     def rate(self, span: int) -> float:
-        """The factor by which the decrement has been falling, over up to `span` iterations."""
+        """The worst factor by which the decrement has fallen in up to `span` iterations."""
         seen = self[-min(span, 3) - 1 :]
-        if len(seen) < 2 or not seen[0] > 0 < seen[-2]:
+        if len(seen) < 2 or not min(seen[:-1]) > 0:
             return 1.0
-        return float(max(seen[-1] / seen[-2], (seen[-1] / seen[0]) ** (1 / (len(seen) - 1))))
+        return max(after / before for before, after in pairwise(seen))
 
-    def left(self, span: int, best_rate: float = 0.03) -> float:
+    def left(self, span: int, best_rate: float = 0.05) -> float:
         """However well it has gone, the next step is trusted to do no better than `best_rate`."""
         rate = min(self.rate(span), 0.95)
         return self[-1] * max(rate / (1 - math.sqrt(rate)) ** 2, best_rate)
@@ -115,18 +116,32 @@ def minimise(step: Step, start: Floats, max_iter: int) -> Solution:
 def _line_search(
     step: Step, point: Point, direction: Floats, decrement: float | None
 ) -> tuple[float, Point]:
-    """Backtrack until the objective falls enough (Armijo's rule); length 0 if it never does."""
+    """Shorten the step until the objective falls enough; length 0 if it never does.
+
+    A shortened step must not be too short either (Goldstein's rule). What stopped it is often a
+    row too far out for the Hessian to see, and going on towards it brings it into view.
+    """
     if decrement is None:
         return 1.0, step.visit(point.theta + direction)
     length, rounding = 1.0, 1e-13 * abs(point.value)
-    for _ in range(8):
+    best, too_long = (0.0, point), math.inf
+    for attempt in range(30):
         trial = step.visit(point.theta + (direction if length == 1 else length * direction))
-        rise = trial.value - point.value
-        if rise <= -1e-4 * length * decrement + rounding:
-            return length, trial
+        rise, promised = trial.value - point.value, length * decrement
         # Close in, the loss's rounding error hides the fall, but the slope still shows it.
-        if rise <= 1e6 * rounding and abs(trial.gradient @ direction) <= 0.5 * decrement:
+        hidden = promised <= 1e4 * rounding >= rise
+        if hidden and (rise <= rounding or abs(trial.gradient @ direction) <= 0.5 * decrement):
             return length, trial
-        to_parabola_minimum = 0.5 * length * decrement / (rise + length * decrement)
-        length *= min(max(float(np.nan_to_num(to_parabola_minimum)), 0.1), 0.5)
-    return 0.0, point
+        if rise <= -1e-4 * promised:
+            if length == 1 or rise > -0.95 * promised:
+                return length, trial
+            best = length, trial
+        else:
+            too_long = length
+        if best[0]:
+            length = (best[0] + too_long) / 2
+        elif attempt < 8:
+            length *= min(max(float(np.nan_to_num(0.5 * promised / (rise + promised))), 0.1), 0.5)
+        else:
+            break
+    return best if not best[0] else (best[0], step.visit(best[1].theta))

@@ -1,5 +1,6 @@
 """The maximum likelihood estimate, or what stands in its way: dependent columns or separation."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,7 @@ from logitkit.solve.separation import CLEARED_BELOW, Separated, find_separation
 
 #: Past this variance inflation, Cholesky's standard errors have fewer than seven good digits.
 _MOST_INFLATION = 3e8
+_NEGLIGIBLE_MOVE = 1e-6
 
 
 @dataclass
@@ -48,19 +50,19 @@ def maximise_likelihood(
     solution = optimise(
         objective, EXACT, start, max_iter, if_singular="stop", stop_if_diverging=True
     )
-    optimum, inflation = _optimum(objective, solution)
-    if solution.status == "singular" or inflation > _MOST_INFLATION:
+    ending = _Ending.of(solution)
+    if solution.status == "singular" or (ending and ending.inflation > _MOST_INFLATION):
         objective = without_dependent(objective, order)
-        if not np.isfinite(solution.theta).all() or solution.theta[~objective.free_mask()].any():
-            solution.theta = objective.start()
-        solution = optimise(objective, EXACT, solution.theta, max_iter, stop_if_diverging=True)
-        optimum, inflation = _optimum(objective, solution)
-    if optimum is not None and inflation < 1e10:
-        if objective.moves_less_than(
-            CLEARED_BELOW, solution.point, optimum.factor(solution.point.gradient)
-        ):
-            return Maximum(objective, _sharpened(optimum, inflation))
-    elif solution.status == "max_iter" and max_iter < MAX_ITER:
+        reusable = (
+            np.isfinite(solution.theta).all() and not solution.theta[~objective.free_mask()].any()
+        )
+        start = solution.theta if reusable else None
+        solution = optimise(objective, EXACT, start, max_iter, stop_if_diverging=True)
+        ending = _Ending.of(solution)
+    # Past this inflation the step is too inexact for the lemma to be trusted.
+    if ending and ending.inflation < 1e10 and ending.move < CLEARED_BELOW:
+        return Maximum(objective, ending.polished())
+    if solution.status == "max_iter" and max_iter < MAX_ITER:
         raise not_converged(solution)
 
     free_slots = objective.free_mask()[order]
@@ -81,10 +83,9 @@ def exact_optimum(
 ) -> Optimum:
     """Minimise an objective that is known to have one finite minimum."""
     solution = optimise(objective, EXACT, start, max_iter)
-    optimum, inflation = _optimum(objective, solution)
-    if optimum is None:
+    if (ending := _Ending.of(solution)) is None:
         raise not_converged(solution)
-    return _sharpened(optimum, inflation)
+    return ending.polished()
 
 
 def not_converged(solution: Solution) -> ConvergenceError:
@@ -98,20 +99,57 @@ def not_converged(solution: Solution) -> ConvergenceError:
     )
 
 
-def _optimum(objective: Objective, solution: Solution) -> tuple[Optimum | None, float]:
-    step = solution.step
-    if solution.status != "converged" or not isinstance(step, Newton) or step.exact is None:
-        return None, 0.0
-    root, inflation = step.exact.root()
-    loss = solution.point.loss
-    return Optimum(
-        objective, solution.theta, loss, step.exact, root, solution.iterations
-    ), inflation
+@dataclass
+class _Ending:
+    """A converged solution, and how far its Hessian can be trusted."""
 
+    optimum: Optimum
+    inflation: float
+    #: The most that the last step changed any row's log odds, and so its weight in the Hessian.
+    move: float
 
-def _sharpened(optimum: Optimum, inflation: float) -> Optimum:
-    """Redo the factor by QR if Cholesky's has lost too many digits."""
-    if inflation > _MOST_INFLATION and not optimum.factor.by_qr:
-        optimum.factor = factors.by_qr(optimum.objective, optimum.theta) or optimum.factor
-        optimum.root = optimum.factor.root()[0]
-    return optimum
+    @classmethod
+    def of(cls, solution: Solution) -> "_Ending | None":
+        step, point = solution.step, solution.point
+        if solution.status != "converged" or not isinstance(step, Newton) or step.exact is None:
+            return None
+        objective, (root, inflation) = step.objective, step.exact.root()
+        move = objective.largest_move(point, step.exact(point.gradient), _NEGLIGIBLE_MOVE)
+        # Nothing has checked the last step, so it is kept only if it was a short one.
+        theta = solution.theta if move < CLEARED_BELOW else point.theta
+        optimum = Optimum(objective, theta, point.loss, step.exact, root, solution.iterations)
+        return cls(optimum, inflation, move)
+
+    def polished(self) -> Optimum:
+        """Take whole Newton steps until the standard errors, too, have settled.
+
+        Where the likelihood is very flat, a step of no size in standard errors still changes them.
+        """
+        optimum, objective = self.optimum, self.optimum.objective
+        use_qr = self.inflation > _MOST_INFLATION
+        settled = self.move <= _NEGLIGIBLE_MOVE and optimum.factor.by_qr >= use_qr
+        theta, upper, free = optimum.theta, optimum.factor.upper, objective.free_mask()
+        if settled:
+            return optimum
+        change = math.inf
+        for extra in range(1, 50):
+            point = objective.evaluate(theta, hessian=True)
+            assert point.hessian is not None
+            factor = None if use_qr else factors.cholesky(point.hessian, objective.free, 1e-8)
+            factor = factor or factors.by_qr(objective, theta)
+            if factor is None or not (decrement := point.gradient @ factor(point.gradient)) < 1e-6:
+                break
+            root = factor.root()[0]
+            if decrement <= max(1e-12, 1e-24 * point.value):
+                iterations = self.optimum.iterations + extra
+                optimum = Optimum(objective, theta, point.loss, factor, root, iterations)
+            change = np.abs(np.linalg.norm(upper @ root[free], axis=0) - 1).max(initial=0.0)
+            if change < 1e-6 and (extra > 1 or self.move < CLEARED_BELOW):
+                break
+            theta, upper = theta - factor(point.gradient), factor.upper
+        if change > 0.01:
+            raise ConvergenceError(
+                "The data is so nearly separated that the likelihood is flat to rounding error, "
+                "and its maximum cannot be located. Use firth=True or a penalty (alpha=)."
+            )
+        return optimum

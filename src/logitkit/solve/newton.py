@@ -69,11 +69,12 @@ class Newton(Step):
             return Proposal(point.gradient, math.inf, "singular")
         direction = self._secants.solve(self.inverse, -point.gradient)
         decrement = max(-float(point.gradient @ direction), 0.0)
-        self._last, self._age = point, self._age + 1
+        self._age += 1
         self._decrements.append(decrement)
 
         target = self.accuracy.decrement(self.objective, point.value)
-        if self._arrived(decrement, target, point.value):
+        arrived, self._last = self._arrived(decrement, target, point), point
+        if arrived:
             return Proposal(direction, decrement, "converged")
         if self._watching and self._diverging(decrement):
             return Proposal(direction, decrement, "diverging")
@@ -92,27 +93,31 @@ class Newton(Step):
             self._renew_next = True
         return self._damping < 1e3
 
-    def _arrived(self, decrement: float, target: float, value: float) -> bool:
+    def _arrived(self, decrement: float, target: float, point: Point) -> bool:
         if self._hessian_damping:
             return False
         if self.exact is not None:
-            floor = (1e6 if self.exact.by_qr else 1e3) * EXACT.decrement(self.objective, value)
-            stuck = (
-                len(self._decrements) > 1 and decrement < floor and self._decrements.rate(1) > 0.6
-            )
-            if decrement <= target or stuck:
-                return True  # in the second case, rounding error is all that is left
+            if decrement <= target or (self._decrements.rate(1) > 0.6 and self._at_rounding(point)):
+                return True
             return self.accuracy is not EXACT and self._decrements.left(1, 1e-6) <= target
         # An approximate Hessian is believed only once the gradients have borne it out.
         if self.accuracy is EXACT or (self._age < 2 and decrement > 1e-6 * target):
             return False
         return decrement <= 1e-3 * target or self._decrements.left(self._age - 1) <= target
 
+    def _at_rounding(self, point: Point) -> bool:
+        """Whether a tiny decrement is rounding error, because it no longer lowers the objective."""
+        if self._last is None or len(self._decrements) < 2:
+            return False
+        fall = self._last.value - point.value
+        tiny = self._decrements[-1] < 1e5 * EXACT.decrement(self.objective, point.value)
+        return tiny and fall <= 1e-13 * abs(point.value)
+
     def _diverging(self, decrement: float) -> bool:
         """Under separation a step cuts the decrement by only about e, however small it is."""
         design = self.objective.design
         small = decrement < 0.01 * design.total_weight / design.n_rows
-        return small and self._age == 1 and 0.2 < self._decrements.rate(2) < 1
+        return small and self._age == 1 and 0.2 < self._decrements.rate(1) < 1
 
     def _plan(self, decrement: float, target: float) -> None:
         """Decide which Hessian, if any, the next iteration computes."""
@@ -120,7 +125,8 @@ class Newton(Step):
             self._damping, self._renew_next = 0.0, True
         if self._always_exact:
             return
-        rate = self._decrements.rate(max(self._age - 1, 1))
+        span = min(max(self._age - 1, 1), 3, len(self._decrements) - 1)
+        rate = (decrement / max(self._decrements[-1 - span], 1e-300)) ** (1 / span) if span else 1.0
         expected = decrement * (min(decrement, rate) if self.exact is not None else rate)
         self._exact_next = self.accuracy is EXACT and expected <= target
         if self._age >= 3 and decrement > target:

@@ -121,14 +121,14 @@ class Objective:
         root = self.curved(theta).reduce(on_block, stack)
         return root if self.ridge is None else stack(root, np.diag(np.sqrt(self.ridge[free])))
 
-    def moves_less_than(self, limit: float, point: Point, step: Floats) -> bool:
-        """Whether the Newton step from a point changes no row's log odds by as much as `limit`."""
+    def largest_move(self, point: Point, step: Floats, negligible: float) -> float:
+        """The most that a Newton step changes any row's log odds, or a negligible bound on it."""
         # The decrement is the sum of weight × change² over the rows, so it often settles this.
-        if abs(point.gradient @ step) < limit**2 * point.faintest:
-            return True
+        if abs(point.gradient @ step) < negligible**2 * point.faintest:
+            return negligible
         likelihood = self.likelihood
 
         def on_block(block: Block) -> float:
             return float(likelihood.moves(block, step)[block.weights() > 0].max(initial=0))
 
-        return self.design.source.reduce(on_block, max) < limit
+        return self.design.source.reduce(on_block, max)
