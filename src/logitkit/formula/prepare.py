@@ -63,6 +63,7 @@ class Prepared:
     #: Why "." left out each column that it did.
     left_out: dict[str, str] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
+    n_clusters: int | None = None
 
 
 def prepare(formula: str, table: "Table", roles: Roles) -> Prepared:
@@ -176,6 +177,7 @@ def _finish(
         dict(missing),
         {},
         gaps.notices(),
+        None if clusters is None else len(clusters.levels),
     )
 
 

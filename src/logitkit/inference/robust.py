@@ -55,11 +55,11 @@ def row_meat(optimum: Optimum, kind: str, sampling: bool) -> Floats:
     return meat if whiten_first else root.T @ meat @ root
 
 
-def cluster_meat(optimum: Optimum) -> tuple[Floats, int]:
-    """The middle factor for independent clusters, and their number."""
+def cluster_meat(optimum: Optimum, end: int | None = None) -> tuple[Floats, int]:
+    """The middle factor for independent clusters, numbered below `end`, and their number."""
     objective, root = optimum.objective, optimum.root
     source = objective.design.source
-    end = 1 + source.reduce(lambda block: int(_clusters(block).max(initial=0)), max)
+    end = end or 1 + source.reduce(lambda block: int(_clusters(block).max(initial=0)), max)
     meat, count, batch = np.zeros((root.shape[1],) * 2), 0, max(_MOST_SUMS // objective.size, 1)
     for first in range(0, end, batch):
         span = range(first, min(first + batch, end))

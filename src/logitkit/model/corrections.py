@@ -39,7 +39,7 @@ def make_robust(result: Result, training: Training, options: Options) -> None:
             "coefficients. Use fewer terms, or a row for each observation."
         )
     if options.clustered:
-        meat, count = robust.cluster_meat(optimum)
+        meat, count = robust.cluster_meat(optimum, training.rows.n_clusters)
         if count < 2:
             raise DataError("Clustered errors need at least two clusters, and there is one.")
         meat *= count / (count - 1) * ((n - 1) / (n - k) if kind == "hc1" else 1)

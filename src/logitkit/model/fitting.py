@@ -65,7 +65,7 @@ def fit(
     prepared = prepare(formula, open_table(data, reading=reading, memory_limit=memory_limit), roles)
     rows = Rows(
         prepared.encoding, prepared.outcome, prepared.blocks, prepared.frames,
-        prepared.n_dropped, prepared.missing,
+        prepared.n_dropped, prepared.missing, prepared.n_clusters,
     )  # fmt: skip
     left_out = [f"{name} is left out: {why}." for name, why in prepared.left_out.items()]
     return fit_rows(rows, prepared.formula, roles, checked, left_out + prepared.notices)

@@ -20,6 +20,8 @@ class Rows:
     typed: Source[Frame] | None = None
     n_dropped: int = 0
     missing: dict[str, int] = field(default_factory=dict)
+    #: The number of clusters, where it is known without a round over the rows.
+    n_clusters: int | None = None
 
     @property
     def frames(self) -> Source[Frame]:
