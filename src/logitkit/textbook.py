@@ -73,7 +73,7 @@ def predict(theta: ArrayLike, X: ArrayLike, threshold: float = 0.5) -> Ints:
     """1 where h > threshold, which is where z > log(threshold / (1 - threshold)); else 0."""
     if not 0 < threshold < 1:
         raise OptionError(f"threshold must be between 0 and 1, not {threshold!r}.")
-    return (_z(theta, X) > np.log(threshold / (1 - threshold))).astype(np.int64)
+    return np.where(_z(theta, X) > np.log(threshold / (1 - threshold)), 1, 0)
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ def evaluate(arguments: Namespace) -> None:
         if arguments.report:
             from logitkit.report.page import write_evaluation
 
-            write_evaluation(model, table, arguments.report)
+            write_evaluation(model, scores, arguments.report)
     if arguments.out:
         model.save(arguments.out)
     if arguments.json:

@@ -26,15 +26,15 @@ class HosmerLemeshow:
     group_sizes: tuple[float, ...]
 
 
-def risk_groups(ranking: Ranking) -> Floats:
+def risk_groups(ranking: Ranking, rows_per_weight: float) -> Floats:
     """Rows of size, mean probability and observed rate, for groups cut at the deciles."""
     p, weight = np.empty(len(ranking.scores)), ranking.events + ranking.others
     link.sigmoid(ranking.middles(), p)
-    starts = _decile_starts(p, weight.cumsum())
+    starts = _decile_starts(p, weight.cumsum() * rows_per_weight)
     size, expected, seen = (
         np.add.reduceat(v, starts) for v in (weight, weight * p, ranking.events)
     )
-    return np.array([size, expected / size, seen / size])
+    return np.array([size * rows_per_weight, expected / size, seen / size])
 
 
 def _decile_starts(p: Floats, cumulative: Floats) -> Ints:
@@ -52,12 +52,12 @@ def _decile_starts(p: Floats, cumulative: Floats) -> Ints:
     return starts[starts < len(p)]
 
 
-def hosmer_lemeshow(groups: Floats, rows_per_weight: float, fitted_here: bool) -> HosmerLemeshow:
+def hosmer_lemeshow(groups: Floats, fitted_here: bool) -> HosmerLemeshow:
     """Fitting the model to these same rows costs the test two degrees of freedom."""
     size, expected, seen = groups
     with np.errstate(divide="ignore", invalid="ignore"):
         terms = size * np.square(seen - expected) / (expected * (1 - expected))
-    chi2, df = float(np.nansum(terms)) * rows_per_weight, max(len(size) - 2 * fitted_here, 0)
+    chi2, df = float(np.nansum(terms)), max(len(size) - 2 * fitted_here, 0)
     p = float(special.chdtrc(df, chi2)) if df else math.nan
     return HosmerLemeshow(chi2, df, p, tuple(size.tolist()))
 

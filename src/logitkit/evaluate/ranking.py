@@ -45,7 +45,7 @@ def merge(rankings: Sequence[Ranking], most: float = math.inf) -> Ranking:
     """One ranking of all their rows, with at most `most` entries."""
     merged = rankings[0]
     if len(rankings) > 1:
-        scores, events, others = (np.concatenate([r[i] for r in rankings]) for i in range(3))  # type: ignore[misc]
+        scores, events, others = (np.concatenate([r[i] for r in rankings]) for i in range(3))
         cell = max(ranking.cell for ranking in rankings)
         scores = _on_grid(scores, cell)
         order = np.argsort(scores, kind="stable")  # which merges sorted runs in linear time

@@ -1,7 +1,6 @@
 """What one round over scored rows collects: exact sums, and a ranking for each event."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -58,7 +57,7 @@ class Totals(NamedTuple):
 def collect(source: Source[Scored], classes: int, threshold: float) -> Totals:
     """One round. Memory is bounded unless the rows are in memory anyway."""
     if classes == 2 and source.in_memory:
-        parts, sums = source.sum(lambda part: ([part], _binary_sums(part, threshold)))  # type: ignore[misc]
+        parts, sums = source.sum(lambda part: ([part], _binary_sums(part, threshold)))
         scores, y, weight = (
             None if values[0] is None else np.concatenate(values)
             for values in zip(*parts, strict=True)
@@ -73,8 +72,7 @@ def collect(source: Source[Scored], classes: int, threshold: float) -> Totals:
         ranking = merge([rank(_bounded(part.scores), part.y, part.weight)], most)
         return Totals(_binary_sums(part, threshold), [[ranking]], most)
 
-    join: Callable[[Totals, Totals], Totals] = Totals.join
-    return source.reduce(on_part, join)
+    return source.reduce(on_part, Totals.join)
 
 
 def _bounded(scores: Floats) -> Floats:
@@ -102,14 +100,16 @@ def _class_totals(part: Scored, most: int) -> Totals:
     y, weight = np.ascontiguousarray(part.y), _weights(part)
     p = np.array(part.scores.T, np.float64, order="C")
     classes, observed = len(p), y.astype(np.intp)
-    loss = link.softmax(p, y, weight, np.empty_like(p)) if len(y) else 0.0
+    loss = link.softmax(p.copy(), y, weight, np.empty_like(p))
+    # Again without outcomes, on which the rounding depends: equal rows must stay tied.
+    link.softmax(p, NOTHING, NOTHING, np.empty((0, 0)))
     called, own = p.argmax(axis=0), p[observed, np.arange(len(y))]
     confusion = np.bincount(observed * classes + called, weight, classes**2).astype(np.float64)
     brier = float(weight @ (np.einsum("ki,ki->i", p, p) - 2 * own + 1))
     sums = Sums(len(y), float(weight @ weight), loss, brier, confusion.reshape(classes, classes))
     pieces = []
     for k in range(classes):
-        scores = special.logit(p[k]).clip(-750, 40) if len(y) else NOTHING
+        scores = special.logit(p[k]).clip(-750, 40)
         pieces.append(
             [merge([rank(scores, (observed == k).astype(np.float64), part.weight)], most)]
         )

@@ -155,8 +155,7 @@ def from_totals(
     fields |= {"auc_se": math.nan, "auc_ci": (math.nan, math.nan)}
     if binary:
         event = by_class[0]
-        groups = event.calibration / [[rows_per_weight], [1], [1]]
-        test = calibration.hosmer_lemeshow(groups, rows_per_weight, about["rows"] == "training")
+        test = calibration.hosmer_lemeshow(event.calibration, about["rows"] == "training")
         fields |= {"auc_se": event.auc_se, "auc_ci": event.auc_ci, "hosmer_lemeshow": test}
         fields |= {"threshold": threshold, "by_threshold": rates_at(rankings[0], _THRESHOLDS)}
         if (costs := about.get("costs")) is not None:
@@ -201,7 +200,7 @@ def _class_scores(
         auc_error=found.auc_error,
         roc=found.roc,
         precision_recall=found.precision_recall,
-        calibration=calibration.risk_groups(ranking) * [[rows_per_weight], [1], [1]],
+        calibration=calibration.risk_groups(ranking, rows_per_weight),
     )
 
 

@@ -57,7 +57,7 @@ def is_continuous(model: Model, name: str) -> bool:
 def as_numbers(values: Array) -> Floats:
     """Numbers as they are, and dates as days."""
     if values.dtype.kind in "MOU":
-        return (values.astype("M8[s]") - np.datetime64(0, "s")) / np.timedelta64(1, "D")
+        values = values.astype("M8[s]").astype(np.int64) / 86_400
     return values.astype(np.float64)
 
 
@@ -189,7 +189,7 @@ def range_edges(values: Floats, weight: Floats) -> Floats:
     ranges = int(np.clip(max(weight.sum(), len(weight)) ** 0.4, 4, 20))
     cumulative = np.bincount(places, weight).cumsum()
     cuts = np.searchsorted(cumulative, cumulative[-1] * np.arange(1, ranges) / ranges)
-    return edges[np.unique(cuts.clip(max=len(edges) - 1))]
+    return edges.take(np.unique(np.minimum(cuts, len(edges) - 1)))
 
 
 def rates_by_range(

@@ -38,7 +38,12 @@ _FOLD_WEIGHT = "\0weight"  # no column of a formula can have this name
 
 
 def evaluate(
-    model: Model, data: Any = None, *, reading: Reading | None = None, **options: Any
+    model: Model,
+    data: Any = None,
+    *,
+    reading: Reading | None = None,
+    memory_limit: str | int | None = None,
+    **options: Any,
 ) -> Evaluation:
     """Score the model on `data`, or on its training rows.
 
@@ -53,9 +58,13 @@ def evaluate(
         cut = given.costs[0] / sum(given.costs), given.costs
     elif options.get("threshold") is not None:
         cut = given.threshold, None
+    if not (data is None or isinstance(data, tuple)):
+        from logitkit.tables.table import open_table
+
+        data = open_table(data, reading=reading, memory_limit=memory_limit)
     if given.cv is not None:
         return _cross_validate(model, model.training(data).rows, given.cv, cut)
-    return evaluate_rows(model, model.rows(data, reading=reading), data is None, cut)
+    return evaluate_rows(model, model.rows(data), data is None, cut)
 
 
 def cross_validate(model: Model, k: int) -> Evaluation:
@@ -116,6 +125,8 @@ def _finish(
             "There were too many distinct scores to hold, so close ones were pooled. That "
             f"changes the AUC by at most {scores.auc_error:.1e}."
         )
+    if len(counts) > 2:
+        notes.append("AUC, precision, rates and calibration are means over the classes.")
     if sampling:
         notes.append("Intervals and tests use the sampling weights' effective number of rows.")
     if model.roles.cluster is not None:

@@ -47,7 +47,7 @@ def plot_precision_recall(scores: Evaluation, ax: Axes | None = None) -> Axes:
     style.legend(ax, entries + _operating_point(ax, scores, scores.sensitivity, scores.ppv))
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     names = "Recall (sensitivity)", "Precision"
-    return style.label(ax, *names, f"Precision and recall on {scores.describe_rows()}")
+    return style.label(ax, *names, f"On {scores.describe_rows()}")
 
 
 def plot_calibration(scores: Evaluation, ax: Axes | None = None) -> Axes:
@@ -115,14 +115,15 @@ def plot_forest(names: Sequence[str], limits: Floats, ax: Axes | None = None) ->
     ax.set_yticks(places, [style.plain(name, 34) for name in names], fontsize=size)
     ax.tick_params(axis="y", length=0)
     ax.tick_params(axis="x", labeltop=len(names) > 40)
-    ax.figure.align_labels()
     style.label(ax, "Odds ratio (log scale)", "")
     ax.set_title(title, loc="right", fontsize="medium")
     return ax
 
 
 def _forest_range(limits: Floats) -> tuple[float, float]:
-    """Log limits that show every estimate, but let a huge interval run off the side."""
+    """Log limits that let a huge interval run off the side."""
+    if (known := ~(limits[:, 2] - limits[:, 1] > 15)).any():
+        limits = limits[known]
     finite, estimates = limits[np.isfinite(limits)], limits[np.isfinite(limits[:, 0]), 0]
     left = max(finite.min(initial=0), estimates.min(initial=0) - 5, -28)
     right = min(finite.max(initial=0), estimates.max(initial=0) + 5, 28)
@@ -163,10 +164,11 @@ def plot_path(
     ax: Axes | None = None,
     chosen: float | None = None,
 ) -> Axes:
-    """Coefficients (alphas by coefficients) against the penalty. The largest are named."""
+    """Coefficients (alphas by coefficients) against the penalty. The first to enter are named."""
     ax, coefs = style.axes(ax), coefs.reshape(len(alphas), -1)
-    size = np.abs(coefs).max(axis=0, initial=0)
-    order = np.argsort(-size, kind="stable")[: min(np.count_nonzero(size), _MOST_PATHS)]
+    # Order of entry, unlike size, does not depend on the columns' units.
+    size, steps_in = np.abs(coefs).max(axis=0, initial=0), np.count_nonzero(coefs, axis=0)
+    order = np.lexsort([-size, -steps_in])[: min(np.count_nonzero(size), _MOST_PATHS)]
     named, rest = order[: style.MOST_NAMED], order[style.MOST_NAMED :]
     marker = "o" if len(alphas) == 1 else ""
     if len(rest):
@@ -179,6 +181,8 @@ def plot_path(
         for k, j in enumerate(named)
     ]
     ax.axhline(0, color=GREY, linewidth=0.8)
+    if chosen is not None and (reach := 1.6 * np.abs(coefs[alphas >= chosen]).max(initial=0)):
+        ax.set_ylim(*np.clip(ax.get_ylim(), -reach, reach))  # far weaker penalties blow up
     entries += _penalty_axis(ax, alphas, chosen)
     style.legend(
         ax, [(line, str(name)) for line, name in entries], "upper left", bbox_to_anchor=(1, 1)
@@ -193,7 +197,7 @@ def plot_cv(
     band = ax.fill_between(alphas, mean - se, mean + se, color=BLUE, alpha=0.15, linewidth=0)
     line = ax.plot(alphas, mean, color=BLUE, linewidth=2)[0]
     entries = [((band, line), "mean ± one standard error"), *_penalty_axis(ax, alphas, chosen)]
-    style.legend(ax, entries)
+    style.legend(ax, entries, framealpha=1)
     return style.label(ax, "Penalty (alpha)", "Held-out log loss", "Choosing the penalty")
 
 

@@ -11,9 +11,10 @@ from matplotlib.lines import Line2D
 from scipy import special
 
 from logitkit.arrays import Floats
-from logitkit.data import products
+from logitkit.data.source import Source
 from logitkit.errors import OptionError
 from logitkit.formula.levels import spell
+from logitkit.inference import wald
 from logitkit.model import slices
 from logitkit.model.rows import Rows
 from logitkit.model.scoring import to_probabilities
@@ -36,51 +37,56 @@ _MOST_GRID_VALUES = 4e6
 def plot_curve(model: Model, rows: Rows | None, name: str, ax: Axes | None) -> Axes:
     source = None if rows is None else slices.observed(model, rows, [name])
     drawn = None if source is None else slices.sample(source, _MOST_SAMPLED)
-    held, discrete = slices.typical_values(model, rows), levels_of(model, name)
-    grid = discrete if discrete is not None else np.linspace(*_span(model, name, drawn, 0), 201)
-    scores, block = slices.log_odds_at(model, {name: grid}, held)
-    p, estimate, ax = to_probabilities(scores), model.estimate, style.axes(ax)
-    lower = upper = np.full(len(grid), np.nan)
-    if p.ndim == 1 and estimate.root is not None and not _at_limit(model):
-        reach = special.ndtri(0.975) * np.sqrt(
-            products.quadratic_forms(estimate.centred(block), estimate.root)
-        )
-        lower, upper = to_probabilities(scores - reach), to_probabilities(scores + reach)
-    entries = []
-    for k, column in enumerate(p.reshape(len(p), -1).T):
-        text = (
-            model.classes[k]
-            if p.ndim > 1
-            else "fitted" + ", with 95% limits" * bool(np.isfinite(lower).any())
-        )
-        entries.append(
-            (draw_probability(ax, grid, column, lower, upper, discrete is not None, k), text)
-        )
+    held, levels = slices.typical_values(model, rows), levels_of(model, name)
+    grid = levels if levels is not None else np.linspace(*_span(model, name, drawn, 0), 201)
+    curves, ax = _fitted(model, name, grid, held), style.axes(ax)
+    texts: Sequence[Any] = model.classes
+    if len(curves) == 1:
+        texts = ["fitted" + ", with 95% limits" * bool(np.isfinite(curves[0, 1]).any())]
+    entries = [
+        (draw_probability(ax, grid, curve, levels is not None, k), texts[k])
+        for k, curve in enumerate(curves)
+    ]
     if source is not None and drawn is not None:
-        if discrete is None:
-            edges = slices.range_edges(drawn.values[:, 0], drawn.weight)
-        else:
-            edges = np.sort(grid)[:-1] + np.diff(np.sort(grid)) / 2
-        x, weight, rates = slices.rates_by_range(source, edges, len(model.classes))
-        if model.options.sampling:
-            weight *= drawn.weight.mean() / np.square(drawn.weight).mean()
-        if discrete is not None:  # beside the fitted value, not under it
-            x = x + 0.12 * np.diff(np.sort(grid)).min(initial=np.ptp(grid) or 1)
-        if p.ndim == 1:
-            entries.append((style.rates_with_intervals(ax, x, rates[1], weight), "observed rate"))
-        else:
-            for k, rate in enumerate(rates):
-                style.rates_with_intervals(ax, x, rate, weight, style.colour(k))
-    style.legend(ax, entries)
+        entries += _draw_observed(ax, model, source, drawn, levels)
     finish_probability(model, ax, name)
-    title = _held_text(model, [name], held)
-    return style.label(ax, name, probability_of(model), title)
+    style.legend(ax, entries)
+    return style.label(ax, name, probability_of(model), _held_text(model, [name], held))
 
 
-def draw_probability(
-    ax: Axes, x: Floats, p: Floats, lower: Floats, upper: Floats, discrete: bool, series: int = 0
-) -> Any:
-    shade = style.colour(series)
+def _fitted(model: Model, name: str, grid: Floats, held: Mapping[str, float]) -> Floats:
+    """For the event or for each class: the probability along the grid, and its limits."""
+    scores, block = slices.log_odds_at(model, {name: grid}, held)
+    p = to_probabilities(scores).reshape(len(grid), -1)
+    curves = np.full((len(grid), 3, p.shape[1]), np.nan)
+    if model.estimate.root is not None:
+        limits = wald.prediction_intervals(model.estimate, wald.critical_value(0.95), block)
+        curves = np.where(np.isnan(p)[:, None], np.nan, limits.reshape(curves.shape))
+    curves[:, 0] = p
+    return curves.T
+
+
+def _draw_observed(
+    ax: Axes, model: Model, source: Source[Observed], drawn: Observed, levels: Floats | None
+) -> list[tuple[Any, str]]:
+    if levels is None:
+        edges, shift = slices.range_edges(drawn.values[:, 0], drawn.weight), 0.0
+    else:
+        gaps = np.diff(np.sort(levels))
+        edges = np.sort(levels)[:-1] + gaps / 2
+        shift = 0.15 * gaps.min(initial=np.ptp(levels) or 1)  # beside the fitted value
+    x, weight, rates = slices.rates_by_range(source, edges, len(model.classes))
+    if model.options.sampling:
+        weight *= drawn.weight.mean() / np.square(drawn.weight).mean()
+    if len(rates) == 2:
+        return [(style.rates_with_intervals(ax, x + shift, rates[1], weight), "observed rate")]
+    for k, rate in enumerate(rates):
+        ax.plot(x + shift, rate, "o", color=style.colour(k), markersize=4)
+    return [(Line2D([], [], color=INK, marker="o", markersize=4, linestyle=""), "observed rate")]
+
+
+def draw_probability(ax: Axes, x: Floats, curve: Floats, discrete: bool, series: int) -> Any:
+    (p, lower, upper), shade = curve, style.colour(series)
     if discrete:
         ax.vlines(x, lower, upper, color=shade, linewidth=2)
         return ax.plot(x, p, "s", color=shade, markersize=6)[0]
@@ -92,7 +98,7 @@ def draw_probability(
 
 def finish_probability(model: Model, ax: Axes, name: str) -> None:
     """The whole of 0 to 1, unless a rare event would then be a flat line."""
-    top = ax.dataLim.y1 * 1.15 if 0 < ax.dataLim.y1 < 0.4 else 1.0
+    top = ax.dataLim.y1 * 1.15 if 0 < ax.dataLim.y1 < 0.25 else 1.0
     ax.set_ylim(-0.03 * top, 1.03 * top)
     mark_values(model, ax.xaxis, name)
     if levels_of(model, name) is not None:
@@ -170,10 +176,6 @@ def _class_regions(ax: Axes, axes: list[Floats], scores: Floats) -> list[Line2D]
         if lead.min() < 0 < lead.max():
             ax.contour(*axes, lead, [0], colors=INK, linewidths=1.2, zorder=3)
     return [Line2D([], [], color=style.colour(k), lw=6) for k in range(scores.shape[2])]
-
-
-def _at_limit(model: Model) -> bool:
-    return model.separation is not None and model.separation.remedy == "limit"
 
 
 def levels_of(model: Model, name: str) -> Floats | None:

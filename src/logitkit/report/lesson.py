@@ -97,7 +97,8 @@ class Lesson:
 
     def first_alone(self, x: Floats) -> Floats:
         """The log odds by the first feature alone."""
-        return np.polyval(self._alone.coef.to_numpy()[::-1], x)
+        intercept, slope = map(float, self._alone.coef)
+        return intercept + slope * x
 
     @cached_property
     def descents(self) -> dict[float, textbook.Descent]:
@@ -107,9 +108,17 @@ class Lesson:
         hessian = ones.T * textbook.sigmoid_derivative(ones @ self.best) @ ones / len(Z)
         # Past 2 / the sharpest curvature, each step near the minimum overshoots by more.
         unstable = min(2 / max(np.linalg.eigvalsh(hessian)[-1], 1e-9), 100)
-        rates = [0.1, 1.0, float(int(safe)), float(f"{1.6 * unstable:.2g}")]
+        runs = {rate: self._descend(rate) for rate in (0.1, 1.0, float(int(safe)))}
+        least = textbook.cost(self.best, Z, self.y)
+        for excess in (1.03, 1.1, 1.3, 1.6):  # the gentlest that is plain to see
+            wild = self._descend(rate := float(f"{excess * unstable:.2g}"))
+            if wild.costs[-10:].mean() - least > 0.2 * (wild.costs[0] - least):
+                break
+        return runs | {rate: wild}
+
+    def _descend(self, rate: float) -> textbook.Descent:
         with warnings.catch_warnings(action="ignore", category=Notice):
-            return {rate: textbook.gradient_descent(Z, self.y, rate, STEPS) for rate in rates}
+            return textbook.gradient_descent(self.standardised, self.y, rate, STEPS)
 
     @cached_property
     def surface(self) -> tuple[Floats, Floats, Floats]:

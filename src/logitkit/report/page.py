@@ -22,7 +22,8 @@ from logitkit.report.scores import Grid
 if TYPE_CHECKING:
     from logitkit.model.model import Model
 
-_MOST_EFFECTS = 6
+#: Curves are drawn for the strongest few variables, unless the model is too wide to slice.
+_MOST_EFFECTS, _MOST_VARIABLES = 6, 1000
 
 
 def write_report(model: Model, path: str | os.PathLike[str], data: Any = None) -> None:
@@ -109,19 +110,28 @@ def _score_tiles(found: Evaluation) -> list[tuple[str, str]]:
 
 def _forest(model: Model) -> list[Plate]:
     try:
-        names, limits = plots.forest_rows(model)
+        terms, limits = plots.forest_rows(model)
     except LogitkitError:
         return []
-    if len(names) < 2:
+    if len(terms) < 2:
         return []
+    # The steps of the sentences above, since one unit may be a sliver of a range or beyond it.
+    changes, names = findings.readable_changes(model)[0], []
+    for row, term in enumerate(terms):
+        change = changes.get(term[1] if isinstance(term, tuple) else term)
+        step = 1 if change is None else change.step
+        limits[row] *= step
+        names.append(text.label(term) + f" (per {step:,.10g})" * (step != 1))
     picture = chart(partial(charts.plot_forest, names, limits), charts.forest_size(len(names)))
-    caption = "Right of 1, the odds go up; left of 1, down. Each is for one unit of its own column."
+    caption = "Right of 1, the odds go up; left of 1, down. Each is per unit unless marked."
     return [Plate(picture, "Odds ratios", caption)]
 
 
 def _shapes(model: Model, rows: Rows | None) -> list[Plate]:
     names, plates = slices.predictors(model), []
-    if rows is None and isinstance(model.encoding, MatrixEncoding):
+    if len(names) > _MOST_VARIABLES or (
+        rows is None and isinstance(model.encoding, MatrixEncoding)
+    ):
         return []
     if len(names) == 2 and any(slices.is_continuous(model, name) for name in names):
         with suppress(LogitkitError):
@@ -129,8 +139,6 @@ def _shapes(model: Model, rows: Rows | None) -> list[Plate]:
             caption = "The prediction changes at the black line."
             picture = chart(partial(fits.plot_boundary, model, rows, pair))
             plates.append(Plate(picture, "The decision boundary", caption))
-    if len(names) > 1000:
-        return []
     for name in _strongest(model, names):
         with suppress(LogitkitError):  # too many levels to draw
             plates.append(_shape(model, rows, name, alone=len(names) == 1))
@@ -140,7 +148,7 @@ def _shapes(model: Model, rows: Rows | None) -> list[Plate]:
 def _shape(model: Model, rows: Rows | None, name: str, alone: bool) -> Plate:
     if not alone and model.has_rows:
         with suppress(LogitkitError):
-            caption = "The mean probability if every row had this value and kept its others."
+            caption = "The mean probability if every row had that value."
             return Plate(chart(partial(model.plot.effect, name)), f"By {name}", caption)
     dots = "Dots are the observed rates, with 95% intervals." if alone else ""
     seen = rows if alone or isinstance(model.encoding, MatrixEncoding) else None
@@ -151,8 +159,8 @@ def _shape(model: Model, rows: Rows | None, name: str, alone: bool) -> Plate:
 def _strongest(model: Model, names: list[str]) -> list[str]:
     if len(names) <= _MOST_EFFECTS:
         return names
-    table = model.table()
-    strength = table["z"].abs().fillna(table["coef"].abs()).fillna(0).groupby(level=-1).max()
+    changes = findings.readable_changes(model)[0]
+    strength = findings.strengths(model.table(), changes).groupby(level=-1).max()
     best = dict.fromkeys(names, 0.0)
     for term in model.table_encoding.terms:
         for name in term.variables:

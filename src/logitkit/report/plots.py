@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from logitkit.arrays import Floats
 from logitkit.errors import OptionError, did_you_mean
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.model import slices
@@ -67,19 +68,16 @@ class Plots:
         entries = []
         for k, (label, part) in enumerate(groups):
             x = levels if levels is not None else slices.as_numbers(part["value"].to_numpy())
-            p, lower, upper = (
-                part[column].to_numpy(float) for column in ("prob", "lower", "upper")
-            )
-            entries.append(
-                (fits.draw_probability(ax, x, p, lower, upper, levels is not None, k), label)
-            )
+            curve = part[["prob", "lower", "upper"]].to_numpy(float).T
+            entries.append((fits.draw_probability(ax, x, curve, levels is not None, k), label))
         style.legend(ax, entries if len(entries) > 1 else [])
         fits.finish_probability(model, ax, name)
         return style.label(ax, name, fits.probability_of(model), "Adjusted for the other variables")
 
     def odds_ratios(self, *, ax: Axes | None = None) -> Axes:
-        """A forest plot of `model.table()`, less intercepts, dropped terms and a lasso's zeros."""
-        return charts.plot_forest(*forest_rows(self._model), ax)
+        """A forest plot of `model.table()`, less intercepts, splines and a lasso's zeros."""
+        terms, limits = forest_rows(self._model)
+        return charts.plot_forest(list(map(text.label, terms)), limits, ax)
 
     def roc(self, data: Any = None, *, ax: Axes | None = None) -> Axes:
         """Here and in the next two, `data` may also be an evaluation, such as `cv_scores`."""
@@ -143,11 +141,18 @@ class Plots:
         return [next(ranked) if name is None else name for name in given]
 
 
-def forest_rows(model: Model) -> tuple[list[str], Any]:
+def forest_rows(model: Model) -> tuple[list[Any], Floats]:
     table = model.table()
     slopes = table.index.get_level_values(-1) != "Intercept"
     zeroed = (table["coef"] == 0) & table["se"].isna()
     table = table[slopes & table["coef"].notna() & ~zeroed]
+    # A spline's coefficients mean nothing one by one, and would stretch the axis.
+    terms = getattr(model.encoding, "terms", ())
+    curved = [
+        c for t in terms if any(f.basis and f.size > 1 for f, _ in t.codings[0]) for c in t.columns
+    ]
+    if not (basis := table.index.get_level_values(-1).isin(curved)).all():
+        table = table[~basis]
     if table.empty:
         raise OptionError("The model has no odds ratios to plot: it has only an intercept left.")
-    return list(map(text.label, table.index)), table[["coef", "lower", "upper"]].to_numpy()
+    return list(table.index), table[["coef", "lower", "upper"]].to_numpy(copy=True)

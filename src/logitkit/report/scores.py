@@ -36,7 +36,7 @@ def facts(scores: Evaluation) -> list[tuple[str, str]]:
     rows = f"{scores.rows_used:,} used, {scores.rows_dropped:,} dropped"
     found = [("Scored on", scores.describe_rows()), ("Rows", rows)]
     if scores.threshold is None:
-        return [*found, ("Outcome", f"{scores.outcome}; scores by class are averaged")]
+        return [*found, ("Outcome", scores.outcome)]
     events = scores.by_class[0].count
     share = f"{count(events)} of {count(scores.nobs)} ({percent(events / scores.nobs)})"
     threshold = f"{scores.threshold:.4g}"
@@ -55,16 +55,24 @@ def meanings(scores: Evaluation) -> list[list[str]]:
         ["Average precision", decimal(s.average_precision), "1 is perfect"],
         ["Log loss", decimal(s.log_loss, 4), f"{s.null_log_loss:.4f} with no predictors"],
         ["Brier score", decimal(s.brier, 4), f"{s.null_brier:.4f} with no predictors"],
-        ["Accuracy", percent(s.accuracy), "rows classed rightly"],
+        ["Accuracy", percent(s.accuracy), "predictions that are right"],
         ["Sensitivity", percent(s.sensitivity), "events that are caught"],
         ["Specificity", percent(s.specificity), "other rows that are cleared"],
         ["Positive predictive value", percent(s.ppv), "predicted events that are events"],
         ["Negative predictive value", percent(s.npv), "cleared rows that are not events"],
-        ["Calibration intercept", decimal(s.calibration_intercept), "above 0, risks are too low"],
-        ["Calibration slope", decimal(s.calibration_slope), "below 1, risks are too extreme"],
+        [
+            "Calibration intercept",
+            decimal(s.calibration_intercept),
+            "0 is ideal; more means risks run low",
+        ],
+        [
+            "Calibration slope",
+            decimal(s.calibration_slope),
+            "1 is ideal; less means overconfidence",
+        ],
     ]
     if (test := s.hosmer_lemeshow) is not None and test.df:
-        detail = f"chi-squared {test.chi2:,.2f} on {test.df} df; a small p shows miscalibration"
+        detail = f"chi-squared {test.chi2:,.2f} on {test.df} df; small p is bad"
         rows.append(["Hosmer-Lemeshow p", p_value(test.p), detail])
     if s.mean_cost is not None:
         rows.append(["Mean cost", f"{s.mean_cost:.4g}", "of the errors, for each row"])

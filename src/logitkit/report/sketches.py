@@ -42,9 +42,12 @@ def _rows(lesson: Lesson) -> Observed:
     return Observed(lesson.X, lesson.y, np.ones(len(lesson.y)))
 
 
-def _span(lesson: Lesson, margin: float) -> Floats:
+def _span(lesson: Lesson, margin: float, *places: float) -> Floats:
+    """The first feature's range, widened to take in any `places` that are near it."""
     x = lesson.X[:, 0]
-    return np.linspace(x.min() - margin * np.ptp(x), x.max() + margin * np.ptp(x), 201)
+    near = [place for place in places if abs(place - x.mean()) < 1.4 * np.ptp(x)]
+    low, high = min([x.min(), *near]), max([x.max(), *near])
+    return np.linspace(low - margin * (high - low), high + margin * (high - low), 201)
 
 
 def _outcomes(lesson: Lesson, classes: Sequence[Any], ax: Axes) -> list[tuple[Any, Any]]:
@@ -55,7 +58,7 @@ def _outcomes(lesson: Lesson, classes: Sequence[Any], ax: Axes) -> list[tuple[An
 
 
 def straight_line(lesson: Lesson, classes: Sequence[Any], ax: Axes) -> None:
-    x = _span(lesson, 0.25)
+    x = _span(lesson, 0.2, lesson.line.reaches(0), lesson.line.reaches(1))
     for low, high in (-0.4, 0), (1, 1.4):
         ax.axhspan(low, high, color=GREY, alpha=0.13, linewidth=0)
         ax.text(
@@ -74,7 +77,8 @@ def straight_line(lesson: Lesson, classes: Sequence[Any], ax: Axes) -> None:
 
 
 def far_point(lesson: Lesson, classes: Sequence[Any], ax: Axes) -> None:
-    x, far = _span(lesson, 0.25), lesson.far_point
+    far = lesson.far_point
+    x = _span(lesson, 0.2, far.line.reaches(0.5))
     _outcomes(lesson, classes, ax)
     entries = []
     for line, text, look in (
@@ -108,7 +112,10 @@ def _by_range(lesson: Lesson) -> tuple[Floats, Floats, Floats]:
 
 
 def rates(lesson: Lesson, ax: Axes) -> None:
-    grid, (x, size, rate) = _span(lesson, 0.03), _by_range(lesson)
+    (x, size, rate), (start, end) = _by_range(lesson), lesson.first_alone(np.array([0.0, 1.0]))
+    tails = [(z - start) / (end - start) for z in (-2.7, 2.7) if end != start]
+    wide, grid = _span(lesson, 0.03, *tails), _span(lesson, 0)
+    ax.plot(wide, textbook.sigmoid(lesson.first_alone(wide)), ":", color=BLUE)
     curve = ax.plot(grid, textbook.sigmoid(lesson.first_alone(grid)), color=BLUE, linewidth=2.2)[0]
     dots = style.rates_with_intervals(ax, x, rate, size)
     ax.set_ylim(-0.03, 1.03)
