@@ -42,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except MemoryError:
         return terminal.fail("There is not enough memory. Try a lower --memory-limit.")
     except OSError as error:
-        return terminal.fail(f"{error}.")
+        return terminal.fail(f"{error.filename or 'Input or output'}: {error.strerror or error}.")
     return 0
 
 

@@ -90,7 +90,7 @@ def _flags(parser: _Parser, title: str) -> Any:
     return add
 
 
-_FIRTH = {"true": True, "false": False, "flic": "flic"}
+_FIRTH: dict[str, bool | str] = {"true": True, "false": False, "flic": "flic"}
 
 
 def _firth(text: str) -> bool | str:

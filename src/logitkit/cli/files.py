@@ -4,6 +4,7 @@ import glob
 import os
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import fields
 from pathlib import Path
@@ -68,7 +69,7 @@ def opened(paths: Sequence[str], arguments: Namespace) -> Iterator["Table"]:
 @contextmanager
 def _connected(address: str) -> Iterator[None]:
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
     except ImportError:
         raise LogitkitError("--scheduler needs Dask: pip install 'logitkit[dask]'.") from None
     try:
@@ -80,4 +81,10 @@ def _connected(address: str) -> Iterator[None]:
             client.wait_for_workers(1, timeout=6 * _SECONDS_TO_CONNECT)
         except TimeoutError:
             raise OptionError(f"The Dask scheduler at {address!r} has no workers.") from None
-        yield
+        try:
+            yield
+        except (KilledWorker, CancelledError) as error:
+            raise LogitkitError(
+                f"The Dask cluster lost the job ({type(error).__name__}). Its logs say why: most "
+                "often the workers ran out of memory, or lack this release of logitkit."
+            ) from None

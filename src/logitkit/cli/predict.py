@@ -14,7 +14,7 @@ from logitkit.feedback import notify
 from logitkit.formula.design import Gaps
 from logitkit.model.intervals import USUAL_LEVEL, interval_scorer
 from logitkit.model.model import Model
-from logitkit.model.scoring import score_frame
+from logitkit.model.scoring import Scorer, score_frame
 from logitkit.tables.columns import Frame
 from logitkit.tables.write import output_format, write_scored
 
@@ -27,7 +27,8 @@ def predict(arguments: Namespace) -> None:
         raise OptionError("--level has no effect without --interval.")
     model = load_with_threshold(arguments)
     encoding, gaps = model.table_encoding, Gaps()
-    scorer, kinds = model.block_probabilities, ["probability"]
+    scorer: Scorer = model.block_probabilities
+    kinds = ["probability"]
     if arguments.interval:
         scorer = interval_scorer(model, USUAL_LEVEL if arguments.level is None else arguments.level)
         kinds += ["lower", "upper"]

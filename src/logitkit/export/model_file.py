@@ -141,7 +141,14 @@ def _build(record: dict[str, Any]) -> Model:
     if record["cv_scores"] is not None:
         from logitkit.model.evaluation import Evaluation
 
-        model.cv_scores = decode(Evaluation, record["cv_scores"], "cv_scores")
+        model.cv_scores = scores = decode(Evaluation, record["cv_scores"], "cv_scores")
+        k = len(model.classes)
+        sizes = len(scores.classes), len(scores.by_class), scores.confusion.shape
+        _require(sizes == (k, k if k > 2 else 1, (k, k)), "cv_scores has other classes")
+        counts = (*scores.confusion.flat, *(each.count for each in scores.by_class), scores.nobs)
+        _require(
+            np.isfinite(np.array(counts, float)).all() and scores.nobs > 0, "cv_scores lacks counts"
+        )
     return model
 
 
@@ -184,7 +191,16 @@ def _check_findings(model: Model) -> None:
     _require(fitting and all(0 < n < math.inf for n in counts), "the counts are impossible")
     _require(costs is None or (costs.ndim == 1 and len(costs)), "the cost history is misshapen")
     _require(math.isfinite(result.prevalence_shift), "the prevalence's correction is not a number")
-    _require(result.cov != "cluster" or result.clusters, "it lacks the number of clusters")
+    sandwiches = ("hc0", "hc1", "hc2", "hc3", "sampling", *["cluster"] * bool(result.clusters))
+    robust = model.options.robust and not model.options.penalised
+    _require(result.cov in (sandwiches if robust else ("model",)), "its errors' kind is unknown")
+    if (penalty := result.penalty) is not None:
+        curves = {
+            getattr(c, "shape", None) for c in (penalty.alphas, penalty.cv_mean, penalty.cv_se)
+        }
+        path = penalty.path is None or (penalty.path.ndim, {penalty.path.shape[:1]}) == (2, curves)
+        tuned = penalty.alpha > 0 or not penalty.folds
+        _require(len(curves) == 1 and path and tuned, "the penalty is inconsistent")
     digest = (3, model.encoding.width)
     _require(result.digest is None or result.digest.shape == digest, "the digest is misshapen")
     if (profile := result.profile) is not None:
@@ -219,6 +235,6 @@ def _check_named_coefficients(model: Model, written: Any) -> None:
     # An intercept is a sum, whose rounding differs between machines.
     theta, centre = np.abs(model.estimate.theta), np.abs(model.estimate.centre)
     slack = 1e-12 * theta.sum() * (1 + centre.max(initial=0))
-    pairs = np.array([(named[name], value) for name, value in expected.items()], float)
-    same = np.allclose(*pairs.reshape(-1, 2).T, rtol=1e-12, atol=slack, equal_nan=True)
+    found = np.array([named[name] for name in expected], float)
+    same = np.allclose(found, list(expected.values()), rtol=1e-12, atol=slack, equal_nan=True)
     _require(same, "'coefficients' and 'result.estimate' disagree")

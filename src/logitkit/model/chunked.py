@@ -12,7 +12,7 @@ from logitkit.data.from_arrays import whole_block
 from logitkit.data.source import Source
 from logitkit.errors import OutcomeError
 from logitkit.formula.levels import Lookup, Tally
-from logitkit.formula.outcome import Outcome, check_roles, choose_outcome, counts_outcome
+from logitkit.formula.outcome import Outcome, as_column, check_roles, choose_outcome, counts_outcome
 from logitkit.model import matrices
 
 #: Stand-ins, with which to check weights and offsets before the outcome is known.
@@ -69,7 +69,7 @@ def _look(rows: Rows) -> tuple[Any, Tally | None, bool]:
 
 def _tally(name: str, values: Array, start: int) -> tuple[Tally | None, bool]:
     """None for a part without values, whose type means nothing."""
-    column = matrices.as_column(values)
+    column = as_column(values)
     missing = column.missing()
     if name == "y" and values.dtype.kind == "f" and (infinite := np.isinf(values)).any():
         raise OutcomeError(f"The outcome is infinite in row {start + infinite.argmax() + 1}.")
@@ -90,7 +90,7 @@ def _block(outcome: Outcome, clusters: Lookup | None, rows: Rows) -> Block:
     n, y, labels = X.shape[0], arrays.pop("y"), arrays.pop("cluster", None)
     columns = matrices.row_columns(n, y, outcome, arrays, rows.start)[1]
     if labels is not None:
-        column = matrices.as_column(matrices.per_row(labels, "cluster", n, numeric=False))
+        column = as_column(matrices.per_row(labels, "cluster", n, numeric=False))
         empty = clusters is None or column.missing().all()
         columns["cluster"] = np.full(n, -1, np.int32) if empty else clusters(column)  # type: ignore[misc]
     return whole_block(X, start=rows.start, **columns)

@@ -48,7 +48,7 @@ def column_labels(X: Any) -> tuple[str, ...] | None:
 def _floats(values: Any, name: str) -> Array:
     try:
         if np.ma.isMaskedArray(values):
-            values = values.astype(float).filled(np.nan)
+            values = np.ma.filled(values.astype(float), np.nan)
         array = np.asarray(values)
         if array.dtype.kind == "O" and hasattr(values, "isna"):  # pandas' own missing value
             array = np.where(values.isna(), np.nan, array)
@@ -131,7 +131,7 @@ def row_columns(
         column = as_column(y)
         outcome, shares = meaning, meaning.encode(column)
         refuse(np.isnan(shares) & ~column.missing(), "y is none of the model's classes")
-    columns = {"y": np.ascontiguousarray(shares)}
+    columns: dict[str, Array] = {"y": np.ascontiguousarray(shares)}
     if (weights := arrays.get("weights")) is not None:
         refuse((weights < 0) | (weights > HUGE), "A weight is negative or infinite")
         columns["weight"] = weights

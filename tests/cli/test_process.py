@@ -1,0 +1,101 @@
+"""What only a whole process shows: imports, signals, pipes and terminals."""
+
+import io
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+import logitkit as lk
+from logitkit.cli import terminal
+from logitkit.feedback import progress
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="signals and terminals are POSIX's")
+PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+
+
+def python(script, *arguments, **options):
+    script = f"import sys, time\nfrom logitkit.cli import main\n{script}"
+    return subprocess.Popen([sys.executable, "-c", script, *arguments], **PIPES | options)
+
+
+def test_small_jobs_import_nothing_heavy():
+    script = """
+def loaded(names): return [name for name in names.split() if name in sys.modules]
+main(["--version"]); main(["fit", "--help"])
+assert not loaded("numpy rich"), loaded("numpy rich")
+assert main(["fit", "heart.csv", "--target", "disease", "--out", "m.json"]) == 0
+assert main(["predict", "m.json", "heart.csv"]) == 0
+heavy = loaded("numba sklearn matplotlib dask sqlglot scipy.stats formulaic rich")
+assert not heavy, heavy
+"""
+    process = python(script)
+    errors = process.communicate()[1]
+    assert process.returncode == 0, errors
+
+
+def test_standard_input_and_a_closed_pipe(folder):
+    command = [sys.executable, "-m", "logitkit", "predict", "model.json", "-"]
+    rows = lk.example("heart").sample(20_000, replace=True, random_state=0).dropna()
+    rows.to_csv("many.csv", index=False)
+    with open("many.csv") as many, subprocess.Popen(command, stdin=many, **PIPES) as process:
+        assert process.stdout.readline().endswith(b",probability,prediction\n")
+        process.stdout.close()
+        assert process.stderr.read() == b""
+    assert process.returncode == 141
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["ctrl-c", "terminated"])
+def test_an_interrupted_job_is_quiet_and_leaves_nothing(folder, number):
+    script = """
+import signal, logitkit.tables.write as write
+signal.signal(signal.SIGINT, signal.default_int_handler)
+write._write_text = lambda *arguments: (print(flush=True), time.sleep(60))
+sys.exit(main())
+"""
+    (folder / "scratch").mkdir()
+    (folder / "scored.csv").write_text("earlier")
+    before = sorted(folder.rglob("*"))
+    arguments = [
+        "predict",
+        "model.json",
+        "heart.csv",
+        "--out",
+        "scored.csv",
+        "--memory-limit",
+        "1kB",
+    ]
+    process = python(script, *arguments, env=os.environ | {"TMPDIR": str(folder / "scratch")})
+    process.stdout.readline()
+    assert sorted(folder.rglob("*")) != before, "the draft of the output should be there"
+    process.send_signal(number)
+    assert process.communicate() == (b"", b"")
+    assert process.returncode == 128 + number
+    assert sorted(folder.rglob("*")) == before
+    assert (folder / "scored.csv").read_text() == "earlier"
+
+
+def test_progress_is_shown_on_a_terminal_once_work_has_lasted(monkeypatch):
+    class Screen(io.StringIO):
+        def isatty(self):
+            return True
+
+    def work(screen, patience, until):
+        monkeypatch.setattr(terminal, "PATIENCE", patience)
+        monkeypatch.setattr(sys, "stderr", screen)
+        deadline = time.monotonic() + until
+        with terminal.reporting(), progress("Reading [bold]a\x1b]0;title", 4) as advance:
+            advance(1)
+            while "25%" not in screen.getvalue() and time.monotonic() < deadline:
+                time.sleep(0.01)
+        return screen.getvalue()
+
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("COLUMNS", "120")
+    shown = work(Screen(), 0.01, 20)
+    assert "Reading [bold]a\\x1b]0;title" in shown
+    assert "25%" in shown
+    assert work(Screen(), 60, 0.05) == work(io.StringIO(), 0.01, 0.1) == ""
