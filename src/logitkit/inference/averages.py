@@ -71,10 +71,10 @@ class Averager:
     def _own(self, p: Floats) -> Floats:
         """Outputs by equations by rows: 1 where the equation is the output's, less its p."""
         equations = self.estimate.equations
-        return np.eye(len(p))[:, -equations:, None] - p[-equations:]  # type: ignore[no-any-return]
+        return np.eye(len(p))[:, -equations:, None] - p[-equations:]
 
     def _derivatives(self, p: Floats) -> Floats:
-        return p[:, None] * self._own(p)  # type: ignore[no-any-return]
+        return p[:, None] * self._own(p)
 
     def _gradient(self, block: Block, values: Floats) -> Floats:
         return np.array([np.hstack([products.transposed(block, v) for v in row]) for row in values])

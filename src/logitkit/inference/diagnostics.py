@@ -24,14 +24,18 @@ def influence(theta: Floats, root: Floats, sampling: bool, block: Block) -> Floa
     return np.column_stack([hat, cooks, deviance, pearson])
 
 
+def _triangle(matrix: Floats) -> Floats:
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
 def variance_inflation(root: Floats, groups: list[Ints]) -> list[float]:
     """Fox and Monette's (1992) generalised factor for each group of rows of the root."""
     rows = root[np.concatenate(groups)]
-    upper = np.linalg.qr((rows / np.linalg.norm(rows, axis=1, keepdims=True)).T, mode="r")
+    upper = _triangle((rows / np.linalg.norm(rows, axis=1, keepdims=True)).T)
     inverse = np.linalg.inv(upper).T
 
     def log_determinant(columns: Floats) -> float:
-        return float(2 * np.log(np.abs(np.linalg.qr(columns, mode="r").diagonal())).sum())
+        return float(2 * np.log(np.abs(_triangle(columns).diagonal())).sum())
 
     # det(R₂₂) / det(R) is the determinant of the group's block of R⁻¹.
     ends = np.cumsum([len(group) for group in groups])

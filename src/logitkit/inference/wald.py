@@ -40,7 +40,7 @@ def undetermined(estimate: Estimate, functions: Floats) -> Mask:
     if estimate.flat is None:
         return np.zeros(functions.shape[1], bool)
     moves, cancelled = functions.T @ estimate.flat, abs(functions.T) @ abs(estimate.flat)
-    return (np.abs(moves) > 1e-7 * cancelled).any(axis=1)  # type: ignore[no-any-return]
+    return np.asarray((np.abs(moves) > 1e-7 * cancelled).any(axis=1))
 
 
 def joint_chi2(estimate: Estimate, functions: Floats, targets: Floats | float = 0.0) -> float:

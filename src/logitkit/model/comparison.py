@@ -140,7 +140,8 @@ def _check_spanned(small: Model, large: Model, data: Any) -> None:
 
     def left_over(frame: Frame) -> Floats:
         block, _, target = both(frame)
-        return np.square([target - products.scores(block, fitted, False), target]).sum(axis=1)
+        residual = target - products.scores(block, fitted, False)
+        return np.array([residual @ residual, target @ target])
 
     gram, leaning, by_outcome = frames.sum(normal_equations)
     squares, _, expected = digest(small)

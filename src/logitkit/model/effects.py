@@ -71,10 +71,6 @@ class _Averages:
         bare = factor.expression == ("column", name) and not factor.levels and not factor.basis
         return bare and not others
 
-    def is_smooth(self, name: str) -> bool:
-        factors = (f for term in self.terms[name] for c in term.codings for f, _ in c)
-        return any(name in factor.variables and not factor.levels for factor in factors)
-
     def is_binary(self, name: str) -> bool:
         if isinstance(self.model.encoding, MatrixEncoding):
             return bool(self._indicators[self.slots[name][0]])
@@ -126,7 +122,7 @@ class _Averages:
         for other, variable in encoding.variables.items():
             row = encoding.with_value(row, other, variable.reference or variable.high or 0.0)
         blocks = (encoding.training_block(encoding.with_value(row, name, v)) for v in values)
-        return np.array([products.transposed(b, np.ones(1))[slots] for b in blocks]) - centre[slots]
+        return np.array([(products.transposed(b, np.ones(1)) - centre)[slots] for b in blocks])
 
     @cached_property
     def _unit_slopes(self) -> Floats:
@@ -196,10 +192,9 @@ def _effects_of(averages: _Averages, name: str) -> list[tuple[str, Floats]]:
     if variable.levels:
         values = sorted(variable.levels, key=lambda level: level != variable.reference)
     else:
-        if averages.is_smooth(name):
-            found.append(("dY/dX", averages.slope(name)))
-            if _diverges(averages, name):  # it has no finite coefficient to multiply by
-                found[0][1][:] = np.nan
+        if variable.type != "boolean" and (slope := averages.slope(name)).any():
+            # An infinite coefficient times a vanishing p (1 - p) has no one value.
+            found.append(("dY/dX", slope * np.nan if _diverges(averages, name) else slope))
         if averages.is_binary(name):
             values = [0.0, 1.0]
         elif not found:  # it enters only through a step such as I(age > 50)
@@ -247,6 +242,8 @@ def effect(model: Model, name: str, values: Any, level: float, data: Any) -> pd.
     with np.errstate(all="ignore"):
         reach = z * errors / (p * (1 - p))
         lower, upper = special.expit([special.logit(p) - reach, special.logit(p) + reach])
+    certain = ((p == 0) | (p == 1)) & ~np.isnan(errors)  # as for a diverging prediction
+    lower[certain], upper[certain] = 0.0, 1.0
     table = pd.DataFrame({"prob": p, "lower": lower, "upper": upper})
     table.insert(0, "value", [value for value in shown for _ in _outputs(model)])
     if model.outcome.kind == "multinomial":

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from logitkit.arrays import Floats, Mask
+from logitkit.arrays import Floats, Ints, Mask
 from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import OptionError, did_you_mean
 from logitkit.feedback import notify, progress
@@ -37,7 +37,8 @@ def coefficients_in(model: Model, terms: Sequence[Term]) -> Mask:
 
 
 def estimated(model: Model) -> Mask:
-    return model.estimate.estimated[parameter_places(model.encoding, model.estimate.equations)]
+    places: Ints = parameter_places(model.encoding, model.estimate.equations)
+    return model.estimate.estimated[places]
 
 
 def test_name(model: Model, test: str | None) -> str:
@@ -185,7 +186,7 @@ def _read_contrasts(model: Model, spec: Any) -> tuple[list[str], Floats, Floats]
         pairs = [(w, name) for w, name in zip(rows[-1], labels, strict=False) if w]
         names.append(" + ".join(f"{w:g} * {name}" for w, name in pairs).replace("+ -", "- "))
     matrix = np.array(rows).reshape(-1, len(labels) + 1)
-    used = matrix[:, :-1].any(axis=0)
+    used = np.count_nonzero(matrix[:, :-1], axis=0) > 0
     if not len(matrix) or not np.isfinite(matrix).all() or not matrix[:, :-1].any(axis=1).all():
         raise OptionError("A contrast needs finite weights, at least one of which is not zero.")
     if (dropped := used & ~estimated(model)).any():
@@ -203,6 +204,8 @@ def _parse(text: str, labels: list[str]) -> Floats:
     plain = re.sub(pattern, lambda m: met.setdefault(m[1] or m[2], f"_{len(met)}_"), text)
     if word := re.search(r"(?<![\w.])(?!_\d+_)[^\W\d][^\s+*/=-]*", plain):
         raise OptionError(f"There is no coefficient {word[0]!r}.{did_you_mean(word[0], labels)}")
+    exponent = r"(?<![\w.])(\d+\.?\d*|\.\d+)[eE][+-]?\d+"  # which formulaic cannot read
+    plain = re.sub(exponent, lambda m: np.format_float_positional(float(m[0]), trim="0"), plain)
     try:
         found = LinearConstraints.from_spec(plain, list(met.values()))
         (weights,), (target,) = found.constraint_matrix, found.constraint_values

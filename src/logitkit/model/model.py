@@ -148,7 +148,7 @@ class Model:
         return comparison.compare(self, other, test, data)
 
     def contrast(self, contrasts: Any, level: float = 0.95) -> pd.DataFrame:
-        """As `table`, for "a - 2 * b", {"a": 1, "b": -2}, a vector of weights, or a list of such."""
+        """As `table`, for "a - 2 * b", {"a": 1, "b": -2}, a vector, or a list of such."""
         return hypotheses.contrast(self, contrasts, level)
 
     def wald_test(self, contrasts: Any) -> ChiSquared:

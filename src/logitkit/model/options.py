@@ -144,7 +144,7 @@ _NEEDS = [
 
 def check_options(given: Mapping[str, Any], roles: Mapping[str, Any]) -> Options:
     """`roles` are the outcome's and columns' options, which are only checked for conflicts."""
-    chosen = {}
+    chosen: dict[str, Any] = {}
     for name, value in given.items():
         if name not in _RULES:
             advice = did_you_mean(name, [*_RULES, *roles])

@@ -147,7 +147,7 @@ class _Maker:
                     level, counted = f"{level}, {each}" if level else each, 0
                 else:
                     counted = slot
-                share = _share(totals[:, counted], number) * (counted > 0 or len(coding) == 1)
+                share = _share(totals[:, counted], number) if counted or len(coding) == 1 else ""
                 cells = [self._ratio(fit, name, number, units) for fit in fits]
                 yield [title, level, share, *cells[0], *cells[1]]
 
@@ -207,7 +207,7 @@ class _Maker:
             return _BLANK
         model, separation = fit.model, fit.model.separation
         key: Any = (model.classes[number], name) if model.outcome.kind == "multinomial" else name
-        row = fit.table.iloc[fit.table.index.get_loc(key)]
+        row: Any = fit.table.iloc[fit.table.index.get_loc(key)]
         if math.isnan(row["coef"]):
             return ["Not estimable", ""]
         with np.errstate(over="ignore"):

@@ -46,10 +46,9 @@ class Sections:
 
 def printable(text: Any) -> str:
     """Text in which control characters, which a terminal would obey, are spelt out."""
-    text = str(text)
-    if text.isprintable():
-        return text
-    return "".join(repr(c)[1:-1] if unicodedata.category(c)[0] == "C" else c for c in text)
+    if (spelt := str(text)).isprintable():
+        return spelt
+    return "".join(repr(c)[1:-1] if unicodedata.category(c)[0] == "C" else c for c in spelt)
 
 
 def number(value: float, digits: int = 4) -> str:

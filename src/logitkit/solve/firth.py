@@ -16,9 +16,9 @@ from logitkit.data import products
 from logitkit.data.block import Block
 from logitkit.errors import ConvergenceError
 from logitkit.kernels.link import sigmoid
-from logitkit.solve import costs, factors
+from logitkit.solve import factors
 from logitkit.solve.factors import Triangle
-from logitkit.solve.loop import Accuracy, Proposal, Solution, Step, minimise
+from logitkit.solve.loop import Accuracy, Decrements, Proposal, Solution, Step, minimise
 from logitkit.solve.maximum import Maximum, Optimum, not_converged
 from logitkit.solve.newton import Newton
 from logitkit.solve.objective import Objective, Point
@@ -41,8 +41,13 @@ class Visit(NamedTuple):
 class Firth(Objective):
     """The determinant is over the free parameters, so hold others with `held`, not `free`."""
 
-    #: Whether every row's leverage is small, so that the information is nearly the Hessian.
-    even: bool = False
+    #: The largest leverage of any row, or 1 if that is not known.
+    leverage: float = 1.0
+
+    @property
+    def even(self) -> bool:
+        """Whether the information is nearly the Hessian."""
+        return self.leverage < _EVEN_LEVERAGE
 
     def plain(self) -> Objective:
         return Objective(self.design, free=self.free)
@@ -105,6 +110,7 @@ class Scoring(Step):
     def __init__(self, objective: Firth, accuracy: Accuracy, held: Floats | None) -> None:
         self.objective, self._accuracy, self._held = objective, accuracy, held
         self.factor: Triangle | None = None
+        self._decrements = Decrements()
 
     def visit(self, theta: Floats) -> Point:
         self._last = self.objective.visit(theta, augmented=not self.objective.even)
@@ -118,17 +124,26 @@ class Scoring(Step):
         self.factor = factor
         direction = factors.holding(factor, self._held)(-point.gradient)
         decrement = max(-float(point.gradient @ direction), 0.0)
-        arrived = decrement <= self._accuracy.decrement(self.objective, point.value)
-        return Proposal(direction, decrement, "converged" if arrived else None)
+        self._decrements.append(decrement)
+        rate, target = (
+            self._decrements.rate(1),
+            self._accuracy.decrement(self.objective, point.value),
+        )
+        # Uneven leverage can hide a flat direction, in which much more is left than it seems.
+        trust = 1.0 if self.objective.even else 1e-2 if rate < 0.05 else 1e-5
+        if decrement <= trust * target:
+            return Proposal(direction, decrement, "converged")
+        slow = len(self._decrements) > 1 and rate > 0.05 and decrement < 4e-4
+        return Proposal(direction, decrement, "slow" if slow else None)
 
 
 def descend(
     objective: Firth, start: Floats, accuracy: Accuracy, max_iter: int, held: Floats | None = None
 ) -> Solution:
     """Minimise, leaving the linear functions in the columns of `held` as they are at the start."""
-    step = Scoring(objective, accuracy if objective.even else Accuracy(0.02), held)
-    first = minimise(step, start, min(max_iter, 30) if objective.even else max_iter)
-    if objective.even and first.status == "converged":
+    step = Scoring(objective, accuracy, held)
+    first = minimise(step, start, max_iter)
+    if first.status == "converged":
         return first
     tight = Accuracy(min(accuracy.standard_errors, 1e-5))
     last = minimise(Newton(objective, tight, inverse=step.factor, held=held), first.theta, max_iter)
@@ -141,8 +156,8 @@ def fit_firth(maximum: Maximum, max_iter: int) -> tuple[Optimum, float]:
     objective = Firth(maximum.objective.design, free=maximum.objective.free)
     # The objective can have several minima. Starting from zero finds the one that logistf does.
     start = np.zeros(objective.size)
-    if maximum.separated is None and not costs.is_small(objective):
-        objective.even = objective.visit(maximum.optimum.theta).most_leverage < _EVEN_LEVERAGE
+    if maximum.separated is None:
+        objective.leverage = objective.visit(maximum.optimum.theta).most_leverage
         start = maximum.optimum.theta if objective.even else start
     solution = descend(objective, start, _ACCURACY, max_iter)
     point, factor = objective.visit(solution.theta)[:2]
