@@ -48,3 +48,9 @@ def test_refusals():
         lk.fit("chest_pain ~ age", HEART, multinomial=True).boundary()
     with pytest.raises(lk.OptionError, match="between 0 and 1"):
         lk.fit("disease ~ age", HEART).boundary(1)
+
+
+def test_one_categorical_variable_is_described_by_its_levels():
+    assert str(lk.fit("disease ~ sex", HEART).boundary()).endswith("where sex is male.")
+    assert str(lk.fit("disease ~ C(vessels)", HEART).boundary()).endswith("one of 1, 2, 3.")
+    assert str(lk.fit("disease ~ b", HEART.assign(b=HEART.age > 55)).boundary()).endswith("true.")

@@ -43,14 +43,18 @@ def rank(scores: Floats, y: Floats, weight: Floats | None) -> Ranking:
 
 def merge(rankings: Sequence[Ranking], most: float = math.inf) -> Ranking:
     """One ranking of all their rows, with at most `most` entries."""
-    merged = rankings[0]
-    if len(rankings) > 1:
-        scores, events, others = (np.concatenate([r[i] for r in rankings]) for i in range(3))
-        cell = max(ranking.cell for ranking in rankings)
-        scores = _on_grid(scores, cell)
-        order = np.argsort(scores, kind="stable")  # which merges sorted runs in linear time
-        merged = _grouped(scores[order], events[order], others[order], cell)
+    merged = rankings[0] if len(rankings) == 1 else _joined(rankings)
     return merged if len(merged.scores) <= most else _coarsened(merged, int(most))
+
+
+def _joined(rankings: Sequence[Ranking]) -> Ranking:
+    cell = max(ranking.cell for ranking in rankings)
+    scores = np.concatenate([_on_grid(ranking.scores, cell) for ranking in rankings])
+    order = np.argsort(scores, kind="stable")  # which merges sorted runs in linear time
+    scores = scores[order]
+    events = np.concatenate([ranking.events for ranking in rankings])[order]
+    others = np.concatenate([ranking.others for ranking in rankings])[order]
+    return _grouped(scores, events, others, cell)
 
 
 def _coarsened(ranking: Ranking, most: int) -> Ranking:

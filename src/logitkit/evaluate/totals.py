@@ -44,7 +44,7 @@ class Totals(NamedTuple):
 
     def join(self, other: "Totals") -> "Totals":
         def joined(pieces: list[Ranking]) -> list[Ranking]:
-            crowded = sum(len(piece.scores) for piece in pieces) > 2 * self.most
+            crowded = sum(len(piece.scores) for piece in pieces) > 1.5 * self.most
             return [merge(pieces, self.most)] if crowded else pieces
 
         pieces = [joined(a + b) for a, b in zip(self.pieces, other.pieces, strict=True)]

@@ -13,7 +13,7 @@ from logitkit.arrays import Floats
 from logitkit.errors import OptionError, SeparationError
 from logitkit.model import slices
 from logitkit.model.options import check_options
-from logitkit.report.text import printable
+from logitkit.report.text import listed, printable
 
 if TYPE_CHECKING:
     from logitkit.model.model import Model
@@ -59,10 +59,15 @@ def boundary(model: Model, threshold: float | None = None) -> Boundary:
     weights = {str(term): value for term, value in model.coef.dropna().items()}
     intercept = (weights.pop("Intercept", 0.0) if model.encoding.intercept else 0.0) - level
     start = f"Predicts {model.outcome.describe()}"
-    if (name := _only_number(model)) is None:
+    names = slices.predictors(model)
+    if len(names) != 1 or model.roles.offset is not None:
         rule = _inequality(intercept, weights, model.roles.offset)
         return Boundary(threshold, intercept, weights, None, (), f"{start} {rule}.")
+    name = names[0]
     variable = model.table_encoding.variables[name]
+    if variable.levels or variable.type == "boolean":
+        rule = _levels(model, name, level)
+        return Boundary(threshold, intercept, weights, None, (), f"{start} {rule}.")
     if list(weights) == [name] and weights[name]:
         cuts, event_first = [-intercept / weights[name]], weights[name] < 0
     elif not any(weights.values()):
@@ -73,11 +78,16 @@ def boundary(model: Model, threshold: float | None = None) -> Boundary:
     return Boundary(threshold, intercept, weights, name, tuple(cuts), f"{start} {rule}.")
 
 
-def _only_number(model: Model) -> str | None:
-    if model.roles.offset is not None or len(names := slices.predictors(model)) != 1:
-        return None
-    variable = model.table_encoding.variables[names[0]]
-    return names[0] if variable.type in ("number", "date") and not variable.levels else None
+def _levels(model: Model, name: str, level: float) -> str:
+    texts = np.array(slices.describe(model, name).levels or ("false", "true"))
+    values = slices.level_values(model, name)
+    scores = slices.log_odds_at(model, {name: values if len(values) else np.arange(2.0)}, {})[0]
+    chosen = texts[scores > level]
+    return (
+        f"where {name} is {'one of ' * (len(chosen) > 1)}{listed(chosen)}"
+        if len(chosen)
+        else "for no row"
+    )
 
 
 def _crossings(model: Model, name: str, level: float) -> tuple[list[float], bool]:

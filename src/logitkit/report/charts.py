@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 #: A forest plot of more terms shows the strongest, as their names could not be read.
 MOST_TERMS = 120
-_MOST_PATHS = 300
+_MOST_PATHS, _NAMED_PATHS = 300, 7
 
 
 def plot_roc(scores: Evaluation, ax: Axes | None = None) -> Axes:
@@ -107,8 +107,8 @@ def plot_forest(names: Sequence[str], limits: Floats, ax: Axes | None = None) ->
         ratio[inside], places[inside], "o", color=BLUE, markersize=5.5 - 1.5 * (len(names) > 25)
     )
     for edge, beyond, arrow in (left, limits <= left, "<"), (right, limits >= right, ">"):
-        rows = places[beyond.any(axis=1)]
-        ax.plot(np.full(len(rows), np.exp(edge)), rows, arrow, color=BLUE, clip_on=False)
+        if len(rows := places[beyond.any(axis=1)]):
+            ax.plot(np.full(len(rows), np.exp(edge)), rows, arrow, color=BLUE, clip_on=False)
     ax.set(xscale="log", xlim=np.exp([left, right]), ylim=(len(names) - 0.4, -0.6))
     _ratio_ticks(ax, right - left)
     size = "medium" if len(names) <= min(25, room / 2) else 7.5
@@ -169,7 +169,7 @@ def plot_path(
     # Order of entry, unlike size, does not depend on the columns' units.
     size, steps_in = np.abs(coefs).max(axis=0, initial=0), np.count_nonzero(coefs, axis=0)
     order = np.lexsort([-size, -steps_in])[: min(np.count_nonzero(size), _MOST_PATHS)]
-    named, rest = order[: style.MOST_NAMED], order[style.MOST_NAMED :]
+    named, rest = order[:_NAMED_PATHS], order[_NAMED_PATHS:]
     marker = "o" if len(alphas) == 1 else ""
     if len(rest):
         ax.plot(alphas, coefs[:, rest], color=GREY, linewidth=0.6, alpha=0.45, marker=marker)
@@ -184,9 +184,7 @@ def plot_path(
     if chosen is not None and (reach := 1.6 * np.abs(coefs[alphas >= chosen]).max(initial=0)):
         ax.set_ylim(*np.clip(ax.get_ylim(), -reach, reach))  # far weaker penalties blow up
     entries += _penalty_axis(ax, alphas, chosen)
-    style.legend(
-        ax, [(line, str(name)) for line, name in entries], "upper left", bbox_to_anchor=(1, 1)
-    )
+    style.legend(ax, entries, "upper left", labelspacing=0.2, framealpha=0.6)
     return style.label(ax, "Penalty (alpha)", "Coefficient", "Coefficients as the penalty weakens")
 
 

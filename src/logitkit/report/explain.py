@@ -122,7 +122,7 @@ def _content(model: Model, names: list[str], lesson: Lesson) -> dict[str, Any]:
         "boundary": model.boundary().text,
         "verdict": findings.verdict(scores),
         "scores": scores,
-        "runs": _runs(lesson),
+        "runs": _runs(lesson, model.separation is not None),
         "steps": STEPS,
         "raw_rate": textbook.safe_learning_rate(lesson.X),
         "script": {
@@ -149,16 +149,17 @@ def _equation(theta: Any, names: list[str]) -> str:
     return f"{theta[0]:.4g}".replace("-", "−") + "".join(terms)
 
 
-def _runs(lesson: Lesson) -> list[dict[str, Any]]:
+def _runs(lesson: Lesson, separated: bool) -> list[dict[str, Any]]:
     best = textbook.cost(lesson.best, lesson.standardised, lesson.y)
     runs = []
     for (rate, descent), colour in zip(lesson.descents.items(), _RATE_COLOURS, strict=True):
         away = np.flatnonzero(descent.costs > best + 1e-4)
         arrival = int(away[-1]) + 1 if len(away) else 0
-        if arrival <= STEPS:
+        if arrival <= STEPS and not separated:
             fate = f"arrives in {arrival} step{'s' * (arrival != 1)}"
             fate += ", after overshooting" * (descent.first_rise is not None)
         else:
-            fate = "still falling" if descent.first_rise is None else "too large: it bounces"
+            bouncing = (np.diff(descent.costs[-20:]) > 0).any()
+            fate = "too large: it bounces" if bouncing else "still falling"
         runs.append({"rate": f"{rate:g}", "colour": colour, "fate": fate})
     return runs

@@ -96,13 +96,14 @@ def readable_changes(model: Model) -> tuple[dict[str, Change], list[str]]:
 
 
 def _step(model: Model, name: str) -> Change:
-    """One unit, unless that is a sliver of the variable's range or more than half of it."""
+    """One unit, unless that is a sliver of the variable's range or a large part of it."""
     variable = slices.describe(model, name)
     if variable.binary:
         high, low = ("true", "false") if variable.type == "boolean" else (1, 0)
         return Change(f"Having {name} = {high} rather than {low}", 1)
     span = (variable.high or 0.0) - (variable.low or 0.0)
-    step = 1.0 if 2 <= span <= 100 or not span > 0 else 10.0 ** math.floor(math.log10(span / 8))
+    natural = (2 if span == round(span) else 8) <= span <= 100
+    step = 1.0 if natural or not span > 0 else 10.0 ** math.floor(math.log10(span / 8))
     days = " day" + "s" * (step != 1) if variable.type == "date" else ""
     return Change(f"An increase of {step:,.10g}{days} in {name}", step, span / step or 1.0)
 

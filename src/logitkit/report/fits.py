@@ -120,7 +120,7 @@ def plot_boundary(model: Model, rows: Rows | None, names: Sequence[str], ax: Axe
     held, ax = slices.typical_values(model, rows), style.axes(ax)
     width = max(len(held), len(model.estimate.centre), len(model.classes))
     side = int(np.clip((_MOST_GRID_VALUES / width) ** 0.5, 12, 160))
-    axes = [np.linspace(*_span(model, name, drawn, j, 0.04), side) for j, name in enumerate(names)]
+    axes = [np.linspace(*_span(model, name, drawn, j), side) for j, name in enumerate(names)]
     mesh = np.meshgrid(*axes)
     varied = {name: _snapped(model, name, m.ravel()) for name, m in zip(names, mesh, strict=True)}
     scores = slices.log_odds_at(model, varied, held)[0]
@@ -131,7 +131,8 @@ def plot_boundary(model: Model, rows: Rows | None, names: Sequence[str], ax: Axe
         regions = _class_regions(ax, axes, scores.reshape(side, side, -1))
         entries = entries or list(zip(regions, model.classes, strict=True))
     ax.grid(False)
-    ax.set(xlim=axes[0][[0, -1]], ylim=axes[1][[0, -1]])
+    x_limits, y_limits = (a[[0, -1]] + np.ptp(a) * np.array([-0.02, 0.02]) for a in axes)
+    ax.set(xlim=x_limits, ylim=y_limits)
     mark_values(model, ax.xaxis, names[0])
     mark_values(model, ax.yaxis, names[1])
     style.legend(ax, entries, title=style.plain(model.outcome.name, 30), title_fontsize="small")
@@ -191,9 +192,7 @@ def levels_of(model: Model, name: str) -> Floats | None:
     return np.array([0.0, 1.0]) if variable.binary else None
 
 
-def _span(
-    model: Model, name: str, drawn: Observed | None, column: int, margin: float = 0.0
-) -> tuple[float, float]:
+def _span(model: Model, name: str, drawn: Observed | None, column: int) -> tuple[float, float]:
     if (levels := levels_of(model, name)) is not None:
         return levels.min() - 0.5, levels.max() + 0.5
     if drawn is None:
@@ -203,8 +202,7 @@ def _span(
         # A few far values among many rows would squeeze all the others together.
         least, low, high, most = np.quantile(drawn.values[:, column], [0, 0.005, 0.995, 1])
         low, high = (least, most) if most - least < 3 * (high - low) or low == high else (low, high)
-    pad = margin * (high - low) if high > low else 0.5
-    return low - pad, high + pad
+    return (low, high) if high > low else (low - 0.5, high + 0.5)
 
 
 def _snapped(model: Model, name: str, values: Floats) -> Floats:
@@ -238,7 +236,8 @@ def value_text(model: Model, name: str, value: float) -> str:
 
 def _held_text(model: Model, shown: Sequence[str], held: Mapping[str, float]) -> str:
     others = [name for name in held if name not in shown]
+    shift = " (no offset)" * bool(getattr(model.encoding, "has_offset", False))
     if len(others) > 3:
-        return f"The other {len(others):,} variables held at typical values"
+        return f"The other {len(others):,} variables held at typical values{shift}"
     values = ", ".join(f"{name} = {value_text(model, name, held[name])}" for name in others)
-    return f"At {values}" if others else ""
+    return (f"At {values}" * bool(others) + shift).strip()

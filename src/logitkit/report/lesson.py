@@ -72,6 +72,7 @@ class Lesson:
     def _line(self, x: Floats, y: Floats) -> Line:
         away = x - x.mean()
         slope = float(away @ y / (away @ away))
+        slope = slope if abs(slope) * np.ptp(x) > 1e-12 else 0.0
         intercept = float(y.mean() - slope * x.mean())
         errors = np.count_nonzero((intercept + slope * self.X[:, 0] > 0.5) != self.y)
         return Line(slope, intercept, int(errors))

@@ -8,6 +8,7 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.errors import OptionError, did_you_mean
+from logitkit.formula.encoding import MAX_DENSE_COLUMNS
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.model import slices
 from logitkit.model.evaluation import Evaluation
@@ -129,9 +130,14 @@ class Plots:
         """The names given; for each None, the model's next variable, numbers before levels."""
         model = self._model
         known = slices.predictors(model)
+        if len(known) > MAX_DENSE_COLUMNS:
+            raise OptionError(
+                f"This plot takes models of up to {MAX_DENSE_COLUMNS:,} variables, not "
+                f"{len(known):,}. plot.odds_ratios() shows the strongest."
+            )
         for name in given:
             if name is not None and name not in known:
-                hint = did_you_mean(str(name), known[:10_000])
+                hint = did_you_mean(str(name), known)
                 raise OptionError(f"The model has no variable {name!r}.{hint}")
         if len(known) < len(given) or (len(given) == 2 and given[0] == given[1] is not None):
             needs = "two different variables; try plot.curve()" if len(given) > 1 else "a variable"

@@ -16,9 +16,9 @@ function add(chart, tag, attributes) {
   byId(chart).append(shape);
 }
 
-function line(chart, points, stroke, width) {
+function line(chart, points, stroke, width, dashes = "none") {
   const placed = points.map((point) => place(chart, point).map((v) => v.toFixed(1)));
-  add(chart, "polyline", { points: placed.join(" "), stroke, "stroke-width": width });
+  add(chart, "polyline", { points: placed.join(" "), stroke, "stroke-width": width, "stroke-dasharray": dashes });
 }
 
 function dot(chart, point, fill) {
@@ -26,8 +26,8 @@ function dot(chart, point, fill) {
   add(chart, "circle", { cx, cy, r: 4, fill, stroke: "white" });
 }
 
-// The S-curve for one feature, or the boundary z = 0 for two. Theta is for standardised columns.
-function fitOf([intercept, a, b]) {
+// The S-curve for one feature, or for two the line of log odds z. Theta is for standardised columns.
+function fitOf([intercept, a, b], z = 0) {
   const [x0, x1] = frames.fit;
   if (b === undefined) {
     return Array.from({ length: 161 }, (_, i) => {
@@ -37,7 +37,7 @@ function fitOf([intercept, a, b]) {
   }
   const length = Math.hypot(a, b);
   if (!length) return [];
-  const distance = -intercept / length;
+  const distance = (z - intercept) / length;
   return [-150, 150].map((along) => [
     mean[0] + (sd[0] * (distance * a - along * b)) / length,
     mean[1] + (sd[1] * (distance * b + along * a)) / length,
@@ -59,6 +59,9 @@ function draw() {
     const wild = index === runs.length - 1;
     const path = thetas.slice(0, step + 1).map((theta) => theta.slice(-2));
     line("fit", fitOf(thetas[step]), colour, wild ? 1 : 2.2);
+    if (mean.length === 2 && !wild) {
+      for (const z of [-Math.log(3), Math.log(3)]) line("fit", fitOf(thetas[step], z), colour, 0.8, "3 3");
+    }
     line("surface", path, colour, wild ? 0.6 : 2);
     dot("surface", path[step], colour);
     dot("history", [step, costs[step]], colour);
