@@ -16,7 +16,7 @@ from logitkit.errors import ConvergenceError
 from logitkit.feedback import progress
 from logitkit.solve import costs, firth
 from logitkit.solve.factors import holding
-from logitkit.solve.loop import Accuracy, NotFiniteError, minimise
+from logitkit.solve.loop import Accuracy, NotFiniteError, Solution, minimise
 from logitkit.solve.maximum import Optimum
 from logitkit.solve.newton import Newton
 from logitkit.solve.objective import Objective, Point
@@ -95,12 +95,12 @@ class Surface:
         return self.objective.evaluate(0 * self.theta).value
 
     @cached_property
-    def _stand_in(self) -> Objective | None:
+    def _stand_in(self) -> firth.Tilted | None:
         """A cheaper objective with which to get close first."""
         objective = self.objective
         if not isinstance(objective, firth.Firth) or not objective.design.source.in_memory:
             return None
-        worth_it = objective.leverage < 0.5 and objective.design.n_rows * objective.size > 50_000
+        worth_it = objective.bend < 0.5 and objective.design.n_rows * objective.size > 50_000
         return objective.linearised(self.theta) if worth_it else None
 
     def _search(
@@ -147,7 +147,7 @@ class Surface:
         """The minimum with the functions held. The gradient is from one short step before it."""
         try:
             if isinstance(objective, firth.Firth):
-                solution = firth.descend(objective, start, _CLOSE_BY_SCORING, MAX_ITER, held)
+                solution = self._by_scoring(objective, start, held)
             else:
                 reuse = self.quadratic and not costs.is_small(objective)
                 accuracy = _ROUGH if objective is self._stand_in else _CLOSE
@@ -164,6 +164,14 @@ class Surface:
         value = point.value + 0.5 * float(point.gradient @ (solution.theta - point.theta))
         return point._replace(theta=solution.theta, value=value)
 
+    def _by_scoring(self, objective: firth.Firth, start: Floats, held: Floats) -> Solution:
+        # Asking for the stand-in would build it, which the one test of a fit does not need.
+        if objective.bend < firth.STRAIGHT and (tangent := vars(self).get("_stand_in")):
+            quick = firth.Scoring(objective.but(tilt=tangent.tilt), _CLOSE_BY_SCORING, held)
+            if (solution := minimise(quick, start, 1)).status == "converged":
+                return solution
+        return firth.descend(objective, start, _CLOSE_BY_SCORING, MAX_ITER, held)
+
 
 def _lost() -> ConvergenceError:
     return ConvergenceError(
@@ -175,7 +183,7 @@ def _lost() -> ConvergenceError:
 def profile(
     surface: Surface, functions: Floats, level: float, nulls: Floats | None = None
 ) -> Floats:
-    """Rows of lower limits, upper limits and, given the values to test, p-values."""
+    """Rows of lower limits, upper limits and, given the values to test, p-values. NaN if lost."""
     z, count = float(special.ndtri(0.5 + level / 2)), functions.shape[1]
     found = np.full((3, count), np.nan)
 
@@ -183,9 +191,10 @@ def profile(
 
         def task(j: int) -> None:
             function = np.ascontiguousarray(functions[:, j])
-            found[:2, j] = surface.limit(function, -z), surface.limit(function, z)
-            if nulls is not None:
-                found[2, j] = special.chdtrc(1, surface.chi2(function[:, None], nulls[j]))
+            with suppress(ConvergenceError):
+                chi2 = np.nan if nulls is None else surface.chi2(function[:, None], nulls[j])
+                limits = surface.limit(function, -z), surface.limit(function, z)
+                found[:, j] = *limits, special.chdtrc(1, chi2)
             advance(1)
 
         objective = surface.objective

@@ -1,5 +1,6 @@
 """From rows and options to an estimate: the one place that chooses how a model is fitted."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from logitkit.arrays import Floats, Mask
 from logitkit.data.design import Design, survey
-from logitkit.errors import OptionError, OutcomeError, SeparationError
+from logitkit.errors import ConvergenceError, OptionError, OutcomeError, SeparationError
 from logitkit.feedback import notify
 from logitkit.inference import remedies, robust
 from logitkit.inference.estimate import Estimate
@@ -215,11 +216,12 @@ def _by_firth(
     stats = statistics(
         rows, design, objective, found.theta, loss, int(free.sum()), optimum.iterations
     )
-    chi2, slopes = 0.0, np.flatnonzero(free[1:]) + 1
+    chi2, slopes = np.nan, np.flatnonzero(free[1:]) + 1
     if len(slopes):
         surface = Surface(optimum, optimum.objective, optimum.theta, value)
         start = objective.start() if design.intercept else np.zeros(objective.size)
-        chi2 = surface.chi2(np.eye(objective.size)[:, slopes], start=start)
+        with suppress(ConvergenceError):  # the estimate stands without this test
+            chi2 = surface.chi2(np.eye(objective.size)[:, slopes], start=start)
     test = ChiSquared.of(chi2, len(slopes), "penalised likelihood ratio")
     penalised = stats.loglik + loss - value
     stats = replace(stats, penalised_loglik=penalised, lr_chi2=test.chi2, lr_p=test.p)

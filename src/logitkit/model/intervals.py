@@ -10,6 +10,7 @@ import numpy as np
 from logitkit.arrays import Floats, Ints, Mask
 from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import OptionError
+from logitkit.feedback import notify
 from logitkit.inference import remedies, wald
 from logitkit.inference.profile import Profile, Surface, profile
 from logitkit.model.estimation import Training, parameter_names, parameter_places
@@ -102,6 +103,14 @@ def _profile(model: Model, training: Training, chosen: Mask, level: float, teste
         surface = Surface.around(training.optimum)
         for which, nulls in ((chosen & tested, -shifts[chosen & tested]), (chosen & ~tested, None)):
             found[:, which] = profile(surface, functions_of(model, which), level, nulls)
+    if (lost := chosen & np.isnan(found[0])).any():
+        names = np.array(list(map(str, parameter_names(model, estimate.equations))))[lost]
+        notice = (
+            f"The profile of {', '.join(names[:10])} could not be followed in double precision, "
+            "so Wald's interval and p-value stand in for it. Do not rely on them."
+        )
+        notify(notice)
+        model.result.notices += [notice] * (notice not in model.result.notices)
     return Profile(level, found[0] + shifts, found[1] + shifts, found[2])
 
 

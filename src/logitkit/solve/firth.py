@@ -23,8 +23,9 @@ from logitkit.solve.maximum import Maximum, Optimum, not_converged
 from logitkit.solve.newton import Newton
 from logitkit.solve.objective import Objective, Point
 
-#: With no leverage above this, the penalty bends the objective by under a tenth.
-_EVEN_LEVERAGE = 0.05
+#: Below the first bend, the information is nearly the Hessian. Below the second, the penalty's
+#: gradient may be taken as fixed: that changes a chi-squared by under bend² of itself.
+_EVEN, STRAIGHT = 0.05, 0.003
 _ACCURACY = Accuracy(1e-8)
 
 
@@ -34,20 +35,20 @@ class Visit(NamedTuple):
     information: Triangle | None
     #: The information with each row's weight raised by its leverage, if that was asked for.
     augmented: Floats | None = None
-    most_leverage: float = 1.0
 
 
 @dataclass
 class Firth(Objective):
     """The determinant is over the free parameters, so hold others with `held`, not `free`."""
 
-    #: The largest leverage of any row, or 1 if that is not known.
-    leverage: float = 1.0
+    #: A bound on the penalty's curvature as a share of the information's: about p / n at best.
+    bend: float = 1.0
+    #: What to take for the penalty's gradient, which saves the leverages. Its value stays exact.
+    tilt: Floats | None = None
 
     @property
     def even(self) -> bool:
-        """Whether the information is nearly the Hessian."""
-        return self.leverage < _EVEN_LEVERAGE
+        return self.bend < _EVEN
 
     def plain(self) -> Objective:
         return Objective(self.design, free=self.free)
@@ -59,11 +60,13 @@ class Firth(Objective):
         factor = factors.cholesky(point.hessian, self.free, 1e-6)
         if (factor := factor or factors.by_qr(self.plain(), theta)) is None:
             return Visit(Point(theta, math.inf, point.loss, point.gradient), None)
-        root = factor.root()[0]
-        push, extra, most = self.design.source.sum(lambda b: _pull(b, theta, root, augmented))
+        push, extra = self.tilt, None
+        if push is None:
+            root = factor.root()[0]
+            push, extra = self.design.source.sum(lambda b: _pull(b, theta, root, augmented))
         value = point.loss - float(np.log(np.abs(factor.upper.diagonal())).sum())
         found = Point(theta, value, point.loss, point.gradient + push)
-        return Visit(found, factor, None if extra is None else point.hessian + extra, max(most))
+        return Visit(found, factor, None if extra is None else point.hessian + extra)
 
     def evaluate(self, theta: Floats, hessian: bool = False, damping: float = 0.0) -> Point:
         return self.visit(theta).point
@@ -71,16 +74,24 @@ class Firth(Objective):
     def hessian(self, theta: Floats, damping: float = 0.0, rough: bool = False) -> Floats:
         return self.plain().hessian(theta, damping, rough)
 
-    def linearised(self, theta: Floats) -> Objective:
+    def bend_at(self, theta: Floats) -> float:
+        """Each of the two terms of the penalty's Hessian is at most half the augmentation."""
+        _, factor, augmented = self.visit(theta, augmented=True)
+        if factor is None or augmented is None or factor.by_qr or not len(factor.upper):
+            return 1.0
+        root = factor.root()[0]
+        return float(np.linalg.eigvalsh(root.T @ augmented @ root)[-1]) - 1
+
+    def linearised(self, theta: Floats) -> "Tilted":
         """A stand-in near theta, with the penalty's tangent in its place: one cheap round."""
         exact, plain = self.evaluate(theta), self.plain().evaluate(theta)
         tilt = exact.gradient - plain.gradient
         level = exact.value - plain.value - float(tilt @ theta)
-        return _Tilted(self.design, free=self.free, tilt=tilt, level=level)
+        return Tilted(self.design, free=self.free, tilt=tilt, level=level)
 
 
 @dataclass(kw_only=True)
-class _Tilted(Objective):
+class Tilted(Objective):
     tilt: Floats
     level: float
 
@@ -92,14 +103,13 @@ class _Tilted(Objective):
 
 def _pull(
     block: Block, theta: Floats, root: Floats, augmented: bool
-) -> tuple[Floats, Floats | None, list[float]]:
+) -> tuple[Floats, Floats | None]:
     z, p, q = products.scores(block, theta), np.empty(len(block)), np.empty(len(block))
     sigmoid(z, p)
     sigmoid(-z, q)
     leverage = block.weights() * p * q * products.quadratic_forms(block, root)
     extra = products.gram(block, leverage * p * q) if augmented else None
-    most = float(leverage.max(initial=0.0))
-    return products.transposed(block, leverage * (p - 0.5)), extra, [most]
+    return products.transposed(block, leverage * (p - 0.5)), extra
 
 
 class Scoring(Step):
@@ -117,7 +127,7 @@ class Scoring(Step):
         return self._last.point
 
     def propose(self, point: Point) -> Proposal:
-        _, factor, augmented, _ = self._last
+        _, factor, augmented = self._last
         if augmented is not None:
             factor = factors.cholesky(augmented, self.objective.free, 1e-12) or factor
         assert factor is not None  # the line search accepts no infinite value
@@ -142,13 +152,16 @@ def descend(
 ) -> Solution:
     """Minimise, leaving the linear functions in the columns of `held` as they are at the start."""
     step = Scoring(objective, accuracy, held)
-    first = minimise(step, start, max_iter)
-    if first.status == "converged":
-        return first
-    tight = Accuracy(min(accuracy.standard_errors, 1e-5))
-    last = minimise(Newton(objective, tight, inverse=step.factor, held=held), first.theta, max_iter)
-    last.iterations += first.iterations
-    return last
+    solution = minimise(step, start, max_iter)
+    tight = Accuracy(min(accuracy.standard_errors, 3e-5))
+    while solution.status != "converged" and (done := solution.iterations) < max_iter:
+        # In short runs, to notice when rounding error in the determinant is all that is left.
+        before, newton = solution.point, Newton(objective, tight, inverse=step.factor, held=held)
+        solution = minimise(newton, before.theta, min(50, max_iter - done))
+        solution.iterations += done
+        if before.value - solution.point.value < 1e-9:
+            break
+    return solution
 
 
 def fit_firth(maximum: Maximum, max_iter: int) -> tuple[Optimum, float]:
@@ -157,7 +170,7 @@ def fit_firth(maximum: Maximum, max_iter: int) -> tuple[Optimum, float]:
     # The objective can have several minima. Starting from zero finds the one that logistf does.
     start = np.zeros(objective.size)
     if maximum.separated is None:
-        objective.leverage = objective.visit(maximum.optimum.theta).most_leverage
+        objective.bend = objective.bend_at(maximum.optimum.theta)
         start = maximum.optimum.theta if objective.even else start
     solution = descend(objective, start, _ACCURACY, max_iter)
     point, factor = objective.visit(solution.theta)[:2]
