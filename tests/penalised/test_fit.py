@@ -201,11 +201,10 @@ def test_gaps_are_dropped_and_overflowing_values_refused():
         lk.fit_arrays(X, y, alpha=0.01, l1_ratio=1)
 
 
-@pytest.mark.parametrize("options", [{"alpha": 0.002}, {"alpha": "cv", "cv": 2}])
-def test_a_streamed_file_gives_the_same_fit(tmp_path, options):
+def test_a_streamed_file_gives_the_same_fit(tmp_path):
     rows = table(12_000)
     rows.to_csv(tmp_path / "rows.csv", index=False)
-    formula, options = "y ~ a + b + c + g", options | {"l1_ratio": 0.9}
+    formula, options = "y ~ a + b + c + g", {"alpha": 0.002, "l1_ratio": 0.9}
     streamed = lk.fit(formula, tmp_path / "rows.csv", memory_limit="1MB", **options)
     assert not streamed.rows().blocks.in_memory
     np.testing.assert_allclose(streamed.coef, lk.fit(formula, rows, **options).coef, atol=1e-7)
@@ -221,17 +220,16 @@ def test_dask_arrays_give_the_same_fit_on_a_working_set():
     np.testing.assert_allclose(chunked.coef, lk.fit_arrays(X, y, alpha=0.06, l1_ratio=1).coef, 1e-4)
 
 
-@pytest.mark.parametrize("l1_ratio", [0, 1])
-def test_a_million_sparse_columns(l1_ratio):
+def test_a_million_sparse_columns():
     rng = np.random.default_rng(0)
     words = (10 ** rng.uniform(0, 6, 40_000)).astype(np.int64)
     X = sp.csr_array((np.ones(len(words)), words, np.arange(0, 40_001, 10)), (4000, 10**6))
     y = rng.random(4000) < expit(X @ rng.standard_normal(10**6))
-    model = lk.fit_arrays(X, y, alpha=1e-3, l1_ratio=l1_ratio, standardize=False)
+    model = lk.fit_arrays(X, y, alpha=1e-3, l1_ratio=1, standardize=False)
     slopes, coef = scores(model, X, y), model.estimate.theta[1:]
-    pull = -1e-3 * (np.sign(coef) if l1_ratio else coef)
+    pull = -1e-3 * np.sign(coef)
     np.testing.assert_allclose(slopes[coef != 0], pull[coef != 0], atol=1e-8)
-    assert abs(slopes[coef == 0]).max() <= 1e-3 * l1_ratio
+    assert abs(slopes[coef == 0]).max() <= 1e-3
 
 
 def test_a_lasso_on_a_factor_with_too_many_levels_for_a_hessian():

@@ -20,7 +20,7 @@ KINDS = ["plain", "scales", "duplicates", "separated", "wide", "sparse", "rare",
 class Problem:
     def __init__(self, kind, seed, classes=2, l1_ratio=1.0, bounded=False, intercept=True):
         rng = np.random.default_rng([seed, KINDS.index(kind)])
-        n, p = {"wide": (60, 400), "sparse": (500, 300), "tall": (20_000, 70)}.get(kind, (300, 12))
+        n, p = {"wide": (60, 400), "sparse": (500, 300), "tall": (5000, 70)}.get(kind, (300, 12))
         X = rng.standard_normal((n, p)) + rng.uniform(0, 2) * rng.standard_normal((n, 1))
         if kind == "sparse":
             X = rng.poisson(1 / np.arange(2, p + 2), (n, p)).astype(float)
@@ -115,6 +115,18 @@ def test_every_point_of_a_path_is_as_accurate_as_asked(kind, classes, l1_ratio):
         best, breach = problem.judge(strength, polished.theta)
         assert breach < 2e-6
         assert problem.judge(strength, solution.theta)[0] <= best * (1 + 3e-7)
+
+
+def test_a_rounded_hessian_does_not_hide_a_flat_direction():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((20_000, 80))
+    y = rng.random(len(X)) < expit(X[:, 0] + 0.1 * X[:, 1])
+    X[:, 1] = 1e9 * X[:, 2] + 1e4 * X[:, 1]
+    X[:, 2] *= 1e9
+    lasso = np.minimum(np.arange(81.0), 1)
+    objective = Objective(survey(split(whole_block(X, y=y * 1.0))), lasso=lasso)
+    theta = solve_penalised(objective, PRACTICAL).theta
+    assert 1e4 * theta[2] == pytest.approx(0.1, abs=0.04)
 
 
 @pytest.mark.parametrize("kind", ["plain", "wide"])

@@ -27,7 +27,7 @@ def _sweep_equation(
     profiled = profiled and constant[first] > 0
     reciprocal = 1.0 / constant[first] if profiled else 0.0
     for j in range(first + int(profiled), stop):
-        mean = constant[j] * reciprocal
+        mean = float(constant[j]) * reciprocal
         gradient = slope[j] - mean * slope[first] + ridge[j] * x[j]
         if x[j] == 0 and abs(gradient) <= lasso[j] * (1 + 1e-11):  # a tie stays at exactly zero
             continue

@@ -41,7 +41,9 @@ class Columns:
                     for (b, _), e in zip(pairs, ends, strict=True)
                 ]
             )
-            source = split(joined)
+            source, half = split(joined), len(joined) // 2
+            if not source.threaded and joined.dense.size > 300_000:  # for its Hessian's sake
+                source = MemorySource([joined.take(slice(half)), joined.take(slice(half, None))])
             per_row = 0.0 if joined.sparse is None else len(joined.sparse.data) / len(joined)
         else:
             self._pairs = design.source.derive(lambda block: (block, keep(block)))
@@ -101,9 +103,22 @@ def _keep(block: Block, slots: Ints) -> Block:
 
 def _binary_gradients(pair: tuple[Block, Block], thetas: Floats) -> Floats:
     block, narrow = pair
-    scores = np.array([products.scores(narrow, theta) for theta in thetas.T])
+    scores = np.empty((thetas.shape[1], len(block)))
+    for part, product in products.times(narrow, thetas):
+        scores[:, part] = product.T
+    if block.offset is not None:
+        scores += block.offset
     residuals = (special.expit(scores) - block.outcomes()) * block.weights()
     out = np.zeros((len(scores), block.width))
-    for part, tile, rest in products.pieces(block):
-        products.add_piece_transposed(tile, rest, residuals[:, part], out)
+    dense, centre = block.columns[:2]
+    if dense.dtype != np.float64 or block.width > 1 + len(centre) or not len(block):
+        for part, tile, rest in products.pieces(block):
+            products.add_piece_transposed(tile, rest, residuals[:, part], out)
+        return out
+    # Centring afterwards halves the time, and keeps enough digits in all but far-off columns.
+    out[:, 0], out[:, 1:] = residuals.sum(axis=1), residuals @ dense
+    far = np.abs(centre) > 1e3 * (np.abs(dense[0] - centre) + np.abs(dense[-1] - centre))
+    for row in out:
+        row[1:] -= row[0] * centre
+    out[:, 1 + np.flatnonzero(far)] = residuals @ (dense[:, far] - centre[far])
     return out

@@ -9,9 +9,9 @@ from logitkit.data.design import Design
 from logitkit.solve import costs
 from logitkit.solve.loop import Accuracy, Solution, minimise
 from logitkit.solve.objective import Objective
-from logitkit.solve.optimise import _sample_size, optimise
+from logitkit.solve.optimise import optimise
 from logitkit.solve.projected import ProjectedNewton
-from logitkit.solve.proximal import ProximalNewton
+from logitkit.solve.proximal import ProximalNewton, is_always_exact
 from logitkit.solve.quadratic import Terms
 
 
@@ -26,13 +26,24 @@ def feasible(objective: Objective, theta: Floats) -> Floats:
     return np.clip(theta, terms.lower, terms.upper)
 
 
+def _sample_rows(objective: Objective) -> float | None:
+    """Rows enough for a good Hessian, and few enough that it costs only some passes."""
+    design, n = objective.design, objective.design.n_rows
+    ample = max(n / 16, 40 * objective.likelihood.classes * design.width)
+    rows = min(ample, 5 * n / (costs.hessian(objective, True) - costs.factorisation(objective)))
+    if not design.source.in_memory:
+        return max(min(rows, 4e6 / (design.values_per_row + 8)), 8 * objective.size)
+    rows = max(rows, 8 * objective.size)
+    return rows if rows < n / 3 else None
+
+
 def hessian_cost(objective: Objective) -> float:
     """What a first Hessian costs, in passes; infinite if it would not fit."""
     if objective.size > costs.MOST_HESSIAN_SIZE:
         return math.inf
     if objective.size <= 100 or costs.is_small(objective):
         return 0.0
-    rows, factorisation = _sample_size(objective), costs.factorisation(objective)
+    rows, factorisation = _sample_rows(objective), costs.factorisation(objective)
     share = 1.0 if rows is None else rows / objective.design.n_rows
     # Coordinate descent seldom needs the factorisation.
     return share * (costs.hessian(objective, rough=True) - factorisation) + factorisation / 4
@@ -45,7 +56,9 @@ class Method:
         self.accuracy, self._max_iter, self._uses = accuracy, max_iter, uses
         self._cost = hessian_cost(objective)
         self._newton: ProximalNewton | None = None
-        self._matrix_free = self._cost > 40 * min(uses, 3)
+        # What doing without a Hessian usually takes: dense columns tend to be more correlated.
+        passes = 40 if objective.design.sparse_per_row or is_smooth(objective) else 100
+        self._matrix_free = self._cost > passes * min(uses, 3)
 
     def solve(self, objective: Objective, start: Floats, cold: bool = False) -> Solution:
         """A `cold` start is far enough from the optimum for a sample's optimum to be nearer."""
@@ -68,10 +81,12 @@ class Method:
         return _tidied(minimise(self._newton, start, self._max_iter), objective)
 
     def _sample(self, objective: Objective) -> Design | None:
+        if is_always_exact(objective, self.accuracy) and self._uses > 1:
+            return None
         # Over many penalties, a Hessian of all the rows saves more passes than it costs.
         if costs.is_small(objective) or costs.hessian(objective, rough=True) < self._uses / 2:
             return None
-        rows = _sample_size(objective)
+        rows = _sample_rows(objective)
         return None if rows is None else objective.design.sample(rows)
 
 

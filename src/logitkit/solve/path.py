@@ -22,11 +22,11 @@ from logitkit.solve.proximal import is_tall
 from logitkit.solve.quadratic import Terms
 
 #: The most penalties solved between checks, and the most that they may fall.
-_BATCH, _BATCH_FALL = 10, 0.45
+_BATCH, _BATCH_FALL = 12, 0.45
 #: A column is brought in when its gradient is expected to reach this share of its penalty.
 _NEARLY = 0.85
 #: How many columns may be brought in at once, if fewer are in use.
-_LEAST_GROWTH = 100
+_GROWTH, _LEAST_GROWTH = 0.6, 150
 
 
 def at_strength(objective: Objective, strength: float) -> Objective:
@@ -63,14 +63,16 @@ class _Walk:
         self._objective, self._strengths = objective, strengths
         self._accuracy, self._max_iter, self._cold = accuracy, max_iter, start is None
         self._start = feasible(objective, objective.start() if start is None else start)
-        self.done = 0
+        self.done, self._batch = 0, _BATCH
         #: The last two strengths solved, and their thetas.
         self._trail: list[tuple[float, Floats]] = []
         #: Solutions that failed the check, from which to start again, and their iterations.
         self._retries: list[tuple[Floats, int]] = []
         #: The slots that the last failed batch had, and those that it most needed.
         self._needed: Ints = np.zeros(1, np.intp)
+        #: The loss's gradient, the strength at which it was seen, and its slope in the strength.
         self._gradient: Floats | None = None
+        self._seen_at, self._trend = 0.0, np.zeros(1)
         self._whole: tuple[Columns, Method] | None = None
         cheap = hessian_cost(objective) < 12 and is_tall(objective) and len(strengths) < 20
         if (
@@ -85,23 +87,26 @@ class _Walk:
     def advance(self) -> list[Solution]:
         """Solve the next batch, and return as much of it as passes the check."""
         left = self._strengths[self.done :]
-        batch = left[:_BATCH][left[:_BATCH] >= _BATCH_FALL * left[0]]
-        if self._retries:
-            batch = batch[: len(self._retries)]
+        batch = left[: self._batch][left[: self._batch] >= _BATCH_FALL * left[0]]
         columns, method = self._whole or self._working_set(self._screen(batch[-1]), len(batch))
-        trail, solutions = list(self._trail), []
+        narrow, solutions = columns.narrow(self._objective), []
+        trail = [(strength, theta[columns.places]) for strength, theta in self._trail]
         for index, strength in enumerate(batch[:1] if columns.is_whole else batch):
-            objective = columns.narrow(at_strength(self._objective, strength))
-            start, spent = self._retries[index] if self._retries else (None, 0)
-            start = self._extrapolated(trail, strength) if start is None else start
+            objective = at_strength(narrow, strength)
+            again = index < len(self._retries)
+            start, spent = self._retries[index] if again else (self._start, 0)
+            start = start[columns.places]
+            if trail and not again:
+                start = _extrapolated(trail, strength, narrow.lasso)
             cold = self._cold and not trail and not self._retries
-            found = method.solve(objective, start[columns.places], cold)
+            found = method.solve(objective, start, cold)
             found.iterations += spent
             solutions.append(columns.widened(found))
-            trail = [*trail[-1:], (strength, solutions[-1].theta)]
+            trail = [*trail[-1:], (strength, found.theta)]
         passed = len(solutions) if columns.is_whole else self._check(columns, batch, solutions)
         self._retries = [(found.theta, found.iterations) for found in solutions[passed:]]
         self._trail += [(batch[index], solutions[index].theta) for index in range(passed)]
+        self._batch = _BATCH if passed else max(len(solutions) // 2, 1)
         self._trail, self.done = self._trail[-2:], self.done + passed
         return solutions[:passed]
 
@@ -129,11 +134,14 @@ class _Walk:
         in_use[self._needed] = True
         terms = Terms.of(at_strength(objective, _NEARLY * weakest), theta)
         with np.errstate(divide="ignore", invalid="ignore"):
-            pull = terms.pull(self._gradient, theta) / objective.lasso
+            pull = (
+                terms.pull(self._gradient + self._trend * (weakest - self._seen_at), theta)
+                / objective.lasso
+            )
         urgency = np.where(in_use, 0.0, np.nan_to_num(pull).reshape(-1, width).max(axis=0))
         entering, room = (
             np.flatnonzero(urgency),
-            max(in_use.sum() // (1 + bool(self._retries)), _LEAST_GROWTH),
+            max(int(in_use.sum() * _GROWTH), _LEAST_GROWTH),
         )
         if len(entering) > 20 * room and objective.design.sparse_per_row and not self._trail:
             return np.arange(width)  # growing to so many would take more rounds than it saves
@@ -145,32 +153,39 @@ class _Walk:
         gradients = columns.gradients([found.theta[columns.places] for found in solutions])
         width, passed = self._objective.design.width, len(solutions)
         self._gradient, self._needed = gradients[-1], columns.slots[:1]
+        back = max(len(solutions) - 4, 0)
+        self._seen_at, span = batch[-1], batch[-1] - batch[back]
+        self._trend = (gradients[-1] - gradients[back]) / span if span else np.zeros(1)
         excess = np.zeros(self._objective.size)
+        terms, left_out = Terms.of(self._objective, excess.copy()), np.ones(len(excess), bool)
+        left_out[columns.places] = False
         for index in reversed(range(len(solutions))):
-            found = solutions[index]
-            terms = Terms.of(at_strength(self._objective, batch[index]), found.theta)
-            pull = terms.pull(gradients[index], found.theta)
-            pull[columns.places] = 0.0
-            violated = pull > 1e-10 * terms.lasso
-            if violated.any() and found.status == "converged":
+            lasso = batch[index] * terms.lasso
+            suspect = np.flatnonzero(left_out & (np.abs(gradients[index]) > (1 + 1e-10) * lasso))
+            slope = gradients[index, suspect]
+            # A bound at zero excuses a gradient that points through it.
+            violated = suspect[np.where(slope > 0, terms.lower[suspect], terms.upper[suspect]) != 0]
+            if len(violated) and solutions[index].status == "converged":
                 passed = index
-                excess[violated] = pull[violated] / np.maximum(terms.lasso[violated], 1e-100)
+                excess[violated] = np.abs(gradients[index, violated]) / (lasso[violated] + 1e-100)
         if passed < len(solutions):
-            # The set only grows until a batch passes, so it must pass in the end.
             by_slot = excess.reshape(-1, width).max(axis=0)
             worst = np.argsort(-by_slot, kind="stable")[: len(columns.slots) // 2 + 1]
-            self._needed = np.union1d(columns.slots, worst[by_slot[worst] > 0])
+            used = solutions[-1].theta.reshape(-1, width).any(axis=0)
+            # Until something passes the set only grows, so something must pass in the end.
+            kept = np.union1d(np.flatnonzero(used), [0]) if passed else columns.slots
+            self._needed = np.union1d(kept, worst[by_slot[worst] > 0])
         return passed
 
-    def _extrapolated(self, trail: list[tuple[float, Floats]], strength: float) -> Floats:
-        if len(trail) < 2:
-            return trail[-1][1] if trail else self._start
-        (earlier, before), (last, theta) = trail
-        if not 0.5 * earlier < last < earlier or strength < 0.5 * last:
-            return theta
-        # Coefficients are linear in the strength at first, and in its logarithm near separation.
-        reach = (strength**0.25 - last**0.25) / (last**0.25 - earlier**0.25)
-        guess = theta + min(reach, 2.0) * (theta - before)
-        if self._objective.lasso is None:
-            return guess
-        return np.where((guess * theta > 0) | (self._objective.lasso == 0), guess, 0.0)
+
+def _extrapolated(
+    trail: list[tuple[float, Floats]], strength: float, lasso: Floats | None
+) -> Floats:
+    """A guess at the next optimum from the last two, if the steps are short enough for one."""
+    (earlier, before), (last, theta) = trail[0], trail[-1]
+    if not 0.5 * earlier < last < earlier or strength < 0.5 * last:
+        return theta
+    # Coefficients are linear in the strength at first, and in its logarithm near separation.
+    reach = (strength**0.25 - last**0.25) / (last**0.25 - earlier**0.25)
+    guess: Floats = theta + min(reach, 2.0) * (theta - before)
+    return guess if lasso is None else np.where((guess * theta > 0) | (lasso == 0), guess, 0.0)

@@ -39,7 +39,7 @@ class ProjectedNewton(ConjugateGradient):
         terms = Terms.of(self.objective, point.theta)
         self._centre(terms)
         goal, solved = self._minimum(point, terms, target)
-        direction, decrement = proposal_towards(goal, point, terms)
+        direction, decrement = proposal_towards(goal, point, terms, self.objective)
         self._decrements.append(decrement)
         if self._budget < 0:
             return Proposal(direction, decrement, "slow")

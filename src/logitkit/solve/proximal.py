@@ -9,16 +9,20 @@ import math
 
 import numpy as np
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Array, Floats
 from logitkit.data.design import Design
-from logitkit.solve import costs
+from logitkit.solve import costs, factors
 from logitkit.solve.loop import FULL, Accuracy, Decrements, Proposal, Step
 from logitkit.solve.objective import Objective, Point
 from logitkit.solve.quadratic import Terms, minimise_quadratic
 
 
-def proposal_towards(goal: Floats, point: Point, terms: Terms) -> tuple[Floats, float]:
+def proposal_towards(
+    goal: Floats, point: Point, terms: Terms, objective: Objective
+) -> tuple[Floats, float]:
     """The direction and its decrement, which counts the lasso's change too."""
+    if objective.likelihood.equations == objective.likelihood.classes:
+        goal = terms.shifted(goal, objective.likelihood.classes)
     direction = goal - point.theta
     rise = point.gradient @ direction + terms.lasso @ (np.abs(goal) - np.abs(point.theta))
     return direction, max(-float(rise), 0.0)
@@ -34,15 +38,34 @@ def is_tall(objective: Objective) -> bool:
     return objective.design.n_rows * (objective.design.values_per_row + 12) > 20 * objective.size**2
 
 
+def is_always_exact(objective: Objective, accuracy: Accuracy) -> bool:
+    """Whether an exact Hessian at every step costs nothing, or less than the rounds it saves."""
+    if not objective.design.source.in_memory:
+        return objective.size <= 1000
+    return accuracy is FULL and costs.is_small(objective)
+
+
+def _nearly_dependent(objective: Objective, hessian: Floats) -> bool:
+    """Whether some direction is too flat for the five digits of a rough Hessian."""
+    width = objective.design.width
+    if objective.design.n_rows < 10 * width:  # there the penalty, not the rows, pins theta down
+        return False
+    last = hessian[-width:, -width:]
+    return factors.cholesky(last, last.diagonal() > 0, 1e-4) is None
+
+
+def _fits_float32(hessian: Floats) -> bool:
+    diagonal = hessian.diagonal()
+    return bool(((diagonal == 0) | ((diagonal > 1e-20) & (diagonal < 1e30))).all())
+
+
 class ProximalNewton(Step):
     """`sample` has rows from which to estimate the first Hessians."""
 
     def __init__(self, objective: Objective, accuracy: Accuracy, sample: Design | None) -> None:
         self.objective, self.accuracy, self._sample = objective, accuracy, sample
-        self._always_exact = (accuracy is FULL and costs.is_small(objective)) or (
-            not objective.design.source.in_memory and objective.size <= 1000
-        )
-        self._hessian = np.empty((0, 0))
+        self._always_exact = is_always_exact(objective, accuracy)
+        self._hessian: Array = np.empty((0, 0))
         self._rough, self._renew_next = True, True
         #: The last theta proposed from, and the loss's gradient there.
         self._last: tuple[Floats, Floats] | None = None
@@ -74,7 +97,7 @@ class ProximalNewton(Step):
         self._last = theta, slope
         target = self.accuracy.decrement(self.objective, point.value)
         goal = self._minimum(terms, theta, slope, target)
-        direction, decrement = proposal_towards(goal, point, terms)
+        direction, decrement = proposal_towards(goal, point, terms, self.objective)
         self._decrements.append(decrement)
         self._age += 1
         if self._age > 1:
@@ -95,7 +118,10 @@ class ProximalNewton(Step):
 
     def _minimum(self, terms: Terms, theta: Floats, slope: Floats, target: float) -> Floats:
         # There is no use in solving the model much more closely than it matches the loss.
-        share = 0.0 if self.accuracy is FULL else 1e-4 if is_tall(self.objective) else 0.03
+        share = 1e-4 if is_tall(self.objective) else 0.03
+        ending = self._decrements and self._decrements[-1] < 1e8 * target
+        if self.accuracy is FULL and (self._always_exact or ending):
+            share = 0.0
         width = self.objective.design.width
         return minimise_quadratic(self._hessian, width, terms, theta, slope, share, 0.1 * target)
 
@@ -115,16 +141,19 @@ class ProximalNewton(Step):
         """Decide whether the next iteration computes a Hessian, and how good a one."""
         self._renew_next = self._hessian_damping > self._damping or self._always_exact
         self._wasted += self._age > 1
-        if self._age < 3 and self._wasted < 4:
+        if self._age < 2 or self._always_exact:
             return
-        cost = costs.hessian(self.objective, self._rough)
+        # In iterations, each of which is a pass and a subproblem.
+        subproblem = costs.factorisation(self.objective)
+        cost = (costs.hessian(self.objective, self._rough) - subproblem) / (1 + subproblem / 4)
         if self._sample is not None:
             cost *= self._sample.n_rows / self.objective.design.n_rows
-        passes_left = math.log(target / decrement) / math.log(min(max(self._rate, 1e-9), 0.9))
-        if self._age > 1 and (passes_left > cost + 3 or self._wasted > 2 * cost + 8):
+        rate = min(max(self._decrements.rate(1), 1e-9), 0.99)
+        to_come = math.log(target / decrement) / math.log(rate)
+        if to_come > cost + 3 + 4 * (self._age < 3) or self._wasted > 2 * cost + 8:
             self._renew_next = True
             # Slow progress this near the optimum is the fault of the estimate, not of its age.
-            if self._rate > 0.3 and decrement < 1e-4 * self.objective.design.total_weight:
+            if rate > 0.3 and decrement < 1e-4 * self.objective.design.total_weight:
                 self._rough, self._sample = self._sample is not None, None
 
     def _renew(self, point: Point, terms: Terms, slope: Floats) -> bool:
@@ -141,9 +170,14 @@ class ProximalNewton(Step):
                 self._sample = None
         if self._sample is None:
             hessian = loss.hessian(point.theta, self._damping, rough)
+        if rough and _nearly_dependent(loss, hessian):
+            self._rough = False
+            return self._renew(point, terms, slope)
         if rough:  # keep rounding from making it indefinite
             hessian.flat[:: len(hessian) + 1] *= 1 + 3e-6
-        self._hessian = np.ascontiguousarray(hessian)
+        # A large one is never corrected, and sweeps go at the speed at which they read it.
+        single = rough and not is_tall(loss) and _fits_float32(hessian)
+        self._hessian = np.ascontiguousarray(hessian, np.float32 if single else np.float64)
         return not rough and self._sample is None
 
     def _learn(self, move: Floats, change: Floats) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Array, Floats
 from logitkit.kernels.coordinate import sweep
 from logitkit.solve.objective import Objective
 
@@ -43,6 +43,24 @@ class Terms(NamedTuple):
         lower = np.where(kinked & (signs >= 0), np.maximum(self.lower, 0.0), self.lower)
         return lower, np.where(kinked & (signs <= 0), np.minimum(self.upper, 0.0), self.upper)
 
+    def shifted(self, theta: Floats, classes: int) -> Floats:
+        """Subtract from all the classes' coefficients of a column what least penalises them.
+
+        The loss does not change, so steps scaled by its curvature are slow to find this. The
+        amount is a median (Li and Osher 2009), if the classes are penalised alike.
+        """
+        by_class = theta.reshape(classes, -1).copy()
+        used = np.flatnonzero(by_class.any(axis=0) & (self.lasso[: by_class.shape[1]] > 0))
+        ridge, lasso, lower, upper = (values.reshape(classes, -1)[:, used] for values in self)
+        alike = (ridge == ridge[0]) & (lasso == lasso[0]) & np.isinf(lower) & np.isinf(upper)
+        keep = alike.all(axis=0)
+        values, ridge, lasso = by_class[:, used[keep]], ridge[0, keep], lasso[0, keep]
+        reach = lasso / np.maximum(ridge, 1e-100 * lasso)
+        marks = np.outer(np.arange(-classes, classes + 1, 2) / classes, reach)
+        marks += values.mean(axis=0) * (ridge > 0)
+        by_class[:, used[keep]] -= np.sort(np.vstack([values, marks]), axis=0)[classes]
+        return by_class.ravel()
+
     def pull(self, gradient: Floats, theta: Floats) -> Floats:
         """How hard the gradient pulls each parameter away from its value, net of the lasso."""
         up = -gradient - np.where(theta < 0, -self.lasso, self.lasso)
@@ -51,7 +69,7 @@ class Terms(NamedTuple):
 
 
 def minimise_quadratic(
-    hessian: Floats, width: int, terms: Terms, theta: Floats, slope: Floats, share: float,
+    hessian: Array, width: int, terms: Terms, theta: Floats, slope: Floats, share: float,
     floor: float,
 ) -> Floats:  # fmt: skip
     """The minimum of the penalty plus the quadratic that has this slope at theta.
@@ -72,13 +90,13 @@ def minimise_quadratic(
     return x
 
 
-def _solve_face(hessian: Floats, terms: Terms, x: Floats, slope: Floats) -> float:
+def _solve_face(hessian: Array, terms: Terms, x: Floats, slope: Floats) -> float:
     """Move the parameters that are not at zero or a bound to their optimum, in place."""
     lower, upper = terms.orthant(x)
     face = np.flatnonzero((lower < x) & (x < upper) & (hessian.diagonal() + terms.ridge > 0))
     if not len(face):
         return 0.0
-    rows = hessian[face]
+    rows = hessian[face].astype(np.float64, copy=False)
     matrix, start = rows[:, face], x[face]
     # The lift makes a flat direction a very long step, which ends at the first zero on its way.
     matrix.flat[:: len(face) + 1] = matrix.diagonal() * (1 + 1e-12) + terms.ridge[face]
