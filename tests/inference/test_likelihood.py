@@ -189,3 +189,13 @@ def test_intervals_cover_as_they_should():
             hits.setdefault(name, []).append((table["lower"] < truth) & (truth < table["upper"]))
     for name, covered in hits.items():
         assert np.mean(covered) == approx(0.95, abs=0.03), name
+
+
+def test_a_model_whose_arrays_changed_can_still_be_kept():
+    X, y = survey()[["x", "z"]].to_numpy().copy(), survey().y
+    model = lk.fit_arrays(X, y, firth=True)
+    X[:] = 0
+    with pytest.warns(lk.Notice, match="saved without its profile"):
+        kept = pickle.loads(pickle.dumps(model))
+    assert_allclose(kept.table(), model.table("wald"))
+    assert "intervals are Wald's" in kept.summary()

@@ -32,7 +32,7 @@ def variance_inflation(root: Floats, groups: list[Ints]) -> list[float]:
     """Fox and Monette's (1992) generalised factor for each group of rows of the root."""
     rows = root[np.concatenate(groups)]
     upper = _triangle((rows / np.linalg.norm(rows, axis=1, keepdims=True)).T)
-    inverse = np.linalg.inv(upper).T
+    inverse = np.asarray(np.linalg.inv(upper).T, float)
 
     def log_determinant(columns: Floats) -> float:
         return float(2 * np.log(np.abs(_triangle(columns).diagonal())).sum())

@@ -117,7 +117,7 @@ class _Averages:
         centre = np.zeros(estimate.width)
         centre[1 : 1 + len(estimate.centre)] = estimate.centre
         if self.is_plain(name) and not any(isinstance(value, str) for value in values):
-            return np.array(values, float)[:, None] - centre[slots]
+            return np.array(np.subtract.outer(values, centre[slots]), float)
         row = Frame({}, np.zeros(1, np.int64))
         for other, variable in encoding.variables.items():
             row = encoding.with_value(row, other, variable.reference or variable.high or 0.0)
@@ -235,7 +235,7 @@ def effect(model: Model, name: str, values: Any, level: float, data: Any) -> pd.
     else:
         shown = values = np.linspace(*averages.range_of(name), _CURVE_POINTS).tolist()
         if variable.type == "date":
-            shown = list(pd.to_datetime(values, unit="D"))
+            shown = list(pd.to_datetime(values, unit="D").round("s"))
     with borrowed_cores_for(averages.training.rows.blocks):
         p, errors = _values_and_errors(model, averages.at(name, values))
     p[np.signbit(p)] += 1.0  # the first of two classes

@@ -62,7 +62,12 @@ def diverging(model: Model) -> Mask:
 
 
 def profiled_by_default(model: Model) -> bool:
-    """Wald's intervals are poor for Firth's estimates and shrunk terms, if those can be had."""
+    """A scikit-learn estimator's model keeps no rows, and so may have no profile to show."""
+    return wants_profile(model) and (model.has_rows or model.result.profile is not None)
+
+
+def wants_profile(model: Model) -> bool:
+    """Wald's intervals are poor for Firth's estimates and for shrunk terms."""
     shrunk = model.separation is not None and model.separation.remedy == "shrink"
     return (shrunk or bool(model.options.firth)) and model.result.cov == "model"
 
@@ -83,7 +88,7 @@ def full_profile(model: Model, level: float, data: Any) -> Profile:
     require_likelihood(model, "profile intervals", "ci='wald'")
     if model.options.firth:
         return default_profile(model, level, data)
-    tested = diverging(model) & profiled_by_default(model)
+    tested = diverging(model) & wants_profile(model)
     return _profile(model, model.training(data), np.ones_like(tested), level, tested)
 
 

@@ -217,7 +217,10 @@ class Model:
         """
         if type(data) is dict and offset is None and (z := self._score_row(data)) is not None:
             return scoring.to_probabilities(np.array((z,)))
-        return self.score(data, self.block_probabilities, self._columns, unseen, offset, reading)
+        p: Floats = self.score(
+            data, self.block_probabilities, self._columns, unseen, offset, reading
+        )
+        return p
 
     def predict(
         self,

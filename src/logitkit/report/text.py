@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from logitkit.model.estimation import parameter_names, parameter_places
 from logitkit.model.hypotheses import overall_test
-from logitkit.model.intervals import profiled_by_default
+from logitkit.model.intervals import profiled_by_default, wants_profile
 
 if TYPE_CHECKING:
     from logitkit.model.model import Model
@@ -241,6 +241,8 @@ def _notes(model: Model) -> list[str]:
             else "The diverging terms' intervals and p-values"
         )
         notes.append(f"{which} come from the profile of the penalised likelihood.")
+    elif wants_profile(model):
+        notes.append("The rows were not kept, so intervals are Wald's, which are rough here.")
     if model.estimate.root is None:
         notes.append(
             "There are no standard errors or p-values: a penalty biases the coefficients on "
