@@ -107,6 +107,8 @@ def gram(block: Block, weight: Floats, rough: bool = False) -> Floats:
 
 def _wide_gram(block: Block, root: Floats, rough: bool) -> Floats:
     scale, total = _float32_scale(block, root) if rough else None, None
+    if rough:  # these rows add nothing, and their subnormal products would be very slow
+        root[root < 1e-10 * root.max(initial=0.0)] = 0.0
     for _, tile in dense_tiles(block, root, scale):
         product = tile.T @ tile
         total = product if total is None else np.add(total, product, out=total)

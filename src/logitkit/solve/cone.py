@@ -24,7 +24,7 @@ class Cone:
         """A direction that separates every row that any does, or None if none does."""
         guess = guess / (np.abs(guess).max() or 1.0)
         least = self.rows.reduce(lambda rows: float((rows @ guess).min(initial=np.inf)), min)
-        if 100 * LEAST_MARGIN < least < np.inf:
+        if 2 * LEAST_MARGIN < least < np.inf:
             return guess
         found = np.zeros(self._active.shape[1])
         while True:

@@ -131,7 +131,7 @@ class Multinomial:
             loss += softmax(z, y[part], weight[part], residual)
             products.add_piece_transposed(tile, rest, residual, gradient)
             if curved:
-                kept[:, part] = z
+                np.maximum(z, 1e-40, out=kept[:, part])  # subnormal products would be very slow
         return loss, (self.contrast.T @ gradient).ravel(), kept
 
     def hessian(self, block: Block, curvature: Floats, damping: float, rough: bool) -> Floats:

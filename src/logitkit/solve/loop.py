@@ -67,7 +67,7 @@ class Proposal(NamedTuple):
     direction: Floats
     #: The objective's rate of fall along the direction. None takes the step with no search.
     decrement: float | None
-    #: Why to stop, if so. With "converged" the direction is still taken, unchecked.
+    #: Why to stop, if so. With "converged" the direction is still taken.
     status: Status | None = None
 
 
@@ -104,13 +104,24 @@ def minimise(step: Step, start: Floats, max_iter: int) -> Solution:
         for iteration in range(1, max_iter + 1):
             direction, decrement, status = step.propose(point)
             if status is not None:
-                theta = point.theta + direction if status == "converged" else point.theta
+                last = status == "converged" and _safe(step.objective, point, direction)
+                theta = point.theta + direction if last else point.theta
                 return Solution(theta, point, iteration, status, step)
             length, point = _line_search(step, point, direction, decrement)
             if not step.moved(length):
                 return Solution(point.theta, point, iteration, "stalled", step)
             advance(1)
     return Solution(point.theta, point, max_iter, "max_iter", step)
+
+
+def _safe(objective: Objective, point: Point, direction: Floats) -> bool:
+    """Whether to take the last step. Near separation even a tiny decrement can mean a long one."""
+    if point.hessian is not None:
+        if abs(point.gradient @ direction) < 0.25 * point.faintest:
+            return True  # no row's log odds move by more than a half
+    elif point.loss > 0.05 * (objective.design.total_weight - objective.design.class_weights.max()):
+        return True
+    return objective.evaluate(point.theta + direction).value <= point.value * (1 + 1e-12)
 
 
 def _line_search(

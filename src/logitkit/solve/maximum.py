@@ -9,7 +9,7 @@ from logitkit.arrays import Floats, Ints
 from logitkit.errors import ConvergenceError
 from logitkit.solve import factors
 from logitkit.solve.factors import Triangle
-from logitkit.solve.loop import EXACT, Solution
+from logitkit.solve.loop import EXACT, Accuracy, Solution
 from logitkit.solve.newton import Newton
 from logitkit.solve.objective import Objective
 from logitkit.solve.optimise import MAX_ITER, optimise
@@ -56,8 +56,19 @@ def maximise_likelihood(
         reusable = (
             np.isfinite(solution.theta).all() and not solution.theta[~objective.free_mask()].any()
         )
+        # If the Hessian is singular again, that is probably separation, and QR would be wasted.
         start = solution.theta if reusable else None
-        solution = optimise(objective, EXACT, start, max_iter, stop_if_diverging=True)
+        near = optimise(
+            objective,
+            Accuracy(0.05),
+            start,
+            min(max_iter, 60),
+            if_singular="ignore",
+            stop_if_diverging=True,
+        )
+        solution = optimise(
+            objective, EXACT, near.theta, max_iter, if_singular="stop", stop_if_diverging=True
+        )
         ending = _Ending.of(solution)
     # Past this inflation the step is too inexact for the lemma to be trusted.
     if ending and ending.inflation < 1e10 and ending.move < CLEARED_BELOW:
@@ -69,6 +80,17 @@ def maximise_likelihood(
     separated = find_separation(objective, solution.theta, order[free_slots])
     if separated is None:
         return Maximum(objective, exact_optimum(objective, solution.theta, max_iter))
+    if separated.complete:
+        nothing = Triangle(np.empty((0, 0)), separated.limit.free)
+        limit = Optimum(
+            separated.limit,
+            np.zeros(objective.size),
+            0.0,
+            nothing,
+            nothing.root()[0],
+            solution.iterations,
+        )
+        return Maximum(objective, limit, separated)
     return Maximum(objective, exact_optimum(separated.limit, None, max_iter), separated)
 
 

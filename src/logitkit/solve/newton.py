@@ -76,7 +76,7 @@ class Newton(Step):
         arrived, self._last = self._arrived(decrement, target, point), point
         if arrived:
             return Proposal(direction, decrement, "converged")
-        if self._watching and self._diverging(decrement):
+        if self._watching and self._diverging(decrement, point.loss):
             return Proposal(direction, decrement, "diverging")
         self._plan(decrement, target)
         if len(self._decrements) == 1 and self._held is None:
@@ -113,11 +113,14 @@ class Newton(Step):
         tiny = self._decrements[-1] < 1e5 * EXACT.decrement(self.objective, point.value)
         return tiny and fall <= 1e-13 * abs(point.value)
 
-    def _diverging(self, decrement: float) -> bool:
+    def _diverging(self, decrement: float, loss: float) -> bool:
         """Under separation a step cuts the decrement by only about e, however small it is."""
-        design = self.objective.design
-        small = decrement < 0.01 * design.total_weight / design.n_rows
-        return small and self._age == 1 and 0.2 < self._decrements.rate(1) < 1
+        design, seen = self.objective.design, self._decrements
+        small = 0.01 * design.total_weight / design.n_rows
+        if decrement >= small:
+            return False
+        crawling = self._age >= 6 and decrement > 0.02 * seen[-5]
+        return loss < 10 * small or crawling or (self._age == 1 and 0.2 < seen.rate(1) < 1)
 
     def _plan(self, decrement: float, target: float) -> None:
         """Decide which Hessian, if any, the next iteration computes."""
