@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test stress bench
+
+demo: .venv/.installed
+	$(BIN)/logitkit fit src/logitkit/examples/heart.csv "disease ~ age + sex"
+
+test: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+stress: .venv/.installed-dev
+	LOGITKIT_STRESS_PROBLEMS=5000 $(BIN)/pytest -q -n auto -rs tests/stress
+
+# make bench ROWS="tall table-flights". Pinned OpenBLAS kernels would slow the peers unfairly.
+bench: .venv/.installed-dev
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ROWS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/.installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@ .venv/.installed

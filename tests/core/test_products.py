@@ -1,0 +1,110 @@
+"""The kernels against plain NumPy, compiled and interpreted, in every layout."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose
+from scipy import special
+
+from logitkit.data import products
+from logitkit.data.block import Block
+from logitkit.data.from_arrays import column_slots, compress, whole_block
+from logitkit.kernels import jit, link
+from logitkit.solve.likelihood import Multinomial
+
+LAYOUTS = {
+    "rows": np.ascontiguousarray,
+    "columns": np.asfortranarray,
+    "float32": lambda X: X.astype(np.float32),
+    "every other row": lambda X: np.repeat(X, 2, axis=0)[::2],
+    "every other column": lambda X: np.repeat(X, 2, axis=1)[:, ::2],
+    "backwards": lambda X: X[::-1].copy()[::-1],
+}
+
+
+def mixed_block(n, columns, layout="rows"):
+    """A block with every kind of column, and the matrix that it stands for."""
+    rng = np.random.default_rng(n + columns)
+    dense, centre = LAYOUTS[layout](rng.normal(3, 1, (n, columns))), rng.normal(3, 1, columns)
+    levels, sparse = rng.integers(0, 4, n), sp.random_array((n, 5), density=0.3, rng=rng).tocsr()
+    codes = np.where(levels > 0, columns + levels, 0).astype(np.int32)[:, None]
+    per_row = {"y": rng.random(n).round(), "weight": rng.random(n), "offset": rng.normal(size=n)}
+    block = Block(dense, columns + 9, codes, sparse, centre=centre, **per_row)
+    indicators = levels[:, None] == [1, 2, 3]
+    return block, np.column_stack([np.ones(n), dense - centre, indicators, sparse.toarray()])
+
+
+def check_products(block, X):
+    coef, w, y = np.linspace(-0.5, 0.4, block.width), block.weight, block.y
+    z, close = X @ coef + block.offset, {"rtol": 1e-11, "atol": 1e-11}
+    loss, gradient = products.loss_and_gradient(block, coef)
+    assert_allclose(products.scores(block, coef), z, **close)
+    assert_allclose(loss, w @ (np.logaddexp(0, z) - y * z), **close)
+    assert_allclose(gradient, X.T @ (w * (special.expit(z) - y)), **close)
+    assert_allclose(products.gram(block, w), X.T * w @ X, **close)
+    assert_allclose(products.gram(block, w, rough=True), X.T * w @ X, rtol=1e-4, atol=1e-3)
+    assert_allclose(products.gram_times(block, w, coef), X.T @ (w * (X @ coef)), **close)
+    assert_allclose(products.moments(block, w), [w @ X, w @ X**2], **close)
+    rows = np.arange(len(block))[::-3]
+    assert_allclose(products.scores(block.take(rows), coef), z[rows], **close)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(
+    ("n", "columns"), [(0, 2), (1, 1), (7, 0), (301, 3), (1030, 22), (530, 70)]
+)
+def test_products(n, columns, layout):
+    check_products(*mixed_block(n, columns, layout))
+
+
+@pytest.mark.parametrize("layout", ["rows", "columns"])
+def test_interpreted_kernels(layout, monkeypatch):
+    monkeypatch.setattr(jit._Kernel, "__call__", lambda self, *values: self._function(*values))
+    with jit.interpreting():
+        check_products(*mixed_block(23, 6, layout))
+
+
+def test_the_link_is_accurate_in_both_tails():
+    z = np.concatenate([np.linspace(-700, 700, 5001), np.linspace(-3, 3, 5001), [1e-300, 0]])
+    terms, ones = np.empty((3, len(z))), np.ones(len(z))
+    link.row_terms(z, ones, ones, terms)
+    expected = -special.log_expit(z), -special.expit(-z), special.expit(z) * special.expit(-z)
+    assert_allclose(terms, expected, rtol=2e-15)
+
+
+@pytest.mark.parametrize("layout", ["rows", "columns", "float32"])
+@pytest.mark.parametrize("columns", [1, 3, 4, 13, 50])
+def test_equal_rows_get_equal_bits(layout, columns):
+    rng = np.random.default_rng(columns)
+    X = LAYOUTS[layout](np.tile(rng.normal(size=columns), (1237, 1)))
+    block, coef = whole_block(X), rng.normal(size=columns + 1)
+    pairs = np.empty((len(X), 2))
+    products.write_scores(block, coef, pairs.ravel())
+    assert len(set(products.scores(block, coef))) == len(set(pairs[:, 1])) == 1
+
+
+def test_compressing_changes_no_product():
+    rng = np.random.default_rng(0)
+    X, coef = rng.normal(size=(9000, 9)) * (rng.random((9000, 9)) < 0.3), rng.normal(size=9)
+    chosen, by_slot = np.array([0, 3, 4, 8]), np.zeros(10)
+    by_slot[column_slots(9, chosen)] = coef
+    assert_allclose(
+        products.scores(compress(whole_block(X), chosen), by_slot), X @ coef, atol=1e-13
+    )
+
+
+def test_multinomial_derivatives_are_those_of_its_loss():
+    block, X = mixed_block(200, 3)
+    block = block.replace(y=np.arange(200.0) % 4, offset=None)
+    likelihood, rng = Multinomial.summing_to_zero(4), np.random.default_rng(0)
+    theta, way = rng.normal(size=(2, 3 * block.width))
+    loss, gradient, curvature = likelihood.evaluate(block, theta, True)
+    logs = special.log_softmax(X @ likelihood.coefficients(theta), axis=1)
+    assert loss == pytest.approx(-block.weight @ logs[np.arange(200), np.arange(200) % 4])
+    up, down = (likelihood.evaluate(block, theta + h * way, False) for h in (1e-6, -1e-6))
+    assert gradient @ way == pytest.approx((up[0] - down[0]) / 2e-6, rel=1e-6)
+    hessian = likelihood.hessian(block, curvature, 0.0, False)
+    root = np.vstack(list(likelihood.hessian_rows(block, curvature, 0.0, 64)))
+    assert_allclose(hessian @ way, (up[1] - down[1]) / 2e-6, atol=1e-6)
+    assert_allclose(likelihood.hessian_times(block, curvature, way), hessian @ way, atol=1e-11)
+    assert_allclose(root.T @ root, hessian, atol=1e-11)
