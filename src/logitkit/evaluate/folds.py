@@ -28,7 +28,7 @@ class Folds:
         """The share of each row's weight that is in a fold."""
         turn = (fold - self.of(block)) % self.count
         if not self.copies or block.weight is None:
-            return (turn == 0).astype(np.float64)
+            return np.where(turn == 0, 1.0, 0.0)
         copies = _copies(block)
         return (copies // self.count + (turn < copies % self.count)) / copies
 

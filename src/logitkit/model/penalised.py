@@ -63,12 +63,13 @@ def estimate_penalised(rows: Rows, plain: Objective, options: Options) -> tuple[
     design, classes = plain.design, plain.likelihood.classes
     scheme = Scheme.of(rows.encoding, options)
     scheme, unit = scheme.checked(scheme.objective(design))
-    start, tuned = None, {}
+    tuned: dict[str, Any] = {}
+    history: dict[str, Any] = {}
     if options.alpha == "cv":
         alpha, start, tuned = _tune(scheme, unit)
     else:
-        alpha = float(options.alpha)
-    objective, history = at_strength(unit, alpha), {}
+        alpha, start = float(options.alpha), None
+    objective = at_strength(unit, alpha)
     if options.solver == "gd":
         theta, history = descend(objective, options)
         iterations = len(history["costs"]) - 1
@@ -101,7 +102,7 @@ def as_estimate(scheme: Scheme, objective: Objective, theta: Floats) -> Estimate
     return Estimate(theta, design.centre, objective.likelihood.classes, design.width, estimated)
 
 
-def _tune(scheme: Scheme, unit: Objective) -> tuple[float, Floats, dict[str, Any]]:
+def _tune(scheme: Scheme, unit: Objective) -> tuple[float, Floats | None, dict[str, Any]]:
     """The alpha chosen, its solution on all the rows, and the fields of `Penalty` that say why."""
     options, curve = scheme.options, tuning.cross_validate(scheme, unit)
     chosen, path = curve.choice(options.alpha_rule), []

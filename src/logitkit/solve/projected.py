@@ -30,7 +30,8 @@ class ProjectedNewton(ConjugateGradient):
     def __init__(self, objective: Objective, accuracy: Accuracy, budget: float = math.inf) -> None:
         super().__init__(objective, accuracy)
         self._budget = budget
-        self._means = self._diagonal = np.empty(0)
+        self._means: Floats
+        self._diagonal: Floats
         self._patience = 2  # products in a cycle; it grows while the projection spoils little
         self._caution = 0.0  # the share of the diagonal added to the Hessian after a poor step
 

@@ -119,8 +119,9 @@ class ProximalNewton(Step):
     def _minimum(self, terms: Terms, theta: Floats, slope: Floats, target: float) -> Floats:
         # There is no use in solving the model much more closely than it matches the loss.
         share = 1e-4 if is_tall(self.objective) else 0.03
-        ending = self._decrements and self._decrements[-1] < 1e8 * target
-        if self.accuracy is FULL and (self._always_exact or ending):
+        # Where coordinate descent may crawl, only Cholesky can tell that the end is near.
+        ending = not self._decrements or self._decrements[-1] < 1e8 * target
+        if self._always_exact or (ending and (self.accuracy is FULL or not self._rough)):
             share = 0.0
         width = self.objective.design.width
         return minimise_quadratic(self._hessian, width, terms, theta, slope, share, 0.1 * target)
@@ -131,11 +132,9 @@ class ProximalNewton(Step):
             stuck = len(decrements) > 2 and decrement < 1e-13 * value and decrements.rate(1) > 0.6
             return stuck or min(decrement, decrements.left(1)) <= target
         if self._age > 1:
-            return decrement <= 1e-3 * target or decrements.left(self._age - 1) <= target
+            return decrement <= 1e-3 * target or decrements.left(self._age - 1, 0.1) <= target
         # An approximate Hessian is believed only as far as gradients have borne it out.
-        return decrement * min(max(4 * self._rate, 0.05), 1.0) <= target * (
-            1.0 if self._rate < 0.5 else 1e-2
-        )
+        return decrement <= target * (1 / max(4 * self._rate, 0.2) if self._rate < 0.5 else 0.01)
 
     def _plan(self, decrement: float, target: float) -> None:
         """Decide whether the next iteration computes a Hessian, and how good a one."""

@@ -125,10 +125,10 @@ def _walk(factor: Floats, gradient: Floats, x: Floats, lower: Floats, upper: Flo
     # Taking these rows' outer products from the inverse Hessian holds those parameters still.
     removed = np.empty((0, len(x)))
     while True:
-        end = x + step
+        end: Floats = x + step
         outside = np.flatnonzero((end < lower) | (end > upper))
         if not len(outside):
-            return end  # type: ignore[no-any-return]
+            return end
         edges = np.where(step < 0, lower, upper)[outside]
         lengths = (edges - x[outside]) / step[outside]
         nearest = lengths.argmin()
