@@ -46,6 +46,12 @@ def test_curves_interactions_and_separation():
     assert "separation" in model.publication_table("markdown")
 
 
+def test_a_ratio_near_one_gets_more_digits():
+    model = lk.fit("y ~ x", survey().assign(x=lambda t: 100 * t.x))
+    assert model.publication_table()[ADJUSTED][0].startswith(f"{np.exp(model.coef['x']):.3f} (")
+    assert model.publication_table(digits=1)[ADJUSTED][0] == "1.0 (1.0 to 1.0)"
+
+
 def test_multinomial_rows_go_by_outcome():
     model = lk.fit("k ~ g", survey(), multinomial=True)
     table = model.publication_table().set_index(["Outcome", "Level"])

@@ -37,7 +37,7 @@ def publication_table(
     path: str | os.PathLike[str] | None = None,
     labels: Mapping[str, str] | None = None,
     per: Mapping[str, float] | None = None,
-    digits: int = 2,
+    digits: int | None = None,
     level: float = 0.95,
     ci: Literal["wald", "profile"] | None = None,
     data: Any = None,
@@ -53,7 +53,7 @@ def publication_table(
     require_errors(model, "intervals for a publication table")
     if not model.encoding.intercept or not model.table_encoding.terms:
         raise OptionError("A publication table needs a model with an intercept and a predictor.")
-    if not isinstance(digits, int) or not 0 <= digits <= 15:
+    if digits is not None and not (isinstance(digits, int) and 0 <= digits <= 15):
         raise OptionError(f"digits must be a whole number from 0 to 15, not {digits!r}.")
     maker = _Maker(model.with_rows(data), dict(labels or {}), dict(per or {}), digits, level, ci)
     share = f"({100 * level:g}% CI)"
@@ -85,7 +85,7 @@ class _Maker:
     model: Model
     labels: dict[str, str]
     per: dict[str, float]
-    digits: int
+    digits: int | None
     level: float
     ci: Literal["wald", "profile"] | None
 
@@ -212,7 +212,8 @@ class _Maker:
             return ["Not estimable", ""]
         with np.errstate(over="ignore"):
             ratios = np.exp(units * row[["coef", "lower", "upper"]].to_numpy(float))
-        ratio, lower, upper = (_odds(value, self.digits) for value in ratios)
+        digits = _enough_digits(*ratios[1:]) if self.digits is None else self.digits
+        ratio, lower, upper = (_odds(value, digits) for value in ratios)
         marked = separation is not None and key in separation.terms
         self.any_shrunk |= marked
         text = f"{ratio} ({lower} to {upper})" if lower else ratio
@@ -261,6 +262,12 @@ def _key(factor: Factor) -> str:
 def _share(totals: Any, number: int) -> str:
     events, n = (count(round(float(total), 2) + 0.0) for total in (totals[number], totals.sum()))
     return f"{events}/{n}"
+
+
+def _enough_digits(lower: float, upper: float) -> int:
+    """Two, or as many more as keep an interval from reading 1.00 to 1.00."""
+    narrow = lower > 0.5 and 1e-12 < upper - lower < 0.03
+    return math.ceil(math.log10(3 / (upper - lower))) if narrow else 2
 
 
 def _odds(value: float, digits: int) -> str:
