@@ -28,6 +28,8 @@ FITS = {
     "firth": ("disease ~ age + sex", {"firth": "flic", "costs": (1, 3)}),
     "descent": ("disease ~ age", {"solver": "gd", "offset": "st_depression / 9"}),
     "clustered": ("thal ~ age", {"positive": "fixed", "cluster": "age", "weights": "cholesterol"}),
+    "counts": ("vessels ~ sex", {"trials": "age", "sampling_weights": "cholesterol"}),
+    "case-control": ("disease ~ age", {"prevalence": 0.1, "cov": "hc3"}),
     "bounded": ("disease ~ age + sex", {"bounds": {"age": (-np.inf, 0.01)}}),
     "arrays": (None, {"positive": np.str_("yes")}),
 }

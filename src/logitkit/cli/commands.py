@@ -54,9 +54,8 @@ def explain(arguments: Namespace) -> None:
     from logitkit.report.explain import write_explanation
 
     with opened(arguments.data, arguments) as table:
-        write_explanation(
-            table, arguments.target, arguments.feature, arguments.positive, arguments.out
-        )
+        target, *features = map(table.header.resolve, [arguments.target, *arguments.feature])
+        write_explanation(table, target, features, arguments.positive, arguments.out)
 
 
 def sql(arguments: Namespace) -> None:

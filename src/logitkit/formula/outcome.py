@@ -112,7 +112,9 @@ def choose_outcome(tally: Tally, positive: Any, multinomial: bool) -> Outcome:
             return Outcome(name, "binary", tuple(values if keys[0] < keys[1] else values[::-1]))
         if tuple(keys) in PAIRS or tuple(keys[::-1]) in PAIRS:
             return Outcome(name, "binary", tuple(values if tuple(keys) in PAIRS else values[::-1]))
-    advice = f"Name the event, as in positive={values[-1]!r}"
+    # The later of the two commonest, so that a stray typo is never offered as the event.
+    commonest = sorted(range(len(shown)), key=lambda place: weights[shown[place]])[-2:]
+    advice = f"Name the event, as in positive={values[max(commonest)]!r}"
     if len(keys) > 2:
         advice += ", or ask for a class each with multinomial=True"
         advice += ", or give trials= if it counts successes" * (tally.type == "number")
