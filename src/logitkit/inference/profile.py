@@ -11,7 +11,7 @@ from scipy import special
 from scipy.linalg import solve_triangular
 
 from logitkit.arrays import Floats
-from logitkit.data.threads import run_each
+from logitkit.data.threads import borrowed_cores, run_each
 from logitkit.errors import ConvergenceError
 from logitkit.feedback import progress
 from logitkit.solve import costs, firth
@@ -50,6 +50,7 @@ class Surface:
     quadratic: bool = True
 
     @classmethod
+    @borrowed_cores()
     def around(cls, optimum: Optimum) -> Self:
         objective, theta = optimum.objective, optimum.theta
         return cls(optimum, objective, theta, objective.evaluate(theta).value)
@@ -63,6 +64,7 @@ class Surface:
         theta = optimise(objective, Accuracy(0.1), shrunk.theta).theta
         return cls(shrunk, objective, theta, value, quadratic=False)
 
+    @borrowed_cores()
     def chi2(self, functions: Floats, target: float = 0.0, start: Floats | None = None) -> float:
         """Twice the rise when the functions, one a column, are held at the target as in `start`."""
         # Uncorrelated functions hold the same things, and can be solved for without loss.
@@ -180,6 +182,7 @@ def _lost() -> ConvergenceError:
     )
 
 
+@borrowed_cores()
 def profile(
     surface: Surface, functions: Floats, level: float, nulls: Floats | None = None
 ) -> Floats:

@@ -14,6 +14,7 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.data import products
 from logitkit.data.block import Block
+from logitkit.data.threads import borrowed_cores
 from logitkit.errors import ConvergenceError
 from logitkit.kernels.link import sigmoid
 from logitkit.solve import factors
@@ -164,6 +165,7 @@ def descend(
     return solution
 
 
+@borrowed_cores()  # on products this small, BLAS's threads cost more than they give
 def fit_firth(maximum: Maximum, max_iter: int) -> tuple[Optimum, float]:
     """The estimate with the information there, and the penalised log loss."""
     objective = Firth(maximum.objective.design, free=maximum.objective.free)
