@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from scipy.optimize import brentq
 from scipy.special import expit
 
 import logitkit as lk
@@ -52,6 +53,28 @@ def test_default_alphas_start_where_the_first_column_comes_in(options):
     assert found.alphas[-1] / found.alphas[0] == pytest.approx(1e-4)
     assert not found.coefs[0].any()
     assert lk.path(X, y, [0.9999 * found.alphas[0]], **options).coefs.any()
+
+
+@pytest.mark.parametrize("kind", ["float32", "far off", "offset"])
+def test_columns_left_out_of_the_working_set_are_checked_exactly(kind):
+    X, y = made(100, 600)
+    X, offset = X.round(), np.linspace(-2, 2, 100) * (kind == "offset")
+    given = {"float32": X.astype(np.float32), "far off": X + 1e14}.get(kind, X)
+    found = lk.path(given, y, 40, offset=offset, standardize=False)
+    for alpha, coef in zip(found.alphas, found.coefs, strict=True):
+        z = X @ coef + offset
+        z += brentq(lambda b, z=z: (expit(z + b) - y).sum(), -30, 30)
+        assert abs(X.T @ (expit(z) - y)).max() / 100 == pytest.approx(alpha, rel=1e-5)
+
+
+def test_cross_validation_on_dask_has_the_same_folds():
+    import dask.array as da
+
+    X, y = made(60, 2)
+    options = {"alpha": "cv", "cv": 2, "l1_ratio": 1}
+    chunked = lk.fit_arrays(da.from_array(X, (35, -1)), da.from_array(y, 35), **options)
+    want = lk.fit_arrays(X, y, **options).result.penalty
+    np.testing.assert_allclose(chunked.result.penalty.cv_mean, want.cv_mean, 1e-6)
 
 
 def test_unpenalised_columns_are_in_from_the_start():

@@ -143,7 +143,7 @@ class _Walk:
             np.flatnonzero(urgency),
             max(int(in_use.sum() * _GROWTH), _LEAST_GROWTH),
         )
-        if len(entering) > 20 * room and objective.design.sparse_per_row and not self._trail:
+        if len(entering) > 8 * room and objective.design.sparse_per_row and not self._trail:
             return np.arange(width)  # growing to so many would take more rounds than it saves
         in_use[entering[np.argsort(-urgency[entering], kind="stable")[:room]]] = True
         return np.flatnonzero(in_use)

@@ -33,12 +33,15 @@ class ProjectedNewton(ConjugateGradient):
         self._means: Floats
         self._diagonal: Floats
         self._patience = 2  # products in a cycle; it grows while the projection spoils little
+        self._crowded = False  # whether a projection has ever undone a whole cycle's gain
         self._caution = 0.0  # the share of the diagonal added to the Hessian after a poor step
 
     def propose(self, point: Point) -> Proposal:
         target = self.accuracy.decrement(self.objective, point.value)
         terms = Terms.of(self.objective, point.theta)
-        self._centre(terms)
+        # Near the optimum the rows' weights hardly change.
+        if not self._decrements or self._decrements[-1] > 1e-3 * point.value:
+            self._centre(terms)
         goal, solved = self._minimum(point, terms, target)
         direction, decrement = proposal_towards(goal, point, terms, self.objective)
         self._decrements.append(decrement)
@@ -123,6 +126,9 @@ class ProjectedNewton(ConjugateGradient):
         self, x: Floats, near: Floats, gradient: Floats, lower: Floats, upper: Floats, aim: float
     ) -> tuple[Floats, Floats, float]:
         """A better x, the change in the slope, and twice the fall in the model."""
+        if self._crowded:  # correlated columns that all come in at once overshoot together
+            urge = np.abs(near) * np.sqrt(self._diagonal) * (x == 0)
+            near = np.where((x == 0) & (urge < 0.15 * urge.max()), 0.0, near)
         face: Mask = (lower < near) & (near < upper)
         reciprocal, count = face / self._diagonal, 0
 
@@ -135,17 +141,18 @@ class ProjectedNewton(ConjugateGradient):
             lambda v: self._times(v) * face, lambda r: r * reciprocal, -gradient * face, enough
         )
         step += (near - x) * ~face
-        for halvings in range(30):
+        for cuts in range(30):
             end = np.clip(x + step, lower, upper)
-            if not halvings:
+            if not cuts:
                 end = np.where(face, end, near)  # to the last bit
             change = self._times(end - x)
             gain = -float((end - x) @ (2 * gradient + change))
             if gain > 0:
-                if halvings or gain < 0.5 * energy:
+                if cuts or gain < 0.5 * energy:
                     self._patience = max(self._patience // 2, 2)
                 elif count >= self._patience:
                     self._patience *= 2
                 return end, change, gain
             step *= 0.3
+            self._crowded = True
         return x, change, 0.0

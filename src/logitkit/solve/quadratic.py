@@ -121,7 +121,7 @@ def _solve_face(hessian: Array, terms: Terms, x: Floats, slope: Floats) -> float
 def _walk(factor: Floats, gradient: Floats, x: Floats, lower: Floats, upper: Floats) -> Floats:
     """Take the Newton step, bending it to hold each parameter that meets a bound on the way."""
     step = -lapack.dpotrs(factor, gradient)[0]
-    held = np.zeros(len(x), bool)
+    x, held = x.copy(), np.zeros(len(x), bool)
     # Taking these rows' outer products from the inverse Hessian holds those parameters still.
     removed = np.empty((0, len(x)))
     while True:
@@ -133,8 +133,8 @@ def _walk(factor: Floats, gradient: Floats, x: Floats, lower: Floats, upper: Flo
         lengths = (edges - x[outside]) / step[outside]
         nearest = lengths.argmin()
         j, length = outside[nearest], lengths[nearest]
-        x, held[j] = np.clip(x + length * step, lower, upper), True
-        x[j] = edges[nearest]
+        np.clip(x + length * step, lower, upper, out=x)
+        x[j], held[j] = edges[nearest], True
         column = lapack.dpotrs(factor, np.eye(1, len(x), j)[0])[0] - removed[:, j] @ removed
         if not column[j] > 0:
             return x
