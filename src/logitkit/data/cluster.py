@@ -72,6 +72,10 @@ class ClusterSource(Source[Part]):
         """The rounds so far over this source and all that share its origin."""
         return self._tally.rounds
 
+    @property
+    def n_parts(self) -> int:
+        return len(self._parts)
+
     def delayed(self, *functions: Callable[[Any], Any]) -> list[Any]:
         """One lazy task a part, which applies `functions` in turn."""
         import dask

@@ -13,6 +13,9 @@ from logitkit.data.source import MemorySource, Source
 from logitkit.errors import DataError
 from logitkit.kernels.rows import choose_rows
 
+#: The size of a sample that is brought here from disk or from a cluster.
+SAMPLED_VALUES = 4e6
+
 
 @dataclass
 class Design:
@@ -31,6 +34,8 @@ class Design:
     has_trials: bool
     #: The relative rounding error of the stored columns.
     precision: float
+    #: Where rounds are costly, a sample that was drawn while the rows were being counted.
+    drawn: Block | None = None
 
     @property
     def values_per_row(self) -> float:
@@ -42,6 +47,13 @@ class Design:
             self.source.derive(function), len(self.class_weights), self.intercept, self.centre
         )
 
+    def without_columns(self) -> "Design":
+        """The constant alone, with the same outcomes, weights and offsets."""
+        return replace(
+            self, source=self.source.derive(without_columns), centre=NOTHING, width=1,
+            sparse_per_row=0.0, drawn=None if self.drawn is None else without_columns(self.drawn),
+        )  # fmt: skip
+
     def moments(self) -> tuple[Floats, Floats]:
         """Each slot's weighted mean, after centring, and standard deviation (divisor n)."""
         sums, squares = self.source.sum(lambda block: products.moments(block, block.weights()))
@@ -51,10 +63,12 @@ class Design:
 
     def sample(self, rows: float) -> "Design":
         """About `rows` rows in memory, weighted to stand for all, rare classes favoured."""
-        present = self.class_weights > 0
-        # A class's part in the gradient's variance is about equal whatever its size.
-        rates = rows / present.sum() / np.where(present, self.class_weights, np.inf)
-        blocks = self.source.map(lambda block: _sample(block, rates))
+        rates = _rates(self.class_weights, rows)
+        blocks = (
+            [self.drawn]
+            if self.drawn is not None
+            else self.source.map(lambda block: _sample(block, rates))
+        )
         n_rows = sum(map(len, blocks))
         if not self.source.in_memory or n_rows * (self.values_per_row + 8) < 1 << 20:
             blocks = [join(blocks)]
@@ -62,7 +76,7 @@ class Design:
             step = len(blocks) // 4  # tiny parts would spend their time adding up Hessians
             groups = [blocks[i : i + step] for i in range(0, len(blocks), step)]
             blocks = MemorySource[list[Block]](groups).map(join)
-        return replace(self, source=MemorySource(blocks), n_rows=n_rows)
+        return replace(self, source=MemorySource(blocks), n_rows=n_rows, drawn=None)
 
 
 def uncentred(coef: Floats, centre: Floats) -> Floats:
@@ -70,6 +84,18 @@ def uncentred(coef: Floats, centre: Floats) -> Floats:
     result = coef.copy()
     result[0] -= centre @ coef[1 : 1 + len(centre)]
     return result
+
+
+def without_columns(block: Block) -> Block:
+    nothing = np.empty((len(block), 0))
+    return block.replace(dense=nothing, codes=None, sparse=None, centre=None, width=1)
+
+
+def _rates(class_weights: Floats, rows: float) -> Floats:
+    """A class's part in the gradient's variance is about equal whatever its size."""
+    present = class_weights > 0
+    rates: Floats = rows / max(present.sum(), 1) / np.where(present, class_weights, np.inf)
+    return rates
 
 
 def _sample(block: Block, rates: Floats) -> Block:
@@ -88,8 +114,9 @@ class _Census(NamedTuple):
     n_rows: int
     n_sparse: int
     class_weights: Floats
-    #: For each block, its middle values, width, dtype's size, and whether it has offsets and trials.
+    #: By block: middle values, width, the dtype's size, and whether it has offsets and trials.
     layouts: list[tuple[Floats | None, int, int, bool, bool]]
+    samples: list[Block]
 
 
 def survey(
@@ -97,7 +124,9 @@ def survey(
 ) -> Design:
     """Count a source's rows and choose its centre: one round, which reads few rows of X."""
     source = source.store() if source.in_memory else source
-    census = source.sum(lambda block: _count(block, classes, intercept and centre is None))
+    centring = intercept and centre is None
+    drawing = 0.0 if source.in_memory or centre is not None else SAMPLED_VALUES / source.n_parts
+    census = source.sum(lambda block: _count(block, classes, centring, drawing))
     _, width, itemsize, has_offset, has_trials = census.layouts[0]
     if centre is None:
         middles = [layout[0] for layout in census.layouts if layout[0] is not None]
@@ -112,10 +141,12 @@ def survey(
         source, centre, width, intercept, census.n_rows, census.n_sparse / max(census.n_rows, 1),
         census.class_weights, float(census.class_weights.sum()), has_offset, has_trials,
         2.0**-52 if itemsize == 8 else 2.0**-23,
+        join(census.samples).replace(centre=centre) if census.samples else None,
     )  # fmt: skip
 
 
-def _count(block: Block, classes: int, centring: bool) -> _Census:
+def _count(block: Block, classes: int, centring: bool, drawing: float) -> _Census:
+    """`drawing` is how many values to take as a sample."""
     y, weight, (n, columns) = block.outcomes(), block.weight, block.dense.shape
     if classes > 2:
         class_weights = np.bincount(y.astype(np.intp), weight, classes).astype(np.float64)
@@ -136,9 +167,11 @@ def _count(block: Block, classes: int, centring: bool) -> _Census:
     n_sparse += 0 if block.sparse is None else len(block.sparse.data)
     has = block.offset is not None, block.trials is not None
     layout = middle, block.width, block.dense.itemsize, *has
-    return _Census(n, n_sparse, class_weights, [layout])
+    rows_wanted = drawing / (columns + n_sparse / max(n, 1) + 8)
+    samples = [_sample(block, _rates(class_weights, rows_wanted))] if drawing else []
+    return _Census(n, n_sparse, class_weights, [layout], samples)
 
 
 def _middle(rows: Floats) -> Floats:
     """A median, not a mean: outliers do not move it, and whole numbers stay whole."""
-    return np.sort(rows, axis=0)[len(rows) // 2].astype(np.float64)
+    return np.array(np.sort(rows, axis=0)[len(rows) // 2], np.float64)

@@ -135,6 +135,10 @@ class DiskSource(Source[Part]):
         self._memory_limit = memory_limit
         self._make = make
 
+    @property
+    def n_parts(self) -> int:
+        return len(self._tickets)
+
     def _part(self, index: int) -> Part:
         part: Part = self._spool.get(self._tickets[index])
         return part if self._make is None else self._make(part)

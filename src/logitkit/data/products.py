@@ -125,7 +125,7 @@ def _float32_scale(block: Block, root: Floats) -> Floats:
     dense, centre = block.columns[:2]
     size = np.abs(dense[:: len(dense) // 8 + 1] - centre).max(axis=0, initial=0.0)
     size = np.concatenate([[1.0], np.where(size > 0, size, 1.0)])
-    return 1 / (size * (float(root.max(initial=0.0)) or 1.0))
+    return np.asarray(1 / (size * (float(root.max(initial=0.0)) or 1.0)))
 
 
 def sparse_part(block: Block) -> Any:

@@ -28,8 +28,6 @@ class Source(ABC, Generic[Part]):
 
     #: Whether the rows are in this process's memory. If not, each round over them is costly.
     in_memory: bool = False
-    #: Whether this process's threads share out the parts.
-    threaded: bool = False
 
     @abstractmethod
     def reduce(
@@ -49,8 +47,13 @@ class Source(ABC, Generic[Part]):
     def __iter__(self) -> Iterator[Part]:
         """The parts one at a time, brought to this process."""
 
+    @property
+    @abstractmethod
+    def n_parts(self) -> int: ...
+
     def sum(self, function: Callable[[Part], Result]) -> Result:
-        return self.reduce(function, add)
+        total: Result = self.reduce(function, add)
+        return total
 
     def map(self, function: Callable[[Part], Result]) -> list[Result]:
         return self.sum(lambda part: [function(part)])
@@ -64,7 +67,10 @@ class MemorySource(Source[Part]):
     def __init__(self, parts: Sequence[Any], make: Callable[[Any], Part] | None = None) -> None:
         self._parts = parts
         self._make = make
-        self.threaded = len(parts) > 1
+
+    @property
+    def n_parts(self) -> int:
+        return len(self._parts)
 
     def _part(self, index: int) -> Part:
         part: Part = self._parts[index]

@@ -73,7 +73,7 @@ def borrowed_cores() -> Iterator[int]:
 
 def borrowed_cores_for(source: "Source[Any]") -> AbstractContextManager[Any]:
     """Borrow the cores for a whole job, unless it is one part, which needs no threads."""
-    return borrowed_cores() if source.threaded else nullcontext()
+    return borrowed_cores() if source.in_memory and source.n_parts > 1 else nullcontext()
 
 
 def _usable_cores() -> int:

@@ -77,5 +77,5 @@ class MatrixEncoding:
                 labels is None
                 or len({name for name in labels if type(name) is str}) == n == len(labels)
             ):
-                return cls(n, intercept, labels and tuple(labels), has_offset)
+                return cls(n, intercept, tuple(labels) if labels else None, has_offset)
         raise ModelFileError("The model file's encoding is damaged.")

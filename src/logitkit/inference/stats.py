@@ -7,10 +7,9 @@ import numpy as np
 from scipy import special
 
 from logitkit.arrays import Floats
-from logitkit.data import products
 from logitkit.data.block import Block
-from logitkit.data.design import Design, survey
-from logitkit.solve.loop import FULL
+from logitkit.data.design import Design
+from logitkit.solve.loop import Accuracy
 from logitkit.solve.objective import Objective
 from logitkit.solve.optimise import optimise
 
@@ -63,23 +62,15 @@ def summarise(
     iterations: int,
     rows_dropped: int,
     missing: dict[str, int],
+    pearson: float | None = None,
 ) -> Stats:
     """`objective` gives the fitted probabilities, which under separation are the limit's.
 
     Without `testable`, the number of parameters does not measure the model's freedom.
     """
     likelihood = objective.likelihood
-    binary = likelihood.classes == 2
-
-    def on_block(block: Block) -> float:
-        if binary:
-            return _pearson(block, theta)
-        p = likelihood.evaluate(block, theta, True)[2]
-        own = p[block.outcomes().astype(np.intp), np.arange(len(block))]
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return float(np.nansum(block.weights() * (1 - own) / own))
-
-    pearson = objective.design.source.sum(on_block)
+    if pearson is None:
+        pearson = objective.design.source.sum(lambda block: likelihood.pearson(block, theta))
     nobs, saturated, coefficients = design.total_weight, 0.0, 0.0
     if design.has_trials:
         nobs, saturated, coefficients = design.source.sum(_group_terms)
@@ -123,27 +114,15 @@ def for_sampled_rows(stats: Stats, equations: int) -> Stats:
 def null_model_loss(design: Design) -> float:
     """The loss with intercepts alone, or with nothing if the model has none. Offsets stay."""
     if design.has_offset:
-        bare = design.source.derive(without_columns)
-        objective = Objective(survey(bare, intercept=design.intercept))
-        return objective.evaluate(optimise(objective, FULL).theta).loss
+        found = optimise(Objective(design.without_columns()), Accuracy(1e-4))
+        # Half the last step's decrement is what that step gains.
+        return (
+            found.point.loss + float(found.point.gradient @ (found.theta - found.point.theta)) / 2
+        )
     counts, total = design.class_weights.tolist(), design.total_weight
     if not design.intercept:
         return total * math.log(len(counts))
     return -sum(count * math.log(count / total) for count in counts if count > 0)
-
-
-def without_columns(block: Block) -> Block:
-    return block.replace(
-        dense=np.empty((len(block), 0)), codes=None, sparse=None, centre=None, width=1
-    )
-
-
-def _pearson(block: Block, theta: Floats) -> float:
-    # (y - p)² / (p (1 - p)) is (y e^(-z/2) - (1 - y) e^(z/2))², in which nothing rounds to 0 or 1.
-    y, root_odds = block.outcomes(), products.scores(block, theta)
-    np.exp(0.5 * root_odds.clip(-600, 600, out=root_odds), out=root_odds)
-    residual = y / root_odds - (1 - y) * root_odds
-    return float(residual @ (residual if block.weight is None else block.weight * residual))
 
 
 def _group_terms(block: Block) -> tuple[float, float, float]:

@@ -65,7 +65,11 @@ def inner(*, sums: bool = False, inline: bool = False) -> Callable[[Function], F
 
 def kernel(*, writes: str = "", strided: str = "") -> Callable[[Function], Function]:
     """Mark an entry point. Arrays are read-only and contiguous, except the named arguments."""
-    return lambda function: cast(Function, _Kernel(function, writes.split(), strided.split()))
+
+    def mark(function: Function) -> Function:
+        return cast(Function, _Kernel(function, writes.split(), strided.split()))
+
+    return mark
 
 
 class _Kernel:

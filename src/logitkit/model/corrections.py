@@ -10,11 +10,10 @@ import numpy as np
 
 from logitkit.data import products
 from logitkit.data.block import Block
-from logitkit.data.design import survey
+from logitkit.data.design import survey, without_columns
 from logitkit.errors import DataError, OptionError
 from logitkit.inference import robust
 from logitkit.inference.estimate import Estimate
-from logitkit.inference.stats import without_columns
 from logitkit.solve.loop import FULL
 from logitkit.solve.maximum import Optimum
 from logitkit.solve.objective import Objective

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 MAX_DESCENT_STEPS = 100_000
 #: Past this many rows × dimensions², the signs of diverging terms are found only if needed.
-_MOST_SIGN_WORK = 2e7
+_MOST_SIGN_WORK = 2e6
 #: With fewer events for each slope, estimates are often biased (Peduzzi et al. 1996).
 FEW_EVENTS = 10
 
@@ -163,10 +163,11 @@ def statistics(
     rank: int,
     iterations: int,
     testable: bool = True,
+    pearson: float | None = None,
 ) -> Stats:
     return summarise(
         objective, theta, loss, design, rank=rank, testable=testable, iterations=iterations,
-        rows_dropped=rows.n_dropped, missing=rows.missing,
+        rows_dropped=rows.n_dropped, missing=rows.missing, pearson=pearson,
     )  # fmt: skip
 
 
@@ -176,7 +177,14 @@ def _by_likelihood(
     maximum = maximise_likelihood(objective, rows.encoding.slots, max_iter)
     best, design, free = maximum.optimum, objective.design, maximum.objective.free_mask()
     stats = statistics(
-        rows, design, best.objective, best.theta, best.loss, int(free.sum()), best.iterations
+        rows,
+        design,
+        best.objective,
+        best.theta,
+        best.loss,
+        int(free.sum()),
+        best.iterations,
+        pearson=best.pearson,
     )
     optimum, theta, separation, flat = best, best.theta, None, None
     if maximum.separated is not None:

@@ -42,7 +42,7 @@ class Columns:
                 ]
             )
             source, half = split(joined), len(joined) // 2
-            if not source.threaded and joined.dense.size > 300_000:  # for its Hessian's sake
+            if source.n_parts == 1 and joined.dense.size > 300_000:  # for its Hessian's sake
                 source = MemorySource([joined.take(slice(half)), joined.take(slice(half, None))])
             per_row = 0.0 if joined.sparse is None else len(joined.sparse.data) / len(joined)
         else:

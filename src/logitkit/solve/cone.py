@@ -37,7 +37,7 @@ class Cone:
     def signs(self, functions: Floats, inside: Floats) -> Floats:
         """+1 or -1 for each linear function that has one sign all over the cone, else NaN."""
         functions = functions / np.linalg.norm(functions, axis=1, keepdims=True)
-        signs = np.sign(functions @ inside)
+        signs: Floats = np.sign(functions @ inside)
         signs[np.abs(functions @ inside) <= LEAST_MARGIN] = np.nan
         signed = functions * np.nan_to_num(signs)[:, None]
         # A function that is itself a row, as for a level with no events, needs no program.
@@ -82,7 +82,7 @@ class Cone:
         return self.rows.reduce(worst, lambda a, b: worst(np.vstack([a, b])))
 
     def _sum_of_unmoved(self, found: Floats) -> Floats:
-        return self.rows.sum(lambda rows: rows[rows @ found <= LEAST_MARGIN].sum(axis=0))
+        return np.asarray(self.rows.sum(lambda a: a[a @ found <= LEAST_MARGIN].sum(axis=0)))
 
     def _moves_more(self, found: Floats, direction: Floats) -> bool:
         def on_rows(rows: Floats) -> int:

@@ -89,7 +89,11 @@ def kronecker(objective: Objective, theta: Floats) -> Inverse | None:
     the few directions that make the scores. There the exact Hessian takes its place.
     """
     likelihood, width = objective.likelihood, objective.design.width
-    free = None if objective.free is None else objective.free.reshape(-1, width).any(axis=0)
+    free = (
+        None
+        if objective.free is None
+        else np.asarray(objective.free.reshape(-1, width).any(axis=0))
+    )
     core = _score_directions(objective, theta)
 
     def on_block(part: tuple[Block, Floats]) -> tuple[Floats, Floats, Floats | None]:
@@ -124,7 +128,9 @@ def kronecker(objective: Objective, theta: Floats) -> Inverse | None:
 
     def inverse(vector: Floats) -> Floats:
         rows = vector.reshape(-1, width)
-        solved = axes @ np.array([f(row) for f, row in zip(factors, axes.T @ rows, strict=True)])
+        solved: Floats = axes @ np.array(
+            [f(row) for f, row in zip(factors, axes.T @ rows, strict=True)]
+        )
         if correction is not None and core is not None:
             solved += (correction @ (rows @ core).ravel()).reshape(len(rows), -1) @ core.T
         return solved.ravel()
@@ -167,7 +173,7 @@ def centred_diagonal(objective: Objective, curved: Source[tuple[Block, Floats]])
     def inverse(vector: Floats) -> Floats:
         rows = vector.reshape(-1, width)
         rows = axes.T @ rows if len(axes) > 1 else rows
-        solved = (rows - rows[:, :1] * mean) * reciprocal
+        solved: Floats = (rows - rows[:, :1] * mean) * reciprocal
         solved = axes @ solved if len(axes) > 1 else solved
         if objective.free is not None:
             solved[:, 1:] *= objective.free.reshape(-1, width)[:, 1:]

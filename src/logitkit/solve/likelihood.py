@@ -45,6 +45,9 @@ class Likelihood(Protocol):
     def faintest(self, block: Block, curvature: Floats) -> float:
         """A lower bound on the weight in the Hessian of any row's largest change in log odds."""
 
+    def pearson(self, block: Block, theta: Floats) -> float:
+        """Pearson's chi-squared."""
+
     def moves(self, block: Block, step: Floats) -> Floats:
         """The most that a step changes any log odds in each row."""
 
@@ -83,6 +86,13 @@ class Binary:
     def faintest(self, block: Block, curvature: Floats) -> float:
         return float(curvature.min(initial=np.inf))
 
+    def pearson(self, block: Block, theta: Floats) -> float:
+        # (y - p)² / (p (1 - p)) is (y e^(-z/2) - (1 - y) e^(z/2))², where nothing rounds to 0 or 1.
+        y, root_odds = block.outcomes(), products.scores(block, theta)
+        np.exp(0.5 * np.maximum(np.minimum(root_odds, 600), -600), out=root_odds)
+        residual = y / root_odds - (1 - y) * root_odds
+        return float(residual @ (residual if block.weight is None else block.weight * residual))
+
     def moves(self, block: Block, step: Floats) -> Floats:
         return np.abs(products.scores(block, step, with_offset=False))
 
@@ -115,7 +125,7 @@ class Multinomial:
     def start(self, class_weights: Floats) -> Floats:
         logs = np.log(np.maximum(class_weights, 1e-12 * class_weights.max()))
         centring = np.eye(self.classes) - 1 / self.classes
-        return np.linalg.lstsq(centring @ self.contrast, centring @ logs)[0]
+        return np.asarray(np.linalg.lstsq(centring @ self.contrast, centring @ logs)[0])
 
     def coefficients(self, theta: Floats) -> Floats:
         return theta.reshape(self.equations, -1).T @ self.contrast.T
@@ -176,6 +186,11 @@ class Multinomial:
 
     def faintest(self, block: Block, curvature: Floats) -> float:
         return float((block.weights() * curvature.min(axis=0)).min(initial=np.inf)) / 2
+
+    def pearson(self, block: Block, theta: Floats) -> float:
+        p = self.evaluate(block, theta, True)[2]
+        own = p[block.outcomes().astype(np.intp), np.arange(len(block))]
+        return float(block.weights() @ ((1 - own) / own))
 
     def moves(self, block: Block, step: Floats) -> Floats:
         out = np.empty(len(block))

@@ -32,6 +32,7 @@ class Optimum:
     #: F with FF' the inverse Hessian: parameters by free parameters.
     root: Floats
     iterations: int
+    pearson: float | None = None
 
 
 @dataclass
@@ -139,7 +140,9 @@ class _Ending:
         move = objective.largest_move(point, step.exact(point.gradient), _NEGLIGIBLE_MOVE)
         # Nothing has checked the last step, so it is kept only if it was a short one.
         theta = solution.theta if move < CLEARED_BELOW else point.theta
-        optimum = Optimum(objective, theta, point.loss, step.exact, root, solution.iterations)
+        optimum = Optimum(
+            objective, theta, point.loss, step.exact, root, solution.iterations, point.pearson
+        )
         return cls(optimum, inflation, move)
 
     def polished(self) -> Optimum:
@@ -164,7 +167,9 @@ class _Ending:
             root = factor.root()[0]
             if decrement <= max(1e-12, 1e-24 * point.value):
                 iterations = self.optimum.iterations + extra
-                optimum = Optimum(objective, theta, point.loss, factor, root, iterations)
+                optimum = Optimum(
+                    objective, theta, point.loss, factor, root, iterations, point.pearson
+                )
             change = np.abs(np.linalg.norm(upper @ root[free], axis=0) - 1).max(initial=0.0)
             if change < 1e-6 and (extra > 1 or self.move < CLEARED_BELOW):
                 break

@@ -22,6 +22,8 @@ class Point(NamedTuple):
     hessian: Floats | None = None
     #: With a Hessian: the least weight that any row's log odds have in it.
     faintest: float = 0.0
+    #: With a Hessian, where rounds are costly: Pearson's chi-squared, to save the fit a round.
+    pearson: float | None = None
 
 
 @dataclass
@@ -65,13 +67,16 @@ class Objective:
             )
             return self.point(theta, loss, gradient)
 
-        def on_block(block: Block) -> tuple[float, Floats, Floats, list[float]]:
+        costly = not self.design.source.in_memory
+
+        def on_block(block: Block) -> tuple[float, Floats, Floats, list[float], float | None]:
             loss, gradient, curvature = likelihood.evaluate(block, theta, True)
             matrix = likelihood.hessian(block, curvature, damping, False)
-            return loss, gradient, matrix, [likelihood.faintest(block, curvature)]
+            pearson = likelihood.pearson(block, theta) if costly else None
+            return loss, gradient, matrix, [likelihood.faintest(block, curvature)], pearson
 
-        loss, gradient, matrix, faintest = self.design.source.sum(on_block)
-        return self.point(theta, loss, gradient, matrix, min(faintest))
+        loss, gradient, matrix, faintest, pearson = self.design.source.sum(on_block)
+        return self.point(theta, loss, gradient, matrix, min(faintest), pearson)
 
     def point(
         self,
@@ -80,6 +85,7 @@ class Objective:
         gradient: Floats,
         hessian: Floats | None = None,
         faintest: float = 0.0,
+        pearson: float | None = None,
     ) -> Point:
         """Add the penalty to the loss and its derivatives, which are changed in place."""
         value = loss
@@ -91,7 +97,7 @@ class Objective:
                 hessian.flat[:: self.size + 1] += self.ridge
         if self.lasso is not None:
             value += float(self.lasso @ np.abs(theta))
-        return Point(theta, value, loss, gradient, hessian, faintest)
+        return Point(theta, value, loss, gradient, hessian, faintest, pearson)
 
     def curved(self, theta: Floats) -> Source[tuple[Block, Floats]]:
         """Each block with its rows' curvature at theta, computed in each round."""
@@ -110,7 +116,7 @@ class Objective:
         likelihood, free, rows = self.likelihood, self.free_mask(), max(4 * self.size, 2048)
 
         def stack(top: Floats, bottom: Floats) -> Floats:
-            return np.linalg.qr(np.vstack([top, bottom]), mode="r")
+            return np.asarray(np.linalg.qr(np.vstack([top, bottom]), mode="r"))
 
         def on_block(part: tuple[Block, Floats]) -> Floats:
             root = np.zeros((free.sum(), free.sum()))

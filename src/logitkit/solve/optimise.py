@@ -6,7 +6,7 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.data import products
-from logitkit.data.design import Design
+from logitkit.data.design import SAMPLED_VALUES, Design
 from logitkit.solve import costs
 from logitkit.solve.conjugate import ConjugateGradient
 from logitkit.solve.diagonal import DiagonalQuasiNewton
@@ -59,7 +59,7 @@ def _sample_size(objective: Objective) -> float | None:
     design, classes = objective.design, objective.likelihood.classes
     least = 4 * classes * design.width
     if not design.source.in_memory:
-        return max(min(4e6 / (design.values_per_row + 8), design.n_rows), least)
+        return min(SAMPLED_VALUES / (design.values_per_row + 8), design.n_rows)
     affordable = 5 * design.n_rows / costs.gram(objective, rough=True)
     rows = max(min(max(design.n_rows / 16, 40 * classes * design.width), affordable), least)
     return rows if rows < design.n_rows / 3 else None

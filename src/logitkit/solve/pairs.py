@@ -60,7 +60,7 @@ class Pairs:
 def signs(block: Block) -> Floats:
     """+1 for events, -1 for the others, and 0 for rows with both or with no weight."""
     y = block.outcomes()
-    return ((y == 1) * 1.0 - (y == 0)) * (block.weights() > 0)
+    return np.where(block.weights() > 0, (y == 1) * 1.0 - (y == 0), 0.0)
 
 
 def dropping(block: Block, rows: Mask) -> Block:

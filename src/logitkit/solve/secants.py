@@ -33,8 +33,9 @@ class Secants:
             shares.append(float(move @ vector) / curvature)
             vector -= shares[-1] * change
         _, change, curvature = self._pairs[-1]
-        scale, (low, high) = curvature / max(change @ inverse(change), 1e-300), self._scale_limits
-        result = min(max(float(scale), low), high) * inverse(vector)
+        scale = curvature / max(float(change @ inverse(change)), 1e-300)
+        low, high = self._scale_limits
+        result = min(max(scale, low), high) * inverse(vector)
         for (move, change, curvature), share in zip(self._pairs, reversed(shares), strict=True):
             result += (share - float(change @ result) / curvature) * move
         return result

@@ -87,7 +87,7 @@ def find_separation(objective: Objective, theta: Floats, order: Ints) -> Separat
     def tally(block: Block) -> list[tuple[int, int, float]]:
         moved = margins(block)
         moved = moved[moved > 0]
-        return [(len(moved), np.count_nonzero(block.weights()), moved.min(initial=np.inf))]
+        return [(len(moved), int(np.count_nonzero(block.weights())), moved.min(initial=np.inf))]
 
     perfect, counted, least = np.array(binary.design.source.sum(tally)).T
     # Rows set aside that no direction moves rejoin the core, which may shrink its null space.
@@ -95,7 +95,7 @@ def find_separation(objective: Objective, theta: Floats, order: Ints) -> Separat
     rank = find_rank(core, pairs.order)
     own = slice(pairs.extra, None)
     limit = pairs.without(lambda block: margins(block) > 0).but(free=rank.independent[own])
-    diverging = _uncentred(objective.design, rank.null_space[own]).any(axis=1)
+    diverging = np.count_nonzero(_uncentred(objective.design, rank.null_space[own]), axis=1) > 0
     return Separated(
         (null @ inside)[own] / least.min(), limit, diverging, int(perfect.sum()),
         perfect.sum() == counted.sum(), rank.null_space[own], cone,
