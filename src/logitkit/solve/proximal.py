@@ -110,6 +110,8 @@ class ProximalNewton(Step):
     def moved(self, length: float) -> bool:
         if length == 1:
             self._damping = self._damping / 100 if self._damping > 1e-7 else 0.0
+        elif length < 0.3 and self._age > 1:  # the Hessian's age is to blame
+            self._sample, self._renew_next = None, True
         elif length < 0.02:
             # Rows far out on the sigmoid have next to no curvature, so steps are far too long.
             self._damping = max(100 * self._damping, 1e-4)
