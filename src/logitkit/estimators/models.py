@@ -17,11 +17,11 @@ from logitkit.formula.outcome import Outcome
 from logitkit.formula.rows import Roles
 from logitkit.inference.estimate import Estimate
 from logitkit.inference.stats import summarise
-from logitkit.model.estimation import Result
 from logitkit.model.fitting import fit_rows
 from logitkit.model.model import Model
 from logitkit.model.options import Options
 from logitkit.model.penalised import Penalty
+from logitkit.model.result import Result
 from logitkit.model.rows import Rows
 from logitkit.solve.objective import Objective
 

@@ -16,9 +16,9 @@ from logitkit.formula.encoding import Encoding
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.formula.outcome import Outcome
 from logitkit.formula.rows import Roles
-from logitkit.model.estimation import Result, parameter_names, parameter_places
 from logitkit.model.model import Model
 from logitkit.model.options import Options, check_options
+from logitkit.model.result import Result, parameter_names, parameter_places
 
 FORMAT, FORMAT_VERSION = "logitkit model", 1
 #: The largest covariance that a fit keeps takes about a quarter of this.

@@ -13,7 +13,7 @@ from logitkit.errors import OptionError
 from logitkit.inference.profile import Profile
 from logitkit.inference.wald import critical_value
 from logitkit.model import intervals
-from logitkit.model.estimation import parameter_names, parameter_places
+from logitkit.model.result import parameter_names, parameter_places
 
 if TYPE_CHECKING:
     import pandas as pd

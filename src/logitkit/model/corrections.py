@@ -1,4 +1,4 @@
-"""What is done to a finished fit: robust errors, and moving the intercept."""
+"""What is done to a finished fit: cautions, robust errors, and moving the intercept."""
 
 from __future__ import annotations
 
@@ -20,10 +20,26 @@ from logitkit.solve.objective import Objective
 from logitkit.solve.optimise import optimise
 
 if TYPE_CHECKING:
-    from logitkit.model.estimation import Result, Training
     from logitkit.model.options import Options
+    from logitkit.model.result import Result, Training
 
 FEW_CLUSTERS = 30
+#: With fewer events for each slope, estimates are often biased (Peduzzi et al. 1996).
+FEW_EVENTS = 10
+
+
+def note_few_events(result: Result, options: Options, intercept: bool) -> None:
+    stats = result.stats
+    slopes, events = stats.rank // result.estimate.equations - intercept, min(stats.class_counts)
+    if options.sampling:
+        events = round(events * stats.rows_used / sum(stats.class_counts))
+    if events < FEW_EVENTS * slopes:
+        advice = "" if options.firth else " Consider fewer terms, firth=True or a penalty."
+        result.notices.append(
+            f"Few events per parameter: the rarest outcome occurs {events:,g} times for {slopes:,} "
+            f"slope{'s' * (slopes > 1)}, and {FEW_EVENTS} for each is the usual minimum. The "
+            f"estimates may be unstable.{advice}"
+        )
 
 
 def make_robust(result: Result, training: Training, options: Options) -> None:

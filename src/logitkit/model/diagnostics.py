@@ -9,9 +9,9 @@ import numpy as np
 
 from logitkit.errors import OptionError
 from logitkit.inference import diagnostics
-from logitkit.model.estimation import parameter_places
 from logitkit.model.hypotheses import coefficients_in, estimated
 from logitkit.model.intervals import diverging, require_errors
+from logitkit.model.result import parameter_places
 
 if TYPE_CHECKING:
     import pandas as pd

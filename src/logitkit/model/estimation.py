@@ -1,8 +1,8 @@
 """From rows and options to an estimate: the one place that chooses how a model is fitted."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,83 +12,26 @@ from logitkit.errors import ConvergenceError, OptionError, OutcomeError, Separat
 from logitkit.feedback import notify
 from logitkit.inference import remedies, robust
 from logitkit.inference.estimate import Estimate
-from logitkit.inference.profile import Profile, Surface
+from logitkit.inference.profile import Surface
 from logitkit.inference.remedies import Separation
 from logitkit.inference.stats import Stats, for_sampled_rows, summarise
 from logitkit.inference.wald import ChiSquared
 from logitkit.model import corrections
 from logitkit.model.options import Options
+from logitkit.model.result import Result, Training, parameter_names, parameter_places
 from logitkit.model.rows import Rows
 from logitkit.solve.costs import MOST_HESSIAN_SIZE
 from logitkit.solve.descent import GradientDescent
 from logitkit.solve.firth import fit_firth
 from logitkit.solve.likelihood import BINARY, Multinomial
 from logitkit.solve.loop import minimise
-from logitkit.solve.maximum import Maximum, Optimum, maximise_likelihood
+from logitkit.solve.maximum import Maximum, maximise_likelihood
 from logitkit.solve.objective import Objective
 from logitkit.solve.optimise import MAX_ITER
-
-if TYPE_CHECKING:
-    from logitkit.model.penalised import Penalty
 
 MAX_DESCENT_STEPS = 100_000
 #: Past this many rows × dimensions², the signs of diverging terms are found only if needed.
 _MOST_SIGN_WORK = 2e6
-#: With fewer events for each slope, estimates are often biased (Peduzzi et al. 1996).
-FEW_EVENTS = 10
-
-
-@dataclass
-class Result:
-    """What a fit found. All of it is saved with the model."""
-
-    estimate: Estimate
-    stats: Stats
-    separation: Separation | None = None
-    penalty: "Penalty | None" = None
-    #: With gradient descent: the mean cost at each step from zero on, and the rate used.
-    costs: Floats | None = None
-    learning_rate: float | None = None
-    converged: bool = True
-    notices: list[str] = field(default_factory=list)
-    #: Where the errors come from: "model", "hc0" to "hc3", "sampling" or "cluster".
-    cov: str = "model"
-    clusters: int | None = None
-    #: What `prevalence=` added to the intercept.
-    prevalence_shift: float = 0.0
-    #: These two cost rounds over the rows, so they wait for their first use or `Model.finish`.
-    profile: Profile | None = None
-    digest: Floats | None = None
-
-
-@dataclass
-class Training:
-    """What it takes to refit on the training rows. None of it is saved."""
-
-    rows: Rows
-    #: The likelihood of the centred rows, without any penalty.
-    objective: Objective
-    #: A theta and that objective's loss there, by which to notice a change in the rows.
-    probe: Floats
-    probe_loss: float
-    #: For an unpenalised fit: the maximum, and the optimum that the estimate came from.
-    maximum: Maximum | None = None
-    optimum: Optimum | None = None
-
-
-def parameter_names(rows_or_model: Any, equations: int) -> list[Any]:
-    """The labels of `model.coef`: terms or, for several classes, (class, term) pairs."""
-    names, outcome = rows_or_model.encoding.names, rows_or_model.outcome
-    if outcome.kind != "multinomial":
-        return list(names)
-    return [(label, name) for label in outcome.classes[-equations:] for name in names]
-
-
-def parameter_places(encoding: Any, equations: int) -> Any:
-    """Where each of those is in theta."""
-    if equations == 1:
-        return encoding.slots
-    return (encoding.width * np.arange(equations)[:, None] + encoding.slots).ravel()
 
 
 def estimate(rows: Rows, options: Options, free: Mask | None = None) -> tuple[Result, Training]:
@@ -100,26 +43,12 @@ def estimate(rows: Rows, options: Options, free: Mask | None = None) -> tuple[Re
     if options.sampling:
         result.stats = for_sampled_rows(result.stats, len(rows.outcome.classes) - 1)
     if not options.penalised:
-        _note_few_events(result, options, rows.encoding.intercept)
+        corrections.note_few_events(result, options, rows.encoding.intercept)
         if options.robust:
             corrections.make_robust(result, training, options)
     if options.prevalence is not None:
         corrections.correct_for_prevalence(result, options.prevalence)
     return result, training
-
-
-def _note_few_events(result: Result, options: Options, intercept: bool) -> None:
-    stats = result.stats
-    slopes, events = stats.rank // result.estimate.equations - intercept, min(stats.class_counts)
-    if options.sampling:
-        events = round(events * stats.rows_used / sum(stats.class_counts))
-    if events < FEW_EVENTS * slopes:
-        advice = "" if options.firth else " Consider fewer terms, firth=True or a penalty."
-        result.notices.append(
-            f"Few events per parameter: the rarest outcome occurs {events:,g} times for {slopes:,} "
-            f"slope{'s' * (slopes > 1)}, and {FEW_EVENTS} for each is the usual minimum. The "
-            f"estimates may be unstable.{advice}"
-        )
 
 
 def surveyed(rows: Rows) -> Design:

@@ -12,7 +12,6 @@ from logitkit.model.estimation import estimate
 from logitkit.model.model import Model
 from logitkit.model.options import Options, check_options
 from logitkit.model.rows import Rows
-from logitkit.solve.loop import NotFiniteError
 
 if TYPE_CHECKING:
     from logitkit.tables.reading import Reading
@@ -101,16 +100,8 @@ def fit_arrays(
     encoding = MatrixEncoding(X.shape[1], checked.intercept, labels, offset is not None)
     outcome, blocks, gaps = matrices.training_blocks(X, y, positive, bool(multinomial), **named)
     given = {name: name for name, values in named.items() if values is not None}
-    roles = Roles(positive, bool(multinomial), **given)
-    if not gaps:
-        try:
-            return fit_rows(Rows(encoding, outcome, blocks), None, roles, checked, [])
-        except NotFiniteError:
-            pass  # the solver's first pass is the check on X
-    blocks, dropped, missing = matrices.without_gaps(blocks, encoding.columns)
-    return fit_rows(
-        Rows(encoding, outcome, blocks, None, dropped, missing), None, roles, checked, []
-    )
+    roles, rows = Roles(positive, bool(multinomial), **given), Rows(encoding, outcome, blocks)
+    return rows.fitted_by(lambda rows: fit_rows(rows, None, roles, checked, []), gaps)
 
 
 def fit_rows(

@@ -17,8 +17,8 @@ from logitkit.inference import wald
 from logitkit.inference.profile import Surface
 from logitkit.inference.wald import ChiSquared
 from logitkit.model import coefficients
-from logitkit.model.estimation import Training, parameter_names, parameter_places
 from logitkit.model.intervals import functions_of, require_errors, require_likelihood
+from logitkit.model.result import Training, parameter_names, parameter_places
 from logitkit.solve.maximum import maximise_likelihood
 
 if TYPE_CHECKING:

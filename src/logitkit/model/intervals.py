@@ -13,7 +13,7 @@ from logitkit.errors import OptionError
 from logitkit.feedback import notify
 from logitkit.inference import remedies, wald
 from logitkit.inference.profile import Profile, Surface, profile
-from logitkit.model.estimation import Training, parameter_names, parameter_places
+from logitkit.model.result import Training, parameter_names, parameter_places
 from logitkit.solve.optimise import MAX_ITER
 
 if TYPE_CHECKING:

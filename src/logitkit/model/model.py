@@ -30,8 +30,8 @@ from logitkit.model import (
     scoring,
     training,
 )
-from logitkit.model.estimation import Result, Training
 from logitkit.model.options import Options, check_options
+from logitkit.model.result import Result, Training
 from logitkit.model.rows import Rows
 
 if TYPE_CHECKING:

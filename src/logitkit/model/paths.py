@@ -1,6 +1,5 @@
 """`path`: the coefficients at each of many penalties."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -18,7 +17,6 @@ from logitkit.model.options import Options, check_options
 from logitkit.model.penalised import as_estimate
 from logitkit.model.penalty_terms import Scheme
 from logitkit.model.rows import Rows
-from logitkit.solve.loop import NotFiniteError
 from logitkit.solve.path import at_strength
 
 _ROLES = ("positive", "multinomial", "trials", "weights", "offset")
@@ -89,14 +87,9 @@ def path(
         raise DataError("X has no columns, so there is nothing to penalise.")
     encoding = MatrixEncoding(X.shape[1], checked.intercept, labels)
     outcome, blocks, gaps = matrices.training_blocks(X, y, **roles)
+    rows = Rows(encoding, outcome, blocks)
     with borrowed_cores_for(blocks):
-        if not gaps:
-            with suppress(NotFiniteError):  # the first pass is the check on X
-                return _follow(Rows(encoding, outcome, blocks), checked, wanted)
-        blocks, dropped, _ = matrices.without_gaps(blocks, encoding.columns)
-        if dropped:
-            notify(f"Rows with a missing value were left out: {dropped:,}.")
-        return _follow(Rows(encoding, outcome, blocks), checked, wanted)
+        return rows.fitted_by(lambda rows: _follow(rows, checked, wanted), gaps)
 
 
 def _checked_alphas(alphas: Any) -> Floats | int:
@@ -116,6 +109,8 @@ def _checked_alphas(alphas: Any) -> Floats | int:
 
 
 def _follow(rows: Rows, options: Options, wanted: Floats | int) -> Path:
+    if rows.n_dropped:
+        notify(f"Rows with a missing value were left out: {rows.n_dropped:,}.")
     design, scheme = surveyed(rows), Scheme.of(rows.encoding, options)
     scheme, unit = scheme.checked(scheme.objective(design))
     alphas = tuning.default_alphas(scheme, unit, wanted) if isinstance(wanted, int) else wanted

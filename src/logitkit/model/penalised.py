@@ -8,9 +8,10 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.inference.estimate import Estimate
 from logitkit.model import tuning
-from logitkit.model.estimation import Result, Training, descend, parameter_places, statistics
+from logitkit.model.estimation import descend, statistics
 from logitkit.model.options import Options
 from logitkit.model.penalty_terms import Scheme
+from logitkit.model.result import Result, Training, parameter_places
 from logitkit.model.rows import Rows
 from logitkit.solve.loop import Accuracy
 from logitkit.solve.maximum import not_converged

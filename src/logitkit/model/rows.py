@@ -1,20 +1,26 @@
 """Rows with their outcomes: those that a model was fitted on, or new ones to judge it by."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from logitkit.data.block import Block
 from logitkit.data.source import Source
 from logitkit.formula.encoding import Encoding
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.formula.outcome import Outcome
+from logitkit.model import matrices
+from logitkit.solve.loop import NotFiniteError
 from logitkit.tables.columns import Frame
+
+Found = TypeVar("Found")
 
 
 @dataclass
 class Rows:
     encoding: Encoding | MatrixEncoding
     outcome: Outcome
-    #: Not centred. Every row is complete and has a positive weight.
+    #: Not centred. Every row is complete and has a positive weight; for arrays, see `complete`.
     blocks: Source[Block]
     #: The same rows in the same parts as typed columns; None for arrays.
     typed: Source[Frame] | None = None
@@ -29,3 +35,18 @@ class Rows:
             return self.typed
         assert isinstance(self.encoding, MatrixEncoding)
         return self.blocks.derive(self.encoding.frame)
+
+    def complete(self) -> "Rows":
+        """Rows of arrays without those that have a missing value or no weight."""
+        assert isinstance(self.encoding, MatrixEncoding)
+        blocks, dropped, missing = matrices.without_gaps(self.blocks, self.encoding.columns)
+        return replace(self, blocks=blocks, n_dropped=dropped, missing=missing)
+
+    def fitted_by(self, fit: Callable[["Rows"], Found], known_gaps: bool) -> Found:
+        """Fit the complete rows of arrays. The solver's first pass is the check on X."""
+        if not known_gaps:
+            try:
+                return fit(self)
+            except NotFiniteError:
+                pass
+        return fit(self.complete())

@@ -10,7 +10,8 @@ from logitkit.feedback import notify
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.formula.prepare import apply_encoding
 from logitkit.model import comparison, intervals, matrices
-from logitkit.model.estimation import Training, estimate
+from logitkit.model.estimation import estimate
+from logitkit.model.result import Training
 from logitkit.model.rows import Rows
 
 if TYPE_CHECKING:
@@ -51,8 +52,7 @@ def _matrix_rows(model: "Model", encoding: MatrixEncoding, data: tuple[Any, ...]
     if X.shape[1] != encoding.n_columns:
         raise DataError(f"The model has {encoding.n_columns} columns, but X has {X.shape[1]}.")
     blocks = matrices.blocks_of(X, data[1], model.outcome, given)[1]
-    blocks, dropped, missing = matrices.without_gaps(blocks, encoding.columns)
-    return Rows(encoding, model.outcome, blocks, None, dropped, missing)
+    return Rows(encoding, model.outcome, blocks).complete()
 
 
 def refitted(model: "Model", data: Any) -> Training:

@@ -17,8 +17,9 @@ from logitkit.errors import OptionError, SeparationError, did_you_mean
 from logitkit.formula.factors import Coding, Factor, Term, column_names
 from logitkit.inference import remedies
 from logitkit.model import hypotheses
-from logitkit.model.estimation import estimate, parameter_places
+from logitkit.model.estimation import estimate
 from logitkit.model.intervals import profiled_by_default, require_errors
+from logitkit.model.result import parameter_places
 from logitkit.report import markup
 from logitkit.report.text import count, method_facts, p_value
 

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from logitkit.model.estimation import parameter_names, parameter_places
 from logitkit.model.hypotheses import overall_test
 from logitkit.model.intervals import profiled_by_default, wants_profile
+from logitkit.model.result import parameter_names, parameter_places
 
 if TYPE_CHECKING:
     from logitkit.model.model import Model
