@@ -78,6 +78,47 @@ sys.exit(main())
     assert (folder / "scored.csv").read_text() == "earlier"
 
 
+def test_an_interrupt_that_a_library_turns_into_its_own_error_is_quiet():
+    script = """
+import signal, logitkit as lk
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def importing(path):
+    try:
+        signal.raise_signal(signal.SIGINT)
+    except BaseException:
+        raise ImportError("as NumPy does")
+lk.load = importing
+sys.exit(main())
+"""
+    process = python(script, "sql", "model.json")
+    assert process.communicate() == (b"", b"")
+    assert process.returncode == 130
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "predict model.json heart.csv --out kept.csv",
+        "fit heart.csv disease~age --out kept.csv",
+        "fit heart.csv disease~age --memory-limit 1kB --out kept.csv",
+    ],
+)
+def test_a_full_disk_gets_one_message_and_loses_nothing(folder, line):
+    script = """
+import resource
+sys.dont_write_bytecode = True
+resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+sys.exit(main())
+"""
+    (folder / "kept.csv").write_text("earlier")
+    before = sorted(folder.iterdir())
+    process = python(script, *line.split())
+    assert process.communicate()[1].startswith(b"logitkit: error: Cannot ")
+    assert process.returncode == 1
+    assert sorted(folder.iterdir()) == before
+    assert (folder / "kept.csv").read_text() == "earlier"
+
+
 def test_progress_is_shown_on_a_terminal_once_work_has_lasted(monkeypatch):
     class Screen(io.StringIO):
         def isatty(self):

@@ -11,7 +11,7 @@ from formula.support import FORMULAS, ROWS, frame_of, matrix, prepared
 from numpy.testing import assert_allclose, assert_array_equal
 
 from logitkit.data.source import MemorySource
-from logitkit.errors import DataError, FormulaError, OptionError
+from logitkit.errors import DataError, FormulaError, OptionError, OutcomeError
 from logitkit.formula import summaries
 from logitkit.formula.prepare import Roles, apply_encoding, prepare_frames
 from logitkit.tables.table import open_table
@@ -268,3 +268,29 @@ def test_loading_and_plain_sums_do_not_import_formulaic():
         "parse.parse('y ~ a + log(b)', []); sys.exit('formulaic' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("n", [300, 30_000])
+def test_a_dot_leaves_out_names_with_a_few_repeats_and_points_out_dates(n):
+    row = np.arange(n)
+    rows = {
+        "y": row % 2,
+        "name": [f"person {i % (n - 5)}" for i in row],
+        "pair": [f"pair {i // 2}" for i in row],
+        "day": np.datetime64("2024-01-01") + row % 90,
+    }
+    found = prepared("y ~ .", rows)
+    assert found.formula == "y ~ pair + day"
+    assert list(found.left_out) == ["name"]
+    assert "'day' is a date" in found.notices[0]
+    assert "name" in prepared("y ~ . + name", rows).encoding.variables
+
+
+def test_of_a_natural_splines_columns_the_last_is_left_out():
+    names = prepared("y ~ cr(x, df=4)").encoding.names
+    assert list(names) == ["Intercept", *(f"cr(x, df=4)[{k}]" for k in (1, 2, 3))]
+
+
+def test_a_class_lost_with_incomplete_rows_is_explained():
+    with pytest.raises(OutcomeError, match=r"one value.*2 of the 4 rows.*in x \(2\)"):
+        prepared("y ~ x", {"y": [0, 0, 1, 1], "x": [1, 2, None, None]})

@@ -7,6 +7,7 @@ import datetime as dt
 import gzip
 import io
 import random
+import zipfile
 
 import openpyxl
 import pandas as pd
@@ -187,7 +188,8 @@ def test_an_empty_row_is_scored_only_where_nothing_else_could_mark_it(read):
     assert read(b"a,b\n1,2\n,\n3,4\n", types)["a"][1] == [1, None, 3]
     assert read(b'a\n1\n""\n\n3\n', types)["a"][1] == [1, None, None, 3]
     table = open_table(io.StringIO("id,a\n1,2\n,\n3,\n"))
-    assert sum(table.frames(["a"], types).map(len)) == 2
+    with pytest.warns(Notice, match="1 row .* nothing in any cell"):
+        assert sum(table.frames(["a"], types).map(len)) == 2
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
@@ -207,11 +209,11 @@ def test_chunks_are_never_cut_inside_quotes(read, end):
 
 @pytest.mark.filterwarnings("ignore::logitkit.feedback.Notice")
 @pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
-def test_damaged_files_raise_nothing_but_logitkit_errors(read):
-    rng = random.Random(0)
+def test_damaged_files_raise_nothing_but_logitkit_errors(read, seed=0, attempts=1000):
+    rng = random.Random(seed)
     seeds = [*map(as_bytes, FORMS.values()), *[parquet(), workbook(a=[["x"], [1]])] * 4]
     survivors = 0
-    for _ in range(1000):
+    for _ in range(attempts):
         data = bytearray(rng.choice(seeds))
         for _ in range(rng.randint(1, 4)):
             at = rng.randrange(len(data) + 1)
@@ -220,7 +222,7 @@ def test_damaged_files_raise_nothing_but_logitkit_errors(read):
             )
         with contextlib.suppress(LogitkitError):
             survivors += len({len(values) for _, values in read(bytes(data)).values()}) == 1
-    assert survivors > 100
+    assert survivors > attempts / 10
 
 
 def test_cells_merged_down_a_column_fill_their_rows(read):
@@ -230,3 +232,35 @@ def test_cells_merged_down_a_column_fill_their_rows(read):
     book.active.merge_cells("A2:A3")
     book.save(file := io.BytesIO())
     assert read(file.getvalue())["site"][1] == ["a", "a", "b"]
+
+
+def test_a_stray_cell_in_a_far_corner_is_refused_but_formatting_there_is_not(read):
+    def saved():
+        book.save(file := io.BytesIO())
+        return file.getvalue()
+
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["A2"] = "x", 1
+    book.active["XFD1048576"].font = openpyxl.styles.Font(bold=True)
+    assert read(saved()) == {"x": ("number", [1])}
+    book.active["XFD1048576"] = "oops"
+    with pytest.raises(DataError, match="column XFD and row 1,048,576"):
+        read(saved())
+
+
+def test_files_that_unpack_past_the_limit_are_refused(read):
+    block = b"0,1\n" * (1 << 22)
+    with pytest.raises(DataError, match="500 times"):
+        read(gzip.compress(b"y,x\n") + gzip.compress(block) * 40)
+    file = io.BytesIO(workbook(a=[["x"], [1]]))
+    with zipfile.ZipFile(file, "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/padding.xml", block * 7)
+    with pytest.raises(DataError, match="unpacks to 112 MB"):
+        read(file.getvalue())
+
+
+def test_a_file_whose_first_rows_mislead_still_streams():
+    content = b"x,note\n" + (b"1," + b"a" * 2000 + b"\n") * 100 + b"2,b\n" * 200_000
+    frames = open_table(io.BytesIO(content), memory_limit="2MB").frames(["x"])
+    assert not frames.in_memory
+    assert frames.sum(lambda frame: frame.columns["x"].values.sum()) == 400_100

@@ -133,3 +133,7 @@ def test_examples():
     }
     with pytest.raises(OptionError, match="Did you mean 'tumours'"):
         example("tumors")
+
+
+def test_a_polars_type_that_arrow_lacks(read):
+    assert read(pl.DataFrame({"x": pl.Series([1, 2], dtype=pl.Int128)}))["x"] == ("number", [1, 2])

@@ -108,3 +108,13 @@ def test_a_failure_leaves_the_old_file(tmp_path):
         write("x\n1\n", tmp_path / "o.xlsx")
     assert out.read_text() == "old"
     assert list(tmp_path.iterdir()) == [out]
+
+
+def test_typed_values_are_written_as_people_write_them(capsys):
+    day = pd.to_datetime(["2024-01-31", None])
+    table = {"x": [2, 2], "n": [12345678901234.0, 0.5], "d": day, "t": day + pd.Timedelta("10h")}
+    write(pd.DataFrame(table), None)
+    assert capsys.readouterr().out.splitlines()[1:] == [
+        "2,12345678901234,2024-01-31,2024-01-31 10:00:00,0.25,no",
+        "2,0.5,,,0.25,no",
+    ]

@@ -21,8 +21,13 @@ _INTERRUPTED, _CLOSED_PIPE = 130, 141
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. Without `argv`, it is the whole process's job."""
     if argv is None:
-        with _as_the_process():
-            return main(sys.argv[1:])
+        with _as_the_process() as signals:
+            try:
+                return main(sys.argv[1:])
+            except Exception:
+                if not signals:
+                    raise
+                return 128 + signals[0]  # an import that is cut short fails in its own way
     try:
         arguments = parse(argv)
         from logitkit.kernels.jit import interpreting
@@ -47,23 +52,28 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 @contextmanager
-def _as_the_process() -> Iterator[None]:
+def _as_the_process() -> Iterator[list[int]]:
+    """Set the process up for one job, and give the list of the signals that it receives."""
     # Importing makes many objects and no garbage. Searching them takes a fifth of a small job.
     gc.set_threshold(100_000, 50, 100)
+    signals: list[int] = []
+
+    def unwind(number: int, frame: Any) -> None:
+        """End by an exception, which removes half-written files on its way out."""
+        signals.append(number)
+        raise SystemExit(128 + number)
+
     if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, _unwind)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, unwind)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    yield
+    yield signals
     try:
         sys.stdout.flush()
     except OSError:  # already reported, and Python would try again as it exits
         with suppress(OSError):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     gc.freeze()
-
-
-def _unwind(number: int, frame: Any) -> None:
-    """End by an exception, which removes half-written files on its way out."""
-    raise SystemExit(128 + number)

@@ -255,7 +255,9 @@ def _spline(written: Written, factor: Factor) -> Learning[Factor]:
 
         others = np.linalg.qr((yield add_up)[:, None], mode="complete")[0][:, 1:]
         basis = replace(basis, coefficients=basis.coefficients @ others, spans_intercept=False)
-    return replace(factor, expression=expression, basis=basis)
+    # Formulaic keeps all the columns of cr, of which the last is then the dependent one.
+    reference = basis.coefficients.shape[2] - 1 if natural and not centred else 0
+    return replace(factor, expression=expression, basis=basis, reference=reference)
 
 
 def _knots(written: Written, expression: Expression, least_df: int) -> Learning[Floats]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from logitkit.arrays import Floats
 from logitkit.data.block import Block
 from logitkit.data.source import MemorySource, Source
-from logitkit.errors import DataError, FormulaError, OptionError, did_you_mean
+from logitkit.errors import DataError, FormulaError, OptionError, OutcomeError, did_you_mean
 from logitkit.formula.dot import identifiers
 from logitkit.formula.encoding import Encoding
 from logitkit.formula.expression import (
@@ -146,7 +146,10 @@ def _prepare(
     ]
     with _naming_rows(origin):
         rows = Rows(frames, complete, roles.weights)
-        encoding, outcome, clusters = rows.learn(together(learners))
+        try:
+            encoding, outcome, clusters = rows.learn(together(learners))
+        except OutcomeError as error:
+            raise OutcomeError(f"{error}{rows.counts.describe_dropped()}") from None
     prepared = _finish(text.strip(), rows, encoding, outcome, roles, clusters)
     return replace(prepared, left_out=left_out, notices=list(dict.fromkeys(notices)))
 

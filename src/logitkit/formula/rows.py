@@ -57,6 +57,14 @@ class Counts(NamedTuple):
     missing: Counter[str]
     gaps: Gaps
 
+    def worst_columns(self) -> str:
+        return ", ".join(f"{name} ({count:,})" for name, count in self.missing.most_common(5))
+
+    def describe_dropped(self) -> str:
+        """A sentence for the end of a message, since dropping rows can lose a class."""
+        dropped = f" {self.dropped:,} of the {self.rows:,} rows were dropped for a missing value"
+        return f"{dropped} in {self.worst_columns()}." if self.dropped else ""
+
 
 def cut_for_threads(frames: Source[Frame]) -> Source[Frame]:
     parts = list(frames) if frames.in_memory else []
@@ -121,6 +129,7 @@ class Rows:
         self._parts: Source[Any] = cut_for_threads(frames)
         self._complete: Callable[[Any], tuple[Frame, Counts]] = complete
         self._weights = weights
+        self.counts = Counts(0, 0, 0, Counter(), Gaps())
         if frames.in_memory:  # drop rows once, not in each round
             self._parts = self._parts.derive(complete).store()
             self._complete = lambda pair: pair
@@ -168,7 +177,7 @@ def _why_no_rows(counts: Counts) -> str:
         return "The data has no rows."
     if counts.dropped < counts.rows:
         return "No rows are left: the weights or trials of all complete rows are zero."
-    worst = ", ".join(f"{name} ({count:,})" for name, count in counts.missing.most_common(5))
+    worst = counts.worst_columns()
     return (
         f"No rows are left: each of the {counts.rows:,} lacks a usable value. Most do in {worst}."
     )

@@ -6,19 +6,16 @@ evidence of all the parts, so a column's type does not depend on where a file wa
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from logitkit.arrays import Array, Floats, Ints
+from logitkit.arrays import Floats, Ints
 from logitkit.tables.columns import Numbers
-from logitkit.tables.values import MARKS, MISSING, NUMERIC, Kind, Value, clean, interpret, spell
+from logitkit.tables.values import NUMERIC, Kind, Value, clean, interpret, spell
 
 #: How many distinct words and numbers the evidence keeps.
 SAMPLE = 32
-#: Below this many distinct values, Python is quicker than calls into Arrow.
-_FEW = 48
 _NO_VALUE = Value(Kind.MISSING)
 
 
@@ -105,144 +102,15 @@ def from_distinct(
             evidence.rows[kind] = evidence.rows.get(kind, 0) + counts[index]
             if kind not in evidence.kinds:
                 evidence.kinds[kind] = Example(int((codes == index).argmax()), text)
+            if number and unit not in evidence.units and (unit or kind in NUMERIC):
+                evidence.units[unit] = Example(int((codes == index).argmax()), text)
             if kind is Kind.MARK:
                 evidence.marks.add(text)
             elif kind not in NUMERIC:
                 if len(evidence.words) < SAMPLE:
                     evidence.words.add(text)
-            else:
-                if number and unit not in evidence.units:
-                    evidence.units[unit] = Example(int((codes == index).argmax()), text)
-                if len(evidence.numbers) < SAMPLE:
-                    evidence.numbers.add(number)
+            elif len(evidence.numbers) < SAMPLE:
+                evidence.numbers.add(number)
     values.append(_NO_VALUE)
     first, second = np.array([v.first for v in values]), np.array([v.second for v in values])
     return Cells(codes, first, second, cleaned, evidence)
-
-
-def from_text(text: Any, missing: Collection[str], keep_spelling: bool) -> Cells:
-    """Interpret an Arrow array of strings."""
-    varied = len(text) > _FEW and len(text[:1024].unique()) > 0.7 * min(len(text), 1024)
-    if varied and not keep_spelling and (cells := _in_bulk(text, None, missing)):
-        return cells
-    coded = text.dictionary_encode()
-    codes, distinct = codes_of(coded), coded.dictionary
-    many = not varied and not keep_spelling and len(distinct) > _FEW
-    plain = _in_bulk(distinct, codes, missing) if many else None
-    return plain or from_distinct(codes, distinct.to_pylist(), missing)
-
-
-def codes_of(coded: Any) -> Ints:
-    """An Arrow dictionary array's indices, with -1 for null."""
-    indices = coded.indices if coded.indices.type == pa.int32() else coded.indices.cast(pa.int32())
-    codes: Ints = (indices.fill_null(-1) if indices.null_count else indices).to_numpy()
-    return codes
-
-
-def bytes_of(text: Any) -> tuple[Ints, Array]:
-    """An Arrow string array's offsets, from 0, into its bytes."""
-    _, offsets, data = text.buffers()
-    width = np.int64 if text.type == pa.large_string() else np.int32
-    bounds = np.frombuffer(offsets, width, text.offset + len(text) + 1)[text.offset :]
-    return bounds - bounds[0], np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
-
-
-def _in_bulk(text: Any, codes: Ints | None, missing: Collection[str]) -> Cells | None:
-    """Bare numbers or ISO dates, and marks for missing, converted by Arrow. Otherwise None."""
-    import pyarrow.compute as pc
-
-    kinds = {interpret(clean(cell or "")).kind for cell in text[:4].to_pylist()}
-    if not kinds <= _PLAIN:
-        return None
-    parse = _to_days if Kind.DATE in kinds else _to_floats
-    values = None if missing else parse(text)
-    marks: set[str] = set()
-    if values is None:
-        text = pc.ascii_trim_whitespace(text)
-        absent = pc.is_in(text, pa.array([*MISSING, *MARKS, *missing], text.type))
-        marks = set(text.filter(absent).unique().to_pylist()) & MARKS - set(missing)
-        text = pc.if_else(absent, pa.scalar(None, text.type), text)
-        if (values := parse(text)) is None:
-            return None
-    present = ~np.isnan(values)
-    if not present.any() or _has_codes(text, values):
-        return None
-    kind, index, other = Kind.DATE, int(present.argmax()), values
-    if Kind.DATE not in kinds:
-        kind, index, other = _decimal_mark(text, values, index)
-    first, second = (other, values) if kind in _WITH_COMMA else (values, other)
-    if codes is not None:
-        first, second = np.append(first, np.nan), np.append(second, np.nan)
-        present = np.append(present, False)[codes]
-    example = Example(index if codes is None else int((codes == index).argmax()), str(text[index]))
-    sample = set(values[~np.isnan(values)][: SAMPLE * (kind in NUMERIC)].tolist())
-    rows = {kind: int(np.count_nonzero(present))}
-    evidence = Evidence(rows, {kind: example}, {"": example}, marks, numbers=sample, spelt=False)
-    if other is not values and ((other == values) & (values > 1)).any():
-        evidence.rows[Kind.WHOLE], evidence.kinds[Kind.WHOLE] = 0, example
-    return Cells(codes, first, second, None, evidence)
-
-
-_PLAIN = NUMERIC | {Kind.MISSING, Kind.MARK, Kind.DATE}
-_WITH_COMMA = (Kind.COMMA, Kind.COMMA_OR_POINT)
-
-
-def _to_floats(text: Any) -> Floats | None:
-    import pyarrow.compute as pc
-
-    data = bytes_of(text)[1].tobytes()
-    if b"," in data and b"." not in data:
-        text = pc.replace_substring(text, ",", ".")
-    numbers = _cast(text, pa.float64())
-    return None if numbers is None else np.asarray(numbers)
-
-
-def _to_days(text: Any) -> Floats | None:
-    for zone in (None, "UTC"):
-        if (times := _cast(text, pa.timestamp("us", zone))) is not None:
-            return days(np.asarray(times))
-    return None
-
-
-def _cast(text: Any, kind: Any) -> Any:
-    try:
-        if len(text) > 1024:
-            text[:64].cast(kind)  # failing is slow, so fail early
-        return text.cast(kind)
-    except pa.ArrowInvalid:
-        return None
-
-
-def days(times: Array) -> Floats:
-    """NumPy datetimes as days since 1970."""
-    return np.asarray((times.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D"))
-
-
-def _has_codes(text: Any, values: Floats) -> bool:
-    """Whether some value has a leading zero, or is a whole number too long for a float."""
-    bounds, data = bytes_of(text)
-    starts = bounds[:-1][np.diff(bounds) > 1]
-    after_zero = data[starts[data[starts] == ord("0")] + 1]
-    if (after_zero - ord("0") < 10).any():  # unsigned, so other characters wrap round
-        return True
-    return bool((np.abs(values) >= 2**53).any()) and b"." not in data.tobytes()
-
-
-def _decimal_mark(text: Any, values: Floats, first_present: int) -> tuple[Kind, int, Floats]:
-    """The kind of bare numbers, one that shows it, and the values if the mark groups thousands."""
-    import pyarrow.compute as pc
-
-    data = bytes_of(text)[1].tobytes()
-    if b"." not in data and b"," not in data:
-        return Kind.WHOLE, first_present, values
-    mark = "." if b"." in data else ","
-    decided = Kind.POINT if mark == "." else Kind.COMMA
-    for index, cell in enumerate(text[:8].to_pylist()):
-        if interpret(cell or "").kind is decided:
-            return decided, index, values
-    marked = np.asarray(pc.match_substring(text, mark).fill_null(False))
-    grouped = pc.match_substring_regex(text, r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$").fill_null(False)
-    if (decisive := marked & ~np.asarray(grouped)).any():
-        return decided, int(decisive.argmax()), values
-    kind = Kind.POINT_OR_COMMA if mark == "." else Kind.COMMA_OR_POINT
-    return kind, int(marked.argmax()), np.where(marked, np.round(values * 1000), values)

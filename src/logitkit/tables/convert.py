@@ -12,7 +12,8 @@ import pyarrow as pa
 
 from logitkit.arrays import Array, Ints
 from logitkit.errors import DataError
-from logitkit.tables.cells import Cells, codes_of, days, from_distinct, from_text
+from logitkit.tables.bulk import codes_of, days, from_text
+from logitkit.tables.cells import Cells, from_distinct
 from logitkit.tables.columns import Numbers
 from logitkit.tables.values import Kind, Value, spell
 

@@ -15,7 +15,7 @@ import pyarrow.csv
 from logitkit.errors import DataError
 from logitkit.tables import layout
 from logitkit.tables.base import Header, Style
-from logitkit.tables.cells import bytes_of
+from logitkit.tables.bulk import bytes_of
 from logitkit.tables.convert import joined
 from logitkit.tables.dialect import decimal_hints, decode, find_encoding, find_separator, in_quotes
 from logitkit.tables.dialect import records as split_records
@@ -79,9 +79,7 @@ class DelimitedReader(Reader):
         self._sample = rows[found.above :]
         self._lines_above = records[found.above - 1][1] + bool(declared)
         self._start += sum(map(len, head.splitlines(keepends=True)[: self._lines_above]))
-        # Compressed text is seldom more than ten times smaller.
-        size = self._file.size * (1 if self._plain else 10)
-        self.about_rows = size * len(head.splitlines()) // len(head)
+        self.about_rows = self._file.estimate_size() * len(head.splitlines()) // len(head)
         return separator
 
     @contextmanager
@@ -171,23 +169,23 @@ class DelimitedReader(Reader):
 
     def parse(self, chunk: bytes, places: Sequence[int], keep_empty: bool) -> Batch:
         try:
-            table = self._parse(chunk, places, keep_empty)
+            table, n_empty = self._parse(chunk, places, keep_empty)
         except pa.ArrowInvalid as error:
             raise self._fault(error) from error
-        return Batch(len(table), [joined(table[str(place)]) for place in places])
+        return Batch(len(table), [joined(table[str(place)]) for place in places], n_empty)
 
-    def _parse(self, data: bytes, places: Sequence[int], keep_empty: bool) -> Any:
+    def _parse(self, data: bytes, places: Sequence[int], keep_empty: bool) -> tuple[Any, int]:
         if not data.isascii():
             data = decode(data, self._encoding, self._name).encode()
         if self._padded:
             data = re.sub(b'(?<=%s) +(?=")' % re.escape(self._separator.encode()), b"", data)
         table = self._table(data, sorted({*places} or {0}), keep_empty)
         if keep_empty or _empty_rows(table) is None:
-            return table
+            return table, 0
         # Whether a row is empty depends on the columns that were not asked for, too.
         table = self._table(data, range(len(self.header.written)), keep_empty)
         empty = _empty_rows(table)
-        return table if empty is None else table.filter(~empty)
+        return (table, 0) if empty is None else (table.filter(~empty), int(empty.sum()))
 
     def _table(self, data: bytes, places: Sequence[int], keep_empty: bool) -> Any:
         names = [str(place) for place in range(len(self.header.written))]

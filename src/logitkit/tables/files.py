@@ -13,7 +13,7 @@ from logitkit.data.cluster import ClusterSource
 from logitkit.data.disk import DiskSource, Spool, threads_within
 from logitkit.data.source import MemorySource, Source
 from logitkit.errors import OptionError
-from logitkit.feedback import progress
+from logitkit.feedback import notify, progress
 from logitkit.tables.base import Header, Piece, Survey, Table
 from logitkit.tables.convert import Request
 from logitkit.tables.memory import to_arrow
@@ -41,13 +41,14 @@ class _Selection:
         return [origin for origin in self.origins if isinstance(origin, int)]
 
     def parse(self, chunk: Any) -> Batch:
-        n_rows, parsed = self.reader.parse(chunk, self.places, self.keep_empty)
+        n_rows, parsed, n_empty = self.reader.parse(chunk, self.places, self.keep_empty)
         read = iter(parsed)
         columns = [next(read) if isinstance(o, int) else pa.repeat(o, n_rows) for o in self.origins]
-        return Batch(n_rows, columns)
+        return Batch(n_rows, columns, n_empty)
 
     def load(self, loader: Callable[[], Any], number: int, requests: Sequence[Request]) -> Piece:
-        return Piece.of(number, *self.parse(loader()), requests)
+        batch = self.parse(loader())
+        return Piece.of(number, batch.n_rows, batch.columns, requests)
 
 
 class FileTable(Table):
@@ -69,14 +70,11 @@ class FileTable(Table):
         unused = {i for i, name in enumerate(own.cleaned) if name not in own.names}
         self.header = Header(own.written + added, own.owner, unused) if added else own
         self._about_rows = sum(reader.about_rows for reader in self._readers)
-        small = self._bytes_for(len(self.names)) < _ALWAYS_FITS
+        small = _bytes_for(self._about_rows, len(self.names)) < _ALWAYS_FITS
         self._limit = memory_limit or (64 * _CHUNK_BYTES if small else default_memory_limit())
         # Each column of each chunk has a fixed cost, so a wide table needs larger chunks.
         worthwhile = max(_CHUNK_BYTES, _COLUMN_BYTES * len(self.names))
         self._chunk_bytes = min(max(self._limit // 64, _COLUMN_BYTES), worthwhile)
-
-    def _bytes_for(self, n_columns: int) -> int:
-        return self._about_rows * (n_columns + 2) * _BYTES_PER_VALUE
 
     def _select(self, names: Sequence[str]) -> list[_Selection]:
         return [
@@ -111,22 +109,41 @@ class FileTable(Table):
         if self._distributed:
             pieces = _on_workers(selections, requests).store()
             return pieces, pieces.map(Piece.survey)
-        spool = Spool() if self._bytes_for(len(requests)) > self._limit else None
-        with progress(f"Reading {self.header.owner}", self._about_rows) as advance:
-
-            def read(item: tuple[int, tuple[_Selection, Any]]) -> tuple[Any, Survey]:
-                number, (selection, chunk) = item
-                piece = Piece.of(number, *selection.parse(chunk), requests)
-                advance(piece.n_rows)
-                return spool.put(piece) if spool else piece, piece.survey()
-
-            kept, surveys = zip(
-                *self._in_waves(read, enumerate(self._chunks(selections))), strict=True
+        pieces, surveys, n_empty = self._read_here(selections, requests)
+        if scoring and n_empty:
+            notify(
+                f"{n_empty:,} row{'s' * (n_empty > 1)} of {self.header.owner} with nothing in any "
+                f"cell {'are' if n_empty > 1 else 'is'} taken for spacing and left out."
             )
+        return pieces, surveys
+
+    def _read_here(
+        self, selections: Sequence[_Selection], requests: Sequence[Request]
+    ) -> tuple[Source[Piece], list[Survey], int]:
+        """The pieces, their surveys, and the number of empty rows passed over."""
+        most_rows = self._limit // _bytes_for(1, len(requests))
+        spool = Spool() if self._about_rows > most_rows else None
+
+        def read(item: tuple[int, tuple[_Selection, Any]]) -> tuple[Any, Survey, int]:
+            number, (selection, chunk) = item
+            batch = selection.parse(chunk)
+            piece = Piece.of(number, batch.n_rows, batch.columns, requests)
+            return spool.put(piece) if spool else piece, piece.survey(), batch.n_empty
+
+        kept, surveys, n_rows, n_empty = [], [], 0, 0
+        with progress(f"Reading {self.header.owner}", self._about_rows) as advance:
+            for part, survey, empty in self._in_waves(read, enumerate(self._chunks(selections))):
+                kept.append(part)
+                surveys.append(survey)
+                advance(survey.n_rows)
+                n_rows, n_empty = n_rows + survey.n_rows, n_empty + empty
+                if spool is None and n_rows > most_rows:  # the first rows were no guide to the rest
+                    spool = Spool()
         if spool is None:
-            return MemorySource(kept), list(surveys)
+            return MemorySource(kept), surveys, n_empty
+        tickets = [spool.put(part) if isinstance(part, Piece) else part for part in kept]
         pa.default_memory_pool().release_unused()
-        return DiskSource(spool, kept, self._limit), list(surveys)
+        return DiskSource(spool, tickets, self._limit), surveys, n_empty
 
     def _in_waves(self, function: Callable[[Any], Any], items: Iterator[Any]) -> Iterator[Any]:
         """Map on threads over items that come one by one, holding only a few at a time."""
@@ -155,6 +172,10 @@ class FileTable(Table):
                 return found
             row -= found
         return super().describe_row(position)
+
+
+def _bytes_for(n_rows: int, n_columns: int) -> int:
+    return n_rows * (n_columns + 2) * _BYTES_PER_VALUE
 
 
 def _on_workers(selections: Sequence[_Selection], requests: Sequence[Request]) -> Source[Piece]:

@@ -126,7 +126,8 @@ def _one_column(values: Any) -> Any:
     ):
         return values
     if hasattr(values, "to_arrow") and str(values.dtype) != "Object":
-        return values.to_arrow()
+        with contextlib.suppress(pa.ArrowException):  # Arrow lacks some types, such as Int128
+            return values.to_arrow()
     if type(values).__module__.startswith("pandas"):
         import pandas as pd
 

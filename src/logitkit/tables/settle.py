@@ -12,16 +12,29 @@ from logitkit.feedback import notify
 from logitkit.tables.cells import Cells, Evidence, Example
 from logitkit.tables.columns import Column, ColumnType, Labels, Numbers
 from logitkit.tables.reading import Reading, option
-from logitkit.tables.values import DATES, NUMERIC, WORDS, Kind
+from logitkit.tables.values import DATES, NUMERIC, OPEN_CENTURY, WORDS, Kind
 
 #: Up to this many distinct numbers may be categories beside words.
 _FEW_NUMBERS = 20
+_HAS_DIGIT = re.compile(r"\d").search
 _ALLOWED = {
     "number": NUMERIC | {Kind.BOOLEAN},
     "boolean": {Kind.BOOLEAN, Kind.YES_NO, Kind.BIT},
     "date": DATES,
 }
 _PLURAL = {"number": "numbers", "boolean": "true or false", "date": "dates"}
+#: ISO 3166's countries, and the usual codes of continents and regions.
+_PLACES = (
+    "AD AE AF AG AI AL AM AN AO AP AQ AR AS AT AU AW AX AZ BA BB BD BE BF BG BH BI BJ BL BM BN BO "
+    "BQ BR BS BT BV BW BY BZ CA CC CD CF CG CH CI CK CL CM CN CO CR CU CV CW CX CY CZ DE DJ DK DM "
+    "DO DZ EC EE EG EH ER ES ET EU FI FJ FK FM FO FR GA GB GD GE GF GG GH GI GL GM GN GP GQ GR GS "
+    "GT GU GW GY HK HM HN HR HT HU ID IE IL IM IN IO IQ IR IS IT JE JM JO JP KE KG KH KI KM KN KP "
+    "KR KW KY KZ LA LB LC LI LK LR LS LT LU LV LY MA MC MD ME MF MG MH MK ML MM MN MO MP MQ MR MS "
+    "MT MU MV MW MX MY MZ NA NC NE NF NG NI NL NO NP NR NU NZ OC OM PA PE PF PG PH PK PL PM PN PR "
+    "PS PT PW PY QA RE RO RS RU RW SA SB SC SD SE SG SH SI SJ SK SL SM SN SO SR SS ST SV SX SY SZ "
+    "TC TD TF TG TH TJ TK TL TM TN TO TR TT TV TW TZ UA UG UK UM US UY UZ VA VC VE VG VI VN VU WF "
+    "WS YE YT ZA ZM ZW "
+)
 
 
 class Plan(NamedTuple):
@@ -50,7 +63,7 @@ class Judge:
         chosen = forced or _likely_type(found, lenient)
         if chosen != "label":
             try:
-                return self._quantities(found, chosen, bool(forced))
+                return self._quantities(name, found, chosen, bool(forced))
             except _Unsettled as unsettled:
                 if forced or not lenient:
                     row, text = unsettled.cell
@@ -61,17 +74,18 @@ class Judge:
                     ) from None
         return Plan("label", missing=_missing_among_labels(found, bool(forced)))
 
-    def _quantities(self, found: Evidence, chosen: ColumnType, forced: bool) -> Plan:
+    def _quantities(self, name: str, found: Evidence, chosen: ColumnType, forced: bool) -> Plan:
         allowed = _ALLOWED[chosen] if forced or chosen != "number" else NUMERIC
         if stray := found.first(set(found.kinds) - allowed - {Kind.MARK}):
             where = (
                 f"where the model needs {_PLURAL[chosen]}" if forced else f"among {_PLURAL[chosen]}"
             )
-            advice = "" if forced else " If the column holds categories, put it in C(...)."
+            text = name if name.isidentifier() else f"`{name}`"
+            advice = f" If it holds categories, write C({text}), or 'y ~ . - {text} + C({text})'."
             raise _Unsettled(
                 stray,
                 f"{where}. Correct the cell or, if it marks a missing value, say so with "
-                f"{option('missing', stray.text[:60])}.{advice}",
+                f"{option('missing', stray.text[:60])}.{'' if forced else advice}",
             )
         if chosen == "date":
             return Plan(chosen, self._month_first(found))
@@ -143,7 +157,10 @@ def _likely_type(found: Evidence, lenient: bool) -> ColumnType:
     if len(found.numbers) <= _FEW_NUMBERS:
         # 0, 1, 2, 3+ is a scale of categories.
         open_ended = words > 1 and all(re.fullmatch(r"\d+ ?\+", word) for word in found.words)
-        if open_ended or words > numbers + dates:
+        # So is 1, 2, 3a, 3b. One plain word may mark missing values, however often it comes.
+        varied = len(found.words) > 1 or any(map(_HAS_DIGIT, found.words))
+        frequent = not dates and words >= max(5, numbers / 10)
+        if open_ended or (varied and frequent) or words > numbers + dates:
             return "label"
     elif words > numbers + dates and len(found.words) > _FEW_NUMBERS:
         return "label"
@@ -157,7 +174,7 @@ def has_codes(found: Evidence) -> bool:
 
 
 def _missing_among_labels(found: Evidence, forced: bool) -> frozenset[str]:
-    """NA is Namibia or North America among other two-letter codes, and - is a grade beside +.
+    """NA is Namibia or North America among the codes of other places, and - is a grade beside +.
 
     Rows to be scored may be too few to show that, so there the marks stay unless ruled out.
     """
@@ -166,7 +183,8 @@ def _missing_among_labels(found: Evidence, forced: bool) -> frozenset[str]:
     words = found.words
     initials = all(re.fullmatch("[A-Z]{2}", word) for word in words) and not found.count(NUMERIC)
     genotypes = set("".join(words)) <= set("ABCGT")
-    keeps_na = initials and (forced or (len(words) > 1 and not genotypes))
+    places = initials and sum(word in _PLACES for word in words) > 0.7 * len(words) > 1
+    keeps_na = (initials and forced) or (places and not genotypes)
     keeps_dash = any(word.startswith("+") for word in words) or (forced and not words)
     return frozenset(["NA"] * (not keeps_na) + ["-"] * (not keeps_dash))
 
@@ -178,9 +196,14 @@ def explain(name: str, found: Evidence, plan: Plan, lenient: bool) -> None:
             notify(
                 f"Column {name!r} holds percentages such as {percent.text!r}: 100% is read as 1."
             )
+        if date := found.units.get(OPEN_CENTURY):
+            notify(
+                f"Column {name!r} has two-digit years, as in {date.text!r}, which are read as "
+                "1940 to 2039. Write them in full if they lie outside that."
+            )
     elif "NA" in found.marks - plan.missing:
         notify(
-            f"In column {name!r}, 'NA' stands among other two-letter codes and is kept as a "
+            f"In column {name!r}, 'NA' stands among two-letter codes of places and is kept as a "
             f"category. If it marks a missing value, say so with {option('missing', 'NA')}."
         )
     elif has_codes(found) and not lenient and not found.categorical:
@@ -188,6 +211,13 @@ def explain(name: str, found: Evidence, plan: Plan, lenient: bool) -> None:
             f"Column {name!r} has leading zeros, as in {found.kinds[Kind.CODE].text!r}, so its "
             "values are read as categories. Remove the zeros if they are quantities."
         )
+    elif not lenient and not found.categorical and found.count(NUMERIC) > found.count(WORDS):
+        word = min((word for word in found.words if not _HAS_DIGIT(word)), default=None)
+        if word:
+            notify(
+                f"Column {name!r} has words such as {word!r} among a few numbers, so all are read "
+                f"as categories. If a word marks a missing value, use {option('missing', word)}."
+            )
 
 
 def follow(plan: Plan, column: Numbers | Cells) -> Column:

@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import os
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -20,6 +21,8 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"BZh91AY": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
+#: No table's first megabyte unpacks to this much, as that of a file made to exhaust memory does.
+_MOST_UNPACKED = 500 << 20
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,11 @@ class Stored:
     @contextmanager
     def open(self) -> Iterator[Any]:
         """The bytes, decompressed. A failure to read them becomes a DataError."""
+        with self._open_both() as (_, stream):
+            yield stream
+
+    @contextmanager
+    def _open_both(self) -> Iterator[tuple[Any, Any]]:
         try:
             with (
                 self.place.open("rb") if isinstance(self.place, Path) else self.place.open() as raw
@@ -49,20 +57,31 @@ class Stored:
                 start = raw.read(8)
                 raw.seek(0)
                 unpack = next((f for m, f in _DECOMPRESSORS.items() if start.startswith(m)), None)
-                yield unpack(raw) if unpack else raw
+                yield raw, unpack(raw) if unpack else raw
         except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile) as error:
             raise DataError(f"{self.name} is truncated or damaged: {error}.") from error
         except OSError as error:
             raise DataError(f"Cannot read {self.name}: {error.strerror or error}.") from error
 
-    @property
-    def size(self) -> int:
-        return self.place.stat().st_size if isinstance(self.place, Path) else self.place.size
+    def estimate_size(self) -> int:
+        """The number of bytes once decompressed, judged by the first megabyte."""
+        with self._open_both() as (raw, stream):
+            unpacked = 0
+            while stream is not raw and raw.tell() < 1 << 20 and (block := stream.read(1 << 20)):
+                if (unpacked := unpacked + len(block)) > _MOST_UNPACKED:
+                    raise DataError(
+                        f"{self.name} unpacks to over 500 times its size, which is past the "
+                        "limit. If it really is a table, unpack it first."
+                    )
+            ratio = unpacked / raw.tell() if unpacked else 1
+            return int(ratio * raw.seek(0, os.SEEK_END))
 
 
 class Batch(NamedTuple):
     n_rows: int
     columns: list[Any]
+    #: The rows of only empty cells that were passed over.
+    n_empty: int = 0
 
 
 class Reader(ABC):

@@ -47,10 +47,12 @@ class Value(NamedTuple):
     first: float = math.nan
     #: The value with a decimal comma, or with the month first.
     second: float = math.nan
-    #: A currency or percent sign.
+    #: A currency or percent sign, or `OPEN_CENTURY`.
     unit: str = ""
 
 
+#: The unit of a date whose two-digit year could well be in either century.
+OPEN_CENTURY = "century"
 _ALWAYS_MISSING = (
     "na N/A n/a N/a n.a. N.A. NaN nan NAN -nan NaT <NA> NULL null Null (null) \\N ? . .. -- – — "
     "#N/A #NA #NV #DIV/0! #VALUE! #REF! #NUM! #NAME? #NULL!"
@@ -106,7 +108,7 @@ _DATE = re.compile(
     r" ?(?:z|utc|([+-])(\d\d):?(\d\d)?)?)?",
     re.ASCII,
 ).fullmatch
-_DAY = 86_400e6  # microseconds
+DAY = 86_400e6  # microseconds
 _EPOCH = dt.date(1970, 1, 1).toordinal()
 
 
@@ -208,16 +210,17 @@ def _date(text: str) -> Value | None:
         kind = Kind.WORD if math.isnan(month_first) else Kind.MONTH_FIRST
     else:
         kind = Kind.DAY_FIRST if math.isnan(month_first) else Kind.DAY_OR_MONTH
+    unit = OPEN_CENTURY * (len(a) != 4 and len(c) == 2 and 30 <= int(c) < 69)
     # Rounding once, as NumPy does, makes text and datetimes agree to the last bit.
-    return Value(kind, (day_first * _DAY + micros) / _DAY, (month_first * _DAY + micros) / _DAY)
+    return Value(kind, (day_first * DAY + micros) / DAY, (month_first * DAY + micros) / DAY, unit)
 
 
 def _days(year: str, month: str, day: str) -> float:
-    """Days since 1970, or NaN if there is no such date. Two-digit years run from 1969 to 2068."""
+    """Days since 1970, or NaN if there is no such date. Two-digit years run from 1940 to 2039."""
     if len(year) not in (2, 4) or len(day) > 2:
         return math.nan
     try:
-        full_year = int(year) if len(year) == 4 else 1969 + (int(year) - 69) % 100
+        full_year = int(year) if len(year) == 4 else 1940 + (int(year) - 40) % 100
         return dt.date(full_year, _MONTHS.get(month) or int(month), int(day)).toordinal() - _EPOCH
     except ValueError:
         return math.nan

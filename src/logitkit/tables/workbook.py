@@ -1,5 +1,7 @@
 """Excel and OpenDocument workbooks. A sheet is small enough to be read whole."""
 
+import re
+import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -13,6 +15,11 @@ from logitkit.tables.base import Header
 from logitkit.tables.reading import Reading, option
 from logitkit.tables.stored import Batch, Reader, Stored
 from logitkit.tables.values import spell
+
+#: Calamine holds every cell of the rectangle round a sheet's values, empty or not.
+_MOST_EMPTY_CELLS = 20_000_000
+_MOST_UNPACKED = 4 << 30
+_FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d{1,9})"[^<>/]*>')
 
 
 class WorkbookReader(Reader):
@@ -43,7 +50,7 @@ class WorkbookReader(Reader):
     def parse(self, chunk: None, places: Sequence[int], keep_empty: bool) -> Batch:
         rows = [self._rows[i] for i in self._kept(keep_empty)]
         columns = [[None if row[p] == "" else row[p] for row in rows] for p in places]
-        return Batch(len(rows), columns)
+        return Batch(len(rows), columns, len(self._rows) - len(rows))
 
     def locate(self, row: int, keep_empty: bool) -> str | int:
         kept = self._kept(keep_empty)
@@ -70,6 +77,8 @@ def _load(file: Stored, wanted: str | int | None) -> tuple[str, int, list[list[A
     try:
         with file.open() as stream:
             opendocument = b"opendocument" in stream.read(100)
+            if zipfile.is_zipfile(stream):
+                _check_size(zipfile.ZipFile(stream), file.name)
             stream.seek(0)
             book = CalamineWorkbook.from_filelike(stream)
         get = partial(book.get_sheet_by_name, load_merged_cells=not opendocument)
@@ -90,6 +99,35 @@ def _load(file: Stored, wanted: str | int | None) -> tuple[str, int, list[list[A
             f"{file.name} is truncated, damaged, protected by a password or not a workbook "
             f"({str(error)[:100]!r}). If it is a zip archive, unpack it first."
         ) from error
+
+
+def _check_size(archive: zipfile.ZipFile, name: str) -> None:
+    """Refuse a workbook that would exhaust memory, which in calamine ends the process."""
+    unpacked = sum(member.file_size for member in archive.infolist())
+    packed = sum(member.compress_size for member in archive.infolist())
+    if unpacked > min(_MOST_UNPACKED, max(200 * packed, 100 << 20)):
+        raise DataError(
+            f"{name} unpacks to {unpacked >> 20:,} MB, too much for a workbook of its size. "
+            "Save the sheet as CSV."
+        )
+    for member in archive.namelist():
+        if not re.search(r"worksheets/[^/]*\.xml$", member):
+            continue
+        filled, height, right = 0, 0, b""
+        with archive.open(member) as xml:
+            while block := xml.read(1 << 20) + xml.readline(1 << 10):
+                if cells := _FILLED_CELL.findall(block):
+                    filled, height = filled + len(cells), max(height, int(cells[-1][1]))
+                    right = max({right} | {column for column, _ in cells}, key=_column_number)
+        if height * _column_number(right) > max(_MOST_EMPTY_CELLS, 20 * filled):
+            raise DataError(
+                f"A sheet of {name} has values as far as column {right.decode()} and row "
+                f"{height:,}, with little between. Delete the stray cells, or save it as CSV."
+            )
+
+
+def _column_number(letters: bytes) -> int:
+    return sum(26**power * (letter - 64) for power, letter in enumerate(reversed(letters)))
 
 
 def _choose(

@@ -20,7 +20,7 @@ from logitkit.data.source import MemorySource
 from logitkit.errors import DataError, OptionError
 from logitkit.feedback import notify, progress
 from logitkit.tables.base import Style, Table
-from logitkit.tables.cells import bytes_of
+from logitkit.tables.bulk import bytes_of
 from logitkit.tables.columns import ColumnType, Frame, Labels
 from logitkit.tables.memory import to_arrow
 from logitkit.tables.values import spell
@@ -183,10 +183,37 @@ def _text(value: str) -> Any:
 
 
 def _as_text(column: Any) -> Any:
+    text = pa.large_string()
     with suppress(pa.ArrowException):
+        if pa.types.is_timestamp(column.type):
+            return _times_as_text(column)
+        if column.type == pa.float64():
+            return _floats_as_text(column)
         if not pa.types.is_duration(column.type):
-            return column.cast(pa.large_string())
-    return pa.array(list(map(spell, column.to_pylist())), pa.large_string())
+            return column.cast(text)
+    return pa.array(list(map(spell, column.to_pylist())), text)
+
+
+def _floats_as_text(column: Any) -> Any:
+    """Long whole numbers, such as a workbook's account numbers, get no exponent."""
+    text, values = column.cast(pa.large_string()), column.to_numpy(zero_copy_only=False)
+    long = (np.abs(values) >= 1e9) & (np.abs(values) < 2**63) & (values == np.floor(values))
+    if not long.any():
+        return text
+    whole = pa.array(np.where(long, values, 0).astype(np.int64))
+    return pc.if_else(long, whole.cast(text.type), text)
+
+
+def _times_as_text(column: Any) -> Any:
+    """Without fractions of a second, or times of day, where all of them are zero."""
+    with suppress(pa.ArrowInvalid):  # the cast refuses to lose anything
+        column = column.cast(pa.timestamp("s", column.type.tz))
+        if (
+            not column.type.tz
+            and not (column.cast(pa.int64()).drop_null().to_numpy() % 86400).any()
+        ):
+            column = column.cast(pa.date32())
+    return column.cast(pa.large_string())
 
 
 def as_plain_text(cell: str) -> str:
