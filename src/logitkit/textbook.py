@@ -150,9 +150,9 @@ def _z(theta: ArrayLike, X: ArrayLike) -> Floats:
     X = _features(X, len(theta) - 1)
     # Dividing by a power of two is exact, and keeps terms of opposite sign from both overflowing.
     scale = 2.0**600 if np.abs(theta).max() > 1e150 else 1.0
-    z: Floats = (theta[0] / scale + X @ (theta[1:] / scale)).clip(
-        -_LARGEST / scale, _LARGEST / scale
-    )
+    with np.errstate(over="ignore"):
+        z: Floats = theta[0] / scale + X @ (theta[1:] / scale)
+    z = z.clip(-_LARGEST / scale, _LARGEST / scale)
     return z * scale
 
 

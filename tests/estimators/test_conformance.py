@@ -35,6 +35,7 @@ def test_check_estimator(estimator):
 
 
 @pytest.mark.parametrize("ours", [LogisticRegression, LogisticRegressionCV])
+@pytest.mark.usefixtures("recent_scikit_learn")
 def test_parameters_and_methods_are_scikit_learns(ours):
     theirs = getattr(linear_model, ours.__name__)
     assert ours().get_params() == theirs().get_params()
@@ -61,6 +62,7 @@ def test_calibration():
 
 
 @pytest.mark.parametrize("lasso", [{"l1_ratio": 1}, {"penalty": "l1"}])
+@pytest.mark.usefixtures("recent_scikit_learn")
 def test_selection_keeps_the_columns_that_the_lasso_does(lasso):
     selector = SelectFromModel(LogisticRegression(C=0.1, **lasso)).fit(X, y)
     kept = selector.estimator_.coef_[0] != 0

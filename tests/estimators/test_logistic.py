@@ -58,6 +58,7 @@ def assert_optimal(model, X, y, weight, C, l1_ratio, within):
     ],
     ids=str,
 )
+@pytest.mark.usefixtures("recent_scikit_learn")
 def test_same_optimum_and_outputs_as_scikit_learn(classes, form, parameters):
     X, y, weight = data(classes)
     ours = LogisticRegression(**parameters).fit(form(X), y, weight)
@@ -330,3 +331,34 @@ def test_the_rows_are_neither_changed_nor_kept(C):
     del arrays, array
     gc.collect()
     assert model.converged_ and not any(reference() is not None for reference in references)
+
+
+def test_class_weights_on_too_few_rows_for_errors_still_fit():
+    X, y = np.random.default_rng(0).normal(size=(12, 40)), np.arange(12) % 3 == 0
+    model = LogisticRegression(C=np.inf, class_weight="balanced").fit(X, y)
+    assert model.score(X, y) == 1
+    assert "There is no inference" in model.summary()
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize(("classes", "l1_ratio"), [(2, 0), (2, 1), (3, 0.5)])
+def test_a_penalised_model_knows_its_training_rows(classes, l1_ratio, dtype):
+    X, y, _ = data(classes, n=30_000, columns=40)
+    X = X.astype(dtype)
+    fitted = LogisticRegression(C=0.002, l1_ratio=l1_ratio).fit(X, y)
+    p, model = fitted.predict_proba(X), fitted.to_model()
+    slopes = np.r_[[0] * (classes == 2), fitted.coef_[:, 0]]
+    expected = np.mean(p[:, -1] * (slopes[-1] - p @ slopes))
+    assert model.margins((X, y), variables="x0").estimate.iloc[-1] == pytest.approx(expected, 1e-4)
+    with pytest.raises(lk.DataError, match="not the rows"):
+        model.margins((X, np.roll(y, 1)))
+
+
+def test_shrunk_terms_are_profiled_once_the_rows_are_given():
+    X, y = load_iris(return_X_y=True)
+    with pytest.warns(lk.Notice, match="Separation"):
+        fitted, plain = (
+            LogisticRegression(C=np.inf).fit(X, y),
+            lk.fit_arrays(X, y, multinomial=True),
+        )
+    np.testing.assert_allclose(fitted.to_model().table(data=(X, y)), plain.table(), 1e-6)

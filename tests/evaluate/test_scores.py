@@ -165,3 +165,45 @@ def test_rows_outside_memory(where, formula, tmp_path, monkeypatch):
     pooled, exact = model.evaluate(), plain.evaluate()
     assert abs(pooled.auc - exact.auc) <= pooled.auc_error < 1e-3
     assert pooled.log_loss == pytest.approx(exact.log_loss) and "pooled" in str(pooled)
+
+
+def obuchowski(p, y, clusters):
+    """The clustered AUC's standard error, from every pair of an event and a non-event."""
+    wins = (p[y, None] > p[~y]) + 0.5 * (p[y, None] == p[~y])
+    a, b = (
+        pd.Series(wins.mean(axis) - wins.mean()).groupby(clusters[rows]).sum() / rows.sum()
+        for axis, rows in [(1, y), (0, ~y)]
+    )
+    sizes = np.array([len(a), len(b), len(set(clusters))])
+    return np.sqrt(sizes / (sizes - 1) @ [a @ a, b @ b, 2 * (a * b).sum()])
+
+
+@pytest.mark.parametrize("outcome", ["disease", "chest_pain"])
+@pytest.mark.parametrize("parts", [None, 3])
+def test_the_aucs_error_allows_for_clusters(outcome, parts):
+    rows = data = HEART.assign(site=np.random.default_rng(0).integers(0, 90, len(HEART)))
+    if parts:
+        data = pytest.importorskip("dask.dataframe").from_pandas(rows, npartitions=parts)
+    multinomial = outcome == "chest_pain"
+    model = lk.fit(f"{outcome} ~ age + sex", data, cluster="site", multinomial=multinomial)
+    for scores, seen in [(model.evaluate(), rows), (model.evaluate(rows[:99]), rows[:99])]:
+        p = model.probability(seen).reshape(len(seen), -1)[:, -1]
+        expected = obuchowski(p, (seen[outcome] == model.classes[-1]).to_numpy(), seen.site.values)
+        assert scores.by_class[-1].auc_se == pytest.approx(expected, rel=1e-9)
+
+
+def test_copies_of_a_row_in_one_cluster_tell_nothing_new():
+    plain = lk.fit("disease ~ age + sex", HEART).evaluate()
+    rows = HEART.assign(patient=range(len(HEART)), n=3)
+    for data, weights in [(rows, None), (rows, "n"), (pd.concat([rows] * 3), None)]:
+        model = lk.fit("disease ~ age + sex", data, cluster="patient", weights=weights, cv=3)
+        assert model.evaluate().auc_ci == pytest.approx(plain.auc_ci)
+        assert model.cv_scores.auc_se == pytest.approx(plain.auc_se, rel=0.1)
+    assert "independent" in str(model.evaluate(HEART))
+    assert np.isnan(model.evaluate(rows[rows.disease == "yes"]).auc_se)
+
+
+def test_arrays_come_as_a_pair():
+    X = HEART[["age"]].to_numpy()
+    with pytest.raises(lk.DataError, match=r"\(X, y\)"):
+        lk.fit_arrays(X, HEART.disease).evaluate(X)

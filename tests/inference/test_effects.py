@@ -103,3 +103,23 @@ def test_the_most_influential_rows_go_by_their_place_in_the_data():
     assert 2 not in model.influence().index and model.influence()["hat"].sum() == approx(2)
     pd.testing.assert_frame_equal(model.influence(top=3), model.influence().nlargest(3, "cooks"))
     assert model.influence(top=1).index[0] == 7
+
+
+@pytest.mark.parametrize(
+    ("terms", "variable", "value"),
+    [
+        ("sex", "sex", "Male"),
+        ("sex * age", "sex", "other"),
+        ("C(age)", "age", 50.5),
+        ("log(age) + sex", "age", -1),
+    ],
+)
+def test_an_effect_is_refused_where_there_is_no_prediction(terms, variable, value):
+    model = lk.fit(f"disease ~ {terms}", lk.example("heart"))
+    with pytest.raises(lk.DataError, match=f"no prediction where {variable} is"):
+        model.effect(variable, [value])
+
+
+def test_variables_may_be_any_sequence():
+    model = lk.fit("y ~ x + g", ROWS)
+    assert model.margins(variables=pd.Index(["x", "g"])).equals(model.margins())

@@ -199,3 +199,15 @@ def test_a_model_whose_arrays_changed_can_still_be_kept():
         kept = pickle.loads(pickle.dumps(model))
     assert_allclose(kept.table(), model.table("wald"))
     assert "intervals are Wald's" in kept.summary()
+
+
+def test_many_shrunk_terms_on_many_rows_are_profiled_only_when_asked(monkeypatch):
+    X = np.random.default_rng(0).normal(size=(60, 6))
+    quick = lk.fit_arrays(X, X.sum(axis=1) > 0)
+    profiled = quick.table()
+    monkeypatch.setattr("logitkit.model.intervals._MOST_PROFILE_WORK", 1000)
+    slow = lk.fit_arrays(X, X.sum(axis=1) > 0)
+    assert slow.table().equals(slow.table("wald")) and not slow.table().equals(profiled)
+    assert "would take long" in slow.summary() and "would take long" not in quick.summary()
+    assert pickle.loads(pickle.dumps(slow)).summary() == slow.summary()
+    assert_allclose(slow.table("profile"), profiled)

@@ -8,6 +8,7 @@ import pytest
 from inference.simulated import survey, with_no_events
 
 import logitkit as lk
+from logitkit.report.sections import inference_sections
 from logitkit.report.text import render
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.Notice")
@@ -89,10 +90,17 @@ def test_bad_options(options, message):
 
 def test_sections_are_those_that_apply():
     rows = survey()
-    sections = lk.fit("y ~ x + g", rows).inference_sections()
+    sections = inference_sections(lk.fit("y ~ x + g", rows))
     assert len(sections) == 4 and "b - a" in render(sections["Average marginal effects"])
-    assert list(lk.fit("k ~ x", rows, multinomial=True).inference_sections()) == [
+    assert list(inference_sections(lk.fit("k ~ x", rows, multinomial=True))) == [
         "Tests by term",
         "Average marginal effects",
     ]
-    assert lk.fit("y ~ 1", rows).inference_sections() == {}
+    assert inference_sections(lk.fit("y ~ 1", rows)) == {}
+
+
+def test_a_variable_with_several_terms_is_not_read_by_one_ratio():
+    heart = lk.example("heart")
+    for formula, noted in [("age + I(age ** 2) + sex", True), ("age + sex", False)]:
+        notes = lk.fit(f"disease ~ {formula}", heart).publication_table().attrs["notes"]
+        assert any("No one ratio describes age:" in note for note in notes) == noted

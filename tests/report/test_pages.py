@@ -165,3 +165,11 @@ def test_the_lesson_refuses_unsuitable_features(features, message, tmp_path):
             HEART.assign(months=12 * HEART.age), "disease", features, None, tmp_path / "a"
         )
     assert not list(tmp_path.iterdir())
+
+
+def test_a_lasso_report_draws_no_curve_for_what_it_dropped(tmp_path):
+    model = lk.fit("disease ~ age + sex + chest_pain", HEART, alpha=0.15, l1_ratio=1)
+    assert model.coef["age"] == 0
+    model.report(tmp_path / "fit.html")
+    text = words(tmp_path / "fit.html")
+    assert "By chest_pain" in text and "By age" not in text

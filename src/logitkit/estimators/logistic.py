@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from logitkit.arrays import Floats
 from logitkit.data.cluster import is_dask
 from logitkit.data.threads import borrowed_cores_for
-from logitkit.errors import ConvergenceError, OutcomeError
+from logitkit.errors import ConvergenceError, DataError
 from logitkit.estimators import inputs, prediction
 from logitkit.estimators.callbacks import CallbackSupport, run_with_callbacks
 from logitkit.estimators.parameters import CONSTRAINTS, Settings, settings_of
@@ -144,7 +144,9 @@ class LogisticRegression(CallbackSupport, LinearClassifierMixin, SparseCoefMixin
                     fit, model = models.fit_unpenalised(self, rows, settings.max_iter)
                     self._found: Model | Record = model
                     return fit
-                except (ConvergenceError, OutcomeError) as error:
+                except NotFiniteError:
+                    raise
+                except (ConvergenceError, DataError) as error:  # scikit-learn would fit it
                     notices.append(f"There is no inference. {error}")
         problem = problem or Problem.of(rows, bool(self.fit_intercept))
         fit = problem.solve(settings, start)

@@ -4,7 +4,6 @@ Coefficients are passed about as one matrix: a row for each class (one row for t
 with the intercept first and then the user's columns.
 """
 
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -149,16 +148,10 @@ class Problem:
 
     def _objective(self, strength: float, l1_ratio: float) -> Objective:
         design, classes = self.design, len(self.design.class_weights)
-        sparse = strength * l1_ratio > 0
-        likelihood = _multinomial(classes, sparse) if self.multinomial else BINARY
+        likelihood = _multinomial(classes, strength * l1_ratio > 0) if self.multinomial else BINARY
         shape = likelihood.equations, design.width
         ridge = _on_slopes(strength * (1 - l1_ratio), *shape)
-        if not sparse:
-            return Objective(design, likelihood, ridge)
-        # With an equation for every class, only the intercepts' differences matter.
-        free = np.arange(math.prod(shape)) > 0 if self.multinomial else None
-        lasso = _on_slopes(strength * l1_ratio, *shape)
-        return Objective(design, likelihood, ridge, lasso, free=free)
+        return Objective(design, likelihood, ridge, _on_slopes(strength * l1_ratio, *shape))
 
     def _fit(self, objective: Objective, solution: Solution) -> Fit:
         # The last step is not evaluated. Along it the objective falls at half its first rate.
@@ -186,7 +179,6 @@ class Problem:
         theta[:, 0] += theta[:, 1 : 1 + len(centre)] @ centre
         theta[:, 0] *= self.design.intercept
         if isinstance(likelihood, Multinomial):
-            theta[:, 0] -= theta[0, 0]
             theta = likelihood.contrast.T @ theta
         return theta.ravel()
 

@@ -30,6 +30,16 @@ class Discrimination(NamedTuple):
         return low, high
 
 
+def placements(ranking: Ranking) -> tuple[Floats, Floats]:
+    """DeLong's: the share of the other class that an event, and a non-event, beats at each score.
+
+    A tie counts half. The weighted mean of either is the AUC.
+    """
+    below = ranking.others.cumsum()
+    above = ranking.events[::-1].cumsum()[::-1]
+    return (below - 0.5 * ranking.others) / below[-1], (above - 0.5 * ranking.events) / above[0]
+
+
 def discriminate(ranking: Ranking, rows_per_weight: float = 1.0) -> Discrimination:
     """`rows_per_weight` turns weights into numbers of independent rows."""
     events, others = ranking.events[::-1].copy(), ranking.others[::-1].copy()
@@ -37,17 +47,15 @@ def discriminate(ranking: Ranking, rows_per_weight: float = 1.0) -> Discriminati
     n_events, n_others = float(caught[-1]), float(alarms[-1])
     if not n_events > 0 < n_others:
         return Discrimination(math.nan, math.nan, math.nan, 0.0, np.empty((2, 0)), np.empty((2, 0)))
-    # DeLong's placements: the share of the other class that a row beats, a tie counting half.
-    of_events = 1 - (alarms - 0.5 * others) / n_others
-    of_others = (caught - 0.5 * events) / n_events
-    auc = float(events @ of_events) / n_events
+    of_events, of_others = placements(ranking)
+    auc = float(ranking.events @ of_events) / n_events
     variance = sum(
-        float(weights @ np.square(placements - auc)) / total / (total * rows_per_weight - 1)
+        float(weights @ np.square(shares - auc)) / total / (total * rows_per_weight - 1)
         if total * rows_per_weight > 1
         else math.nan
-        for weights, placements, total in (
-            (events, of_events, n_events),
-            (others, of_others, n_others),
+        for weights, shares, total in (
+            (ranking.events, of_events, n_events),
+            (ranking.others, of_others, n_others),
         )
     )
     precision = caught / (caught + alarms)

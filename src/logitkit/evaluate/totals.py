@@ -1,12 +1,13 @@
 """What one round over scored rows collects: exact sums, and a ranking for each event."""
 
 import math
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, Ints
 from logitkit.data.block import NOTHING
 from logitkit.data.source import Source, add
 from logitkit.evaluate.ranking import Ranking, merge, rank
@@ -24,10 +25,13 @@ class Scored(NamedTuple):
     scores: Floats
     y: Floats
     weight: Floats | None
+    cluster: Ints | None = None
 
 
 class Sums(NamedTuple):
     rows: int
+    #: How many of them have a cluster.
+    clustered: int
     squared_weights: float
     loss: float
     brier: float
@@ -60,7 +64,7 @@ def collect(source: Source[Scored], classes: int, threshold: float) -> Totals:
         parts, sums = source.sum(lambda part: ([part], _binary_sums(part, threshold)))
         scores, y, weight = (
             None if values[0] is None else np.concatenate(values)
-            for values in zip(*parts, strict=True)
+            for values in zip(*(part[:3] for part in parts), strict=True)
         )
         return Totals(sums, [[rank(_bounded(scores), y, weight)]], math.inf)  # type: ignore[arg-type]
     budget = MOST_SCORES_IN_MEMORY if source.in_memory else MOST_SCORES_STREAMED
@@ -93,24 +97,41 @@ def _binary_sums(part: Scored, threshold: float) -> Sums:
     uncalled = 1 - called
     confusion = np.array([[w @ uncalled, w @ called] for w in (others, events)])
     brier = float(others @ np.square(p) + events @ np.square(1 - p))
-    return Sums(len(z), float(weight @ weight), float(terms[0].sum()), brier, confusion)
+    return _sums(part, weight, float(terms[0].sum()), brier, confusion)
+
+
+def _sums(part: Scored, weight: Floats, loss: float, brier: float, confusion: Floats) -> Sums:
+    clustered = 0 if part.cluster is None else len(weight)
+    return Sums(len(weight), clustered, float(weight @ weight), loss, brier, confusion)
 
 
 def _class_totals(part: Scored, most: int) -> Totals:
     y, weight = np.ascontiguousarray(part.y), _weights(part)
-    p = np.array(part.scores.T, np.float64, order="C")
+    logits, p = np.array(part.scores.T, np.float64, order="C"), _class_probabilities(part)
     classes, observed = len(p), y.astype(np.intp)
-    loss = link.softmax(p.copy(), y, weight, np.empty_like(p))
-    # Again without outcomes, on which the rounding depends: equal rows must stay tied.
-    link.softmax(p, NOTHING, NOTHING, np.empty((0, 0)))
+    loss = link.softmax(logits, y, weight, np.empty_like(p))
     called, own = p.argmax(axis=0), p[observed, np.arange(len(y))]
     confusion = np.bincount(observed * classes + called, weight, classes**2).astype(np.float64)
     brier = float(weight @ (np.einsum("ki,ki->i", p, p) - 2 * own + 1))
-    sums = Sums(len(y), float(weight @ weight), loss, brier, confusion.reshape(classes, classes))
-    pieces = []
-    for k in range(classes):
-        scores = special.logit(p[k]).clip(-750, 40)
-        pieces.append(
-            [merge([rank(scores, (observed == k).astype(np.float64), part.weight)], most)]
-        )
+    sums = _sums(part, weight, loss, brier, confusion.reshape(classes, classes))
+    pieces = [[merge([rank(*pair, part.weight)], most)] for pair in _against_the_rest(p, y)]
     return Totals(sums, pieces, most)
+
+
+def _class_probabilities(part: Scored) -> Floats:
+    """Computed without the outcomes, on which rounding would depend: equal rows must stay tied."""
+    p = np.array(part.scores.T, np.float64, order="C")
+    link.softmax(p, NOTHING, NOTHING, np.empty((0, 0)))
+    return p
+
+
+def _against_the_rest(p: Floats, y: Floats) -> Iterator[tuple[Floats, Floats]]:
+    for k in range(len(p)):
+        yield special.logit(p[k]).clip(-750, 40), (y == k).astype(np.float64)
+
+
+def as_ranked(part: Scored) -> Iterable[tuple[Floats, Floats]]:
+    """The scores and outcomes that went into each of the rankings."""
+    if part.scores.ndim == 1:
+        return [(_bounded(part.scores), part.y)]
+    return _against_the_rest(_class_probabilities(part), part.y)

@@ -66,7 +66,7 @@ def as_table(model: Model, ci: str | None, level: float, data: Any) -> pd.DataFr
     table = wald_table(*values_and_errors(model), level)
     if ci == "profile":
         _use_profile(table, intervals.full_profile(model, level, data))
-    elif ci is None and intervals.profiled_by_default(model):
+    elif ci is None and intervals.profiled_by_default(model, data):
         _use_profile(table, intervals.default_profile(model, level, data))
     return as_frame(table, index(model))
 

@@ -58,6 +58,17 @@ class _Averages:
             hint = did_you_mean(str(name), self.terms)
             raise DataError(f"The model has no predictor {name!r}.{hint}")
 
+    def check_values(self, name: str, values: Sequence[Any]) -> None:
+        """Refuse a level that was never seen, and a number at which the formula is undefined."""
+
+        def scored(row: Frame) -> bool:
+            return not self.encoding.block(row)[1].unusable.any()
+
+        for value in values:
+            if not scored(self.encoding.with_value(self._row, name, value)) and scored(self._row):
+                hint = did_you_mean(str(value), self.encoding.variables[name].levels)
+                raise DataError(f"The model has no prediction where {name} is {value!r}.{hint}")
+
     def is_additive(self, name: str) -> bool:
         """Whether the variable's columns depend on nothing else, and so need no encoding anew."""
         offset = self.encoding.offset
@@ -118,11 +129,16 @@ class _Averages:
         centre[1 : 1 + len(estimate.centre)] = estimate.centre
         if self.is_plain(name) and not any(isinstance(value, str) for value in values):
             return np.array(np.subtract.outer(values, centre[slots]), float)
-        row = Frame({}, np.zeros(1, np.int64))
-        for other, variable in encoding.variables.items():
-            row = encoding.with_value(row, other, variable.reference or variable.high or 0.0)
-        blocks = (encoding.training_block(encoding.with_value(row, name, v)) for v in values)
+        blocks = (encoding.training_block(encoding.with_value(self._row, name, v)) for v in values)
         return np.array([(products.transposed(b, np.ones(1)) - centre)[slots] for b in blocks])
+
+    @cached_property
+    def _row(self) -> Frame:
+        """One made-up row of values that occurred in training."""
+        row, encoding = Frame({}, np.zeros(1, np.int64)), self.encoding
+        for name, variable in encoding.variables.items():
+            row = encoding.with_value(row, name, variable.reference or variable.high or 0.0)
+        return row
 
     @cached_property
     def _unit_slopes(self) -> Floats:
@@ -166,7 +182,8 @@ def margins(model: Model, variables: Any, level: float, data: Any) -> pd.DataFra
 
     wald.critical_value(level)
     averages = _Averages(model, data)
-    names = [variables] if isinstance(variables, str) else variables or list(averages.terms)
+    names = [variables] if isinstance(variables, str) else variables
+    names = list(averages.terms) if names is None or not len(names) else names
     found: list[tuple[str, str, Floats]] = []
     with borrowed_cores_for(averages.training.rows.blocks):
         for name in names:
@@ -230,6 +247,7 @@ def effect(model: Model, name: str, values: Any, level: float, data: Any) -> pd.
         if not values or pd.isna(values).any():
             raise OptionError("values must hold at least one value, and no missing one.")
         values = [v if isinstance(v, str | int | float) else str(v) for v in values]
+        averages.check_values(name, values)
     elif variable.levels or averages.is_binary(name):
         shown = values = list(variable.levels) or [0.0, 1.0]
     else:

@@ -1,6 +1,7 @@
 """An evaluation: the scores of a model's predictions on some rows."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -8,11 +9,13 @@ import numpy as np
 from scipy import special
 
 from logitkit.arrays import Floats
+from logitkit.data.source import Source
 from logitkit.evaluate import calibration
 from logitkit.evaluate.calibration import HosmerLemeshow
+from logitkit.evaluate.clustered import auc_errors
 from logitkit.evaluate.discrimination import discriminate, rates_at
 from logitkit.evaluate.ranking import Ranking
-from logitkit.evaluate.totals import Totals
+from logitkit.evaluate.totals import Scored, Totals
 
 _THRESHOLDS = np.array([0.01, 0.02, 0.05, *np.arange(1, 10) / 10])
 
@@ -137,17 +140,19 @@ _AVERAGED = (
 
 
 def from_totals(
-    totals: Totals, classes: tuple[str, ...], threshold: float, sampling: bool, **about: Any
-) -> Evaluation:
-    """`about` holds the fields that say which rows these are."""
+    totals: Totals, classes: tuple[str, ...], threshold: float, sampling: bool,
+    clustered: Sequence[Source[Scored]], **about: Any,
+) -> Evaluation:  # fmt: skip
+    """`clustered` is the rows again, if they are in clusters. `about` says which rows they are."""
     sums, rankings = totals.sums, totals.rankings()
     confusion, binary = sums.confusion, len(classes) == 2
     total = float(confusion.sum())
     # Sampling weights are not counts. Kish's effective size says how many rows they are worth.
     rows_per_weight = total / sums.squared_weights if sampling else 1.0
+    errors = auc_errors(clustered, rankings) if clustered else [None] * len(rankings)
     by_class = [
-        _class_scores(classes[k], k, ranking, confusion, rows_per_weight)
-        for k, ranking in enumerate(rankings, start=int(binary))
+        _class_scores(classes[k], k, ranking, error, confusion, rows_per_weight)
+        for k, (ranking, error) in enumerate(zip(rankings, errors, strict=True), start=int(binary))
     ]
     fields: dict[str, Any] = {
         name: _mean([getattr(scores, name) for scores in by_class]) for name in _AVERAGED
@@ -177,9 +182,11 @@ def from_totals(
 
 
 def _class_scores(
-    label: str, k: int, ranking: Ranking, confusion: Floats, rows_per_weight: float
-) -> ClassScores:
+    label: str, k: int, ranking: Ranking, auc_se: float | None, confusion: Floats,
+    rows_per_weight: float,
+) -> ClassScores:  # fmt: skip
     found, rest = discriminate(ranking, rows_per_weight), np.arange(len(confusion)) != k
+    found = found if auc_se is None else found._replace(auc_se=auc_se)
     caught, missed, alarms = confusion[k, k], confusion[k, rest].sum(), confusion[rest, k].sum()
     cleared = confusion[rest][:, rest].sum()
     intercept, slope = calibration.intercept_and_slope(ranking)

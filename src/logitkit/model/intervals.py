@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from logitkit.model.scoring import Scorer
 
 USUAL_LEVEL = 0.95
+#: A term's profile takes about 30 passes. This limit on terms × values read is about 5 seconds.
+_MOST_PROFILE_WORK, _FEW_TERMS = 2.5e8, 5
 
 
 def require_errors(model: Model, what: str) -> Floats:
@@ -61,9 +63,21 @@ def diverging(model: Model) -> Mask:
     return np.array([name in terms for name in parameter_names(model, model.estimate.equations)])
 
 
-def profiled_by_default(model: Model) -> bool:
+def profiled_by_default(model: Model, data: Any = None) -> bool:
     """A scikit-learn estimator's model keeps no rows, and so may have no profile to show."""
-    return wants_profile(model) and (model.has_rows or model.result.profile is not None)
+    if not wants_profile(model):
+        return False
+    has_rows = model.has_rows or data is not None
+    return model.result.profile is not None or (has_rows and not slow_to_profile(model))
+
+
+def slow_to_profile(model: Model) -> bool:
+    """Whether the shrunk terms would take many seconds, and many times as long as the fit."""
+    if model.options.firth or model.separation is None:
+        return False
+    estimate, terms = model.estimate, len(model.separation.terms)
+    values = model.stats.rows_used * (len(estimate.centre) + 16) * (1 + estimate.equations // 4)
+    return terms > _FEW_TERMS and terms * (values + len(estimate.theta) ** 2) > _MOST_PROFILE_WORK
 
 
 def wants_profile(model: Model) -> bool:

@@ -40,11 +40,12 @@ if TYPE_CHECKING:
     from logitkit.model.boundary import Boundary
     from logitkit.model.evaluation import Evaluation
     from logitkit.report.plots import Plots
-    from logitkit.report.text import Sections, Summary
+    from logitkit.report.text import Summary
     from logitkit.tables.reading import Reading
 
 Unseen = Literal["missing", "average"]
 Test = Literal["lr", "wald"] | None
+Interval = Literal["wald", "profile"] | None
 
 
 class Model:
@@ -106,9 +107,7 @@ class Model:
         """By term or, for a multinomial model, by class and term."""
         return coefficients.as_series(self)
 
-    def table(
-        self, ci: Literal["wald", "profile"] | None = None, level: float = 0.95, data: Any = None
-    ) -> pd.DataFrame:
+    def table(self, ci: Interval = None, level: float = 0.95, data: Any = None) -> pd.DataFrame:
         """Coefficients and odds ratios with their errors, tests and intervals.
 
         Unasked, intervals are Wald's, but profiled for Firth's method and for shrunk terms.
@@ -122,9 +121,9 @@ class Model:
 
     def summary(self) -> Summary:
         """What was fitted and found, as text that also displays well in a notebook."""
-        from logitkit.report.text import summarise
+        from logitkit.report.text import render, sections
 
-        return summarise(self)
+        return render(sections(self))
 
     def warnings(self) -> list[str]:
         """What anyone who reads the coefficients must know first."""
@@ -183,12 +182,6 @@ class Model:
         from logitkit.report.publication import publication_table
 
         return publication_table(self, format, **options)
-
-    def inference_sections(self, data: Any = None) -> dict[str, Sections]:
-        """Tests by term, marginal effects and diagnostics as text, by title, where they apply."""
-        from logitkit.report.sections import inference_sections
-
-        return inference_sections(self, data)
 
     # Scoring
 
@@ -308,7 +301,7 @@ class Model:
     def training(self, data: Any = None) -> Training:
         """The state of the fit: kept from it, or made again from the training rows in `data`."""
         if data is not None:
-            return training.refitted(self, data)
+            return training.refitted(self, self.rows(data))
         if self._training is None:
             raise OptionError(
                 "This needs the rows that the model was fitted on, and a saved model holds none. "

@@ -11,7 +11,7 @@ from logitkit.errors import OptionError, did_you_mean
 
 @dataclass(frozen=True)
 class Options:
-    """Everything that shapes a fit except the columns' roles. `logitkit.fit` describes each."""
+    """Everything that shapes a fit except the columns' roles. docs/fitting.md describes each."""
 
     intercept: bool = True
     cov: Literal["model", "hc0", "hc1", "hc2", "hc3"] | None = None
@@ -149,13 +149,16 @@ def check_options(given: Mapping[str, Any], roles: Mapping[str, Any]) -> Options
         if name not in _RULES:
             advice = did_you_mean(name, [*_RULES, *roles])
             raise OptionError(f"There is no option {name!r}.{advice}")
-        value = value.item() if hasattr(value, "item") and not getattr(value, "ndim", 1) else value
+        if hasattr(value, "tolist"):  # NumPy's scalars and arrays, and pandas' series
+            value = value.to_dict() if hasattr(value, "to_dict") else value.tolist()
         if value is not None:
             value = value.lower() if isinstance(value, str) else value
             test, allowed = _RULES[name]
             if not test(value):
                 raise OptionError(f"{name} must be {allowed}, not {value!r}.")
             chosen[name] = tuple(value) if isinstance(value, list) else value
+    if roles.get("multinomial") not in (None, False, True):
+        raise OptionError(f"multinomial must be True or False, not {roles['multinomial']!r}.")
     if not chosen and not any(value is not None and value is not False for value in roles.values()):
         return _DEFAULT
     options = Options(**chosen)

@@ -4,29 +4,44 @@ import math
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from logitkit.data.design import survey
 from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import ConvergenceError, DataError
 from logitkit.feedback import notify
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.formula.prepare import apply_encoding
-from logitkit.model import comparison, intervals, matrices
+from logitkit.model import comparison, corrections, intervals, matrices
 from logitkit.model.estimation import estimate
 from logitkit.model.result import Training
 from logitkit.model.rows import Rows
+from logitkit.solve.objective import Objective
 
 if TYPE_CHECKING:
     from logitkit.model.model import Model
     from logitkit.tables.reading import Reading
 
+_AS_A_PAIR = "Give arrays as one tuple: (X, y), or (X, y, {'weights': ..., 'offset': ...})."
 
-def new_rows(model: "Model", data: Any, reading: "Reading | None" = None) -> Rows:
+
+def new_rows(
+    model: "Model",
+    data: Any,
+    reading: "Reading | None" = None,
+    memory_limit: str | int | None = None,
+) -> Rows:
     """Encode rows as in training. Those that cannot be scored are dropped and counted."""
     from logitkit.tables.table import open_table
 
     encoding, roles = model.encoding, model.roles
     if isinstance(encoding, MatrixEncoding) and isinstance(data, tuple):
         return _matrix_rows(model, encoding, data)
-    table = open_table(data, reading=reading)
+    if isinstance(encoding, MatrixEncoding) and (
+        isinstance(data, np.ndarray) or matrices.is_sparse(data)
+    ):
+        raise DataError(_AS_A_PAIR)
+    table = open_table(data, reading=reading, memory_limit=memory_limit)
     if roles.cluster not in table.names:
         roles = replace(roles, cluster=None)
     if roles.weights is not None and roles.weights not in table.names:
@@ -38,7 +53,7 @@ def new_rows(model: "Model", data: Any, reading: "Reading | None" = None) -> Row
 
 def _matrix_rows(model: "Model", encoding: MatrixEncoding, data: tuple[Any, ...]) -> Rows:
     if not (len(data) == 2 or (len(data) == 3 and isinstance(data[2], dict))):
-        raise DataError("Give arrays as (X, y), or as (X, y, {'weights': ..., 'offset': ...}).")
+        raise DataError(_AS_A_PAIR)
     given = data[2] if len(data) == 3 else {}
     for role in ("trials", "offset"):
         if (getattr(model.roles, role) is None) != (given.get(role) is None):
@@ -55,19 +70,36 @@ def _matrix_rows(model: "Model", encoding: MatrixEncoding, data: tuple[Any, ...]
     return Rows(encoding, model.outcome, blocks).complete()
 
 
-def refitted(model: "Model", data: Any) -> Training:
-    rows = new_rows(model, data)
+def refitted(model: "Model", rows: Rows) -> Training:
+    """The state of the fit, made again from rows whose likelihood shows them to be the same."""
+    stats, penalised = model.stats, model.estimate.root is None
     with borrowed_cores_for(rows.blocks):
-        result, training = estimate(rows, replace(model.options, cov=None, clustered=False))
-    if not _same(result.stats.loglik, model.stats.loglik) or not _same(
-        result.stats.nobs, model.stats.nobs
-    ):
+        if penalised:
+            training = _at_the_estimate(model, rows)
+            loglik = -training.probe_loss
+        else:
+            result, training = estimate(rows, replace(model.options, cov=None, clustered=False))
+            loglik = result.stats.loglik_kernel
+    total, fitted = training.objective.design.total_weight, sum(stats.class_counts)
+    # An estimator's coefficients may be float32, and its last step is not evaluated.
+    same = _same(loglik, stats.loglik_kernel, 1e-6 if penalised else 1e-8)
+    if not same or not _same(total, fitted):
         raise DataError(
-            f"These are not the rows that the model was fitted on: they are {result.stats.nobs:,} "
-            f"with a log-likelihood of {result.stats.loglik:.6g}, and those were "
-            f"{model.stats.nobs:,} with {model.stats.loglik:.6g}."
+            f"These are not the rows that the model was fitted on: they count as {total:,.10g} "
+            f"with a log-likelihood of {loglik:.10g}, and those as {fitted:,.10g} with "
+            f"{stats.loglik_kernel:.10g}."
         )
     return training
+
+
+def _at_the_estimate(model: "Model", rows: Rows) -> Training:
+    """A penalised model has no errors to compute, and so needs no refit."""
+    found = corrections.with_intercept_moved(model.estimate, -model.result.prevalence_shift)
+    design = survey(rows.blocks, found.classes, model.encoding.intercept)
+    objective = Objective(
+        replace(design, source=rows.blocks.derive(found.centred)), found.likelihood
+    )
+    return Training(rows, objective, found.theta, objective.evaluate(found.theta).loss)
 
 
 def finish(model: "Model") -> None:
@@ -92,5 +124,5 @@ def check_unchanged(model: "Model", training: Training) -> None:
         )
 
 
-def _same(a: float, b: float) -> bool:
-    return math.isclose(a, b, rel_tol=1e-8, abs_tol=1e-9)
+def _same(a: float, b: float, within: float = 1e-8) -> bool:
+    return math.isclose(a, b, rel_tol=within, abs_tol=1e-9)

@@ -22,7 +22,7 @@ from logitkit.feedback import Notice, progress
 from logitkit.formula.expression import numbers_in
 from logitkit.formula.prepare import prepare_frames
 from logitkit.inference.estimate import Estimate
-from logitkit.model import estimation, scoring, slices
+from logitkit.model import estimation, scoring, slices, training
 from logitkit.model.evaluation import Evaluation, from_totals
 from logitkit.model.options import Options, check_options
 from logitkit.model.rows import Rows
@@ -58,13 +58,12 @@ def evaluate(
         cut = given.costs[0] / sum(given.costs), given.costs
     elif options.get("threshold") is not None:
         cut = given.threshold, None
-    if not (data is None or isinstance(data, tuple)):
-        from logitkit.tables.table import open_table
-
-        data = open_table(data, reading=reading, memory_limit=memory_limit)
-    if given.cv is not None:
-        return _cross_validate(model, model.training(data).rows, given.cv, cut)
-    return evaluate_rows(model, model.rows(data), data is None, cut)
+    rows = model.rows() if data is None else training.new_rows(model, data, reading, memory_limit)
+    if given.cv is None:
+        return evaluate_rows(model, rows, data is None, cut)
+    if data is not None:
+        training.refitted(model, rows)  # refuses any but the training rows
+    return _cross_validate(model, rows, given.cv, cut)
 
 
 def cross_validate(model: Model, k: int) -> Evaluation:
@@ -82,13 +81,14 @@ def _cut(model: Model) -> Cut:
     return model.threshold, costs if current else None
 
 
-def evaluate_rows(model: Model, rows: Rows, training: bool, cut: Cut | None = None) -> Evaluation:
+def evaluate_rows(model: Model, rows: Rows, fitted_on: bool, cut: Cut | None = None) -> Evaluation:
     cut, estimate = cut or _cut(model), model.estimate
     with borrowed_cores_for(rows.blocks):
         scored = rows.blocks.derive(lambda block: _scored(estimate, block))
         totals = collect(scored, len(model.classes), cut[0])
-        scores = _finish(model, rows, totals, cut, "training" if training else "new")
-    if training:
+        clustered = [scored] if totals.sums.clustered else []
+        scores = _finish(model, rows, totals, clustered, cut, "training" if fitted_on else "new")
+    if fitted_on:
         scores.notes.insert(
             0, "A model tends to score better on the rows it was fitted on than on new ones."
         )
@@ -99,19 +99,20 @@ def _scored(estimate: Estimate, block: Block) -> Scored:
     classes = estimate.classes
     if not len(block):
         return Scored(np.empty(0 if classes == 2 else (0, classes)), np.empty(0), block.weight)
-    return Scored(scoring.log_odds(estimate, block), block.outcomes(), block.weight)
+    return Scored(scoring.log_odds(estimate, block), block.outcomes(), block.weight, block.cluster)
 
 
 def _finish(
-    model: Model, rows: Rows, totals: Totals, cut: Cut, kind: str, **about: Any
-) -> Evaluation:
+    model: Model, rows: Rows, totals: Totals, clustered: list[Source[Scored]], cut: Cut,
+    kind: str, **about: Any,
+) -> Evaluation:  # fmt: skip
     if not totals.sums.rows:
         raise DataError("There are no rows to score: each lacks a value or has no weight.")
     outcome, sampling = model.outcome, model.options.sampling
     labels = ("failure", "success") if outcome.kind == "counts" else map(str, outcome.classes)
     about = {"rows_used": totals.sums.rows, "rows_dropped": rows.n_dropped} | about
     scores = from_totals(
-        totals, tuple(labels), cut[0], sampling, rows=kind, costs=cut[1],
+        totals, tuple(labels), cut[0], sampling, clustered, rows=kind, costs=cut[1],
         outcome=outcome.describe() if len(outcome.classes) == 2 else outcome.name, **about,
     )  # fmt: skip
     counts, notes = scores.confusion.sum(axis=1), scores.notes
@@ -129,8 +130,10 @@ def _finish(
         notes.append("AUC, precision, rates and calibration are means over the classes.")
     if sampling:
         notes.append("Intervals and tests use the sampling weights' effective number of rows.")
-    if model.roles.cluster is not None:
-        notes.append("The intervals and tests of these scores treat rows as independent.")
+    if clustered:
+        notes.append("The AUC's interval allows for clusters; the calibration's checks do not.")
+    elif model.roles.cluster is not None:
+        notes.append("These rows have no clusters, so intervals treat them as independent.")
     if model.options.prevalence is not None and kind != "new":
         notes.append("The intercept suits the population, so it is miscalibrated on this sample.")
     return scores
@@ -140,11 +143,12 @@ def _cross_validate(model: Model, rows: Rows, k: int, cut: Cut) -> Evaluation:
     options, classes = model.options, len(model.classes)
     # Errors are not needed, and an infinite coefficient would make a held-out loss infinite.
     inner_folds = options.cv if options.alpha == "cv" else None
-    options = replace(options, cv=inner_folds, cov=None, separation="shrink")
+    options = replace(options, cv=inner_folds, cov=None, separation="shrink", clustered=False)
     refit = _refit_arrays if rows.typed is None else _refit_table
     blocks = rows.blocks if rows.typed is None else rows.typed.derive(_fold_block(model))
     with borrowed_cores_for(rows.blocks), progress("Cross-validating", k) as advance:
         folds = make_folds(blocks, classes, k, options.seed, frequencies=not options.sampling)
+        clustered: list[Source[Scored]] = []
 
         def on_fold(fold: int) -> Totals:
             try:
@@ -154,13 +158,14 @@ def _cross_validate(model: Model, rows: Rows, k: int, cut: Cut) -> Evaluation:
                 raise type(error)(
                     f"Cross-validation cannot fit the model without fold {fold + 1} of {k}. {error}"
                 ) from error
+            totals = collect(held_out, classes, cut[0])
+            clustered.extend([held_out] if totals.sums.clustered else [])
             advance(1)
-            return collect(held_out, classes, cut[0])
+            return totals
 
         totals = reduce(Totals.join, map(on_fold, range(k)))
-        scores = _finish(
-            model, rows, totals, cut, "cross-validation", folds=k, rows_used=model.stats.rows_used
-        )
+        about = {"folds": k, "rows_used": model.stats.rows_used}
+        scores = _finish(model, rows, totals, clustered, cut, "cross-validation", **about)
     if (lost := sum(model.stats.class_counts) - scores.nobs) > 1e-9 * scores.nobs:
         scores.notes.append(f"{lost:,.6g} rows had no prediction from their fold's model.")
     return scores
@@ -173,8 +178,8 @@ def _refit_arrays(
         share = folds.held_out(block, fold)
         return _weighed(block, share if held_out else 1 - share)
 
-    training = rows.blocks.derive(lambda block: part(block, False)).store()
-    estimate = estimation.estimate(Rows(rows.encoding, rows.outcome, training), options)[0].estimate
+    kept = rows.blocks.derive(lambda block: part(block, False)).store()
+    estimate = estimation.estimate(Rows(rows.encoding, rows.outcome, kept), options)[0].estimate
     return rows.blocks.derive(lambda block: _scored(estimate, part(block, True)))
 
 
@@ -190,7 +195,7 @@ def _refit_table(
     """Levels, centres and knots are learnt anew. A level that is new to the fold is averaged."""
     bare, weights = _fold_block(model), model.roles.weights
 
-    def training(frame: Frame) -> Frame:
+    def without_fold(frame: Frame) -> Frame:
         share = 1 - folds.held_out(bare(frame), fold)
         if weights is not None:
             weight = Numbers(numbers_in(frame, weights) * share)
@@ -199,7 +204,7 @@ def _refit_table(
 
     assert model.formula is not None
     roles = replace(model.roles, weights=None if weights is None else _FOLD_WEIGHT)
-    found = prepare_frames(model.formula, rows.frames.derive(training), roles)
+    found = prepare_frames(model.formula, rows.frames.derive(without_fold), roles)
     if len(found.outcome.classes) < len(model.classes):
         absent = next(label for label in model.classes if label not in found.outcome.classes)
         raise OutcomeError(f"That fold has every row with the outcome {absent!r}.")
@@ -212,7 +217,7 @@ def _refit_table(
         share = folds.held_out(outcomes, fold)
         outcomes = _weighed(outcomes, share)
         block, gaps = encoding.block(frame.take(np.flatnonzero(share)), "average")
-        block = block.replace(y=outcomes.y, weight=outcomes.weight)
+        block = block.replace(y=outcomes.y, weight=outcomes.weight, cluster=outcomes.cluster)
         return _scored(estimate, block.take(np.flatnonzero(~gaps.unusable)))
 
     return rows.frames.derive(held_out)

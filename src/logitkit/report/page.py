@@ -18,6 +18,7 @@ from logitkit.model.validation import evaluate_rows
 from logitkit.report import charts, findings, fits, plots, scores, text
 from logitkit.report.html import SIZE, Plate, chart, write_page
 from logitkit.report.scores import Grid
+from logitkit.report.sections import inference_sections
 
 if TYPE_CHECKING:
     from logitkit.model.model import Model
@@ -157,19 +158,21 @@ def _shape(model: Model, rows: Rows | None, name: str, alone: bool) -> Plate:
 
 
 def _strongest(model: Model, names: list[str]) -> list[str]:
-    if len(names) <= _MOST_EFFECTS:
-        return names
-    changes = findings.readable_changes(model)[0]
-    strength = findings.strengths(model.table(), changes).groupby(level=-1).max()
+    """The variables worth a curve. Those that a lasso dropped would have a flat one."""
+    table, changes = model.table(), findings.readable_changes(model)[0]
+    strength = findings.strengths(table, changes).groupby(level=-1).max()
     best = dict.fromkeys(names, 0.0)
     for term in model.table_encoding.terms:
         for name in term.variables:
             best[name] = max(best[name], strength[list(term.columns)].max())
+    names = [name for name in names if best[name] or not model.options.penalised]
+    if len(names) <= _MOST_EFFECTS:
+        return names
     return sorted(names, key=lambda name: -best[name])[:_MOST_EFFECTS]
 
 
 def _inference(model: Model) -> list[Grid]:
-    found = model.inference_sections() if model.has_rows else {}
+    found = inference_sections(model)
     return [
         Grid(title, part.header, part.rows, " ".join([*part.warnings, *part.notes]))
         for title, part in found.items()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
@@ -18,10 +19,10 @@ from logitkit.formula.factors import Coding, Factor, Term, column_names
 from logitkit.inference import remedies
 from logitkit.model import hypotheses
 from logitkit.model.estimation import estimate
-from logitkit.model.intervals import profiled_by_default, require_errors
+from logitkit.model.intervals import profiled_by_default, require_errors, slow_to_profile
 from logitkit.model.result import parameter_places
 from logitkit.report import markup
-from logitkit.report.text import count, method_facts, p_value
+from logitkit.report.text import count, listed, method_facts, p_value
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -243,11 +244,18 @@ class _Maker:
                 "For a variable in an interaction, the adjusted ratio holds where the other "
                 "variable is zero or at its reference."
             )
+        alone = Counter(t.variables for t in self.encoding.terms if len(t.factors) == 1)
+        if repeated := [" and ".join(names) for names, terms in alone.items() if terms > 1]:
+            notes.append(
+                f"No one ratio describes {listed(repeated)}: the terms of a variable change "
+                "together, and its crude model has them all."
+            )
         if self.any_shrunk:
+            profiled |= self.ci is None and model.result.cov == "model"
+            profiled &= self.ci is not None or not slow_to_profile(model)
             remedy = {
                 "shrink": "it is shrunk by a weak prior"
-                + " and its interval is profiled"
-                * (self.ci != "wald" and model.result.cov == "model"),
+                + " and its interval is profiled" * profiled,
                 "limit": "its limit is shown",
             }[model.options.separation]
             remedy = "Firth's estimate is shown" if model.options.firth else remedy

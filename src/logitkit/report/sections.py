@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from logitkit.errors import ConvergenceError
 from logitkit.report.text import MOST_ROWS, Sections, number, p_value
@@ -13,12 +13,11 @@ if TYPE_CHECKING:
     from logitkit.model.model import Model
 
 
-def inference_sections(model: Model, data: Any = None) -> dict[str, Sections]:
+def inference_sections(model: Model) -> dict[str, Sections]:
     """By title, leaving out what this kind of model lacks. `text.render` prints each."""
     terms = model.table_encoding.terms if model.estimate.root is not None else ()
-    if not terms or not (model.has_rows or data is not None):
+    if not terms or not model.has_rows:
         return {}
-    model = model.with_rows(data)
     makers: dict[str, Callable[[Model], Sections]] = {
         "Tests by term": tests_by_term,
         "Average marginal effects": marginal_effects,

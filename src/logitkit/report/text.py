@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from logitkit.model.hypotheses import overall_test
-from logitkit.model.intervals import profiled_by_default, wants_profile
+from logitkit.model.intervals import profiled_by_default, slow_to_profile, wants_profile
 from logitkit.model.result import parameter_names, parameter_places
 
 if TYPE_CHECKING:
@@ -130,7 +130,7 @@ def sections(model: Model, ci: Any = None, level: float = 0.95) -> Sections:
     if not model.converged:
         warnings.append("Not converged: the solver stopped before it reached the optimum.")
     header, rows = _coefficient_rows(model, ci, level)
-    return Sections(warnings, _facts(model), header, rows, _notes(model))
+    return Sections(warnings, _facts(model), header, rows, _notes(model, ci))
 
 
 def _facts(model: Model) -> list[tuple[str, str]]:
@@ -213,7 +213,7 @@ def _ratio(value: float) -> str:
     return number(value, min(2 - math.floor(math.log10(gap)), 9) if 0 < gap < 0.01 else 4)
 
 
-def _notes(model: Model) -> list[str]:
+def _notes(model: Model, ci: str | None) -> list[str]:
     stats, notes = model.stats, []
     against = (
         "each class's odds against the baseline"
@@ -234,15 +234,7 @@ def _notes(model: Model) -> list[str]:
             f"Against the model with no predictors{kind}: chi-squared {test.chi2:,.2f} on "
             f"{test.df} df, p {'< ' + p[1:] if p[0] == '<' else '= ' + p}."
         )
-    if profiled_by_default(model):
-        which = (
-            "Intervals and p-values"
-            if model.options.firth
-            else "The diverging terms' intervals and p-values"
-        )
-        notes.append(f"{which} come from the profile of the penalised likelihood.")
-    elif wants_profile(model):
-        notes.append("The rows were not kept, so intervals are Wald's, which are rough here.")
+    notes += filter(None, [_kind_of_intervals(model, ci)])
     if model.estimate.root is None:
         notes.append(
             "There are no standard errors or p-values: a penalty biases the coefficients on "
@@ -253,6 +245,21 @@ def _notes(model: Model) -> list[str]:
     if model.cv_scores is not None:
         notes.append(model.cv_scores.headline())
     return notes + model.result.notices
+
+
+def _kind_of_intervals(model: Model, ci: str | None) -> str | None:
+    """For Firth's estimates and shrunk terms, where they come from."""
+    if ci == "wald" or not wants_profile(model):
+        return None
+    if ci == "profile" or profiled_by_default(model):
+        which = "Intervals" if model.options.firth else "The diverging terms' intervals"
+        return f"{which} and p-values come from the profile of the penalised likelihood."
+    if slow_to_profile(model):
+        return (
+            "Profiling so many diverging terms would take long, so their intervals and p-values "
+            "are Wald's, which can be rough. table(ci='profile') profiles them."
+        )
+    return "The rows were not kept, so intervals are Wald's, which are rough here."
 
 
 def text_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
@@ -301,7 +308,3 @@ def render(parts: Sections) -> Summary:
         ]
     )
     return summary
-
-
-def summarise(model: Model) -> Summary:
-    return render(sections(model))
