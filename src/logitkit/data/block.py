@@ -139,6 +139,7 @@ def part_bounds(n_rows: int, values_per_row: float, width: int = 0) -> Sequence[
     """Cut rows into parts for threads: enough to share out, each worth more than its overhead."""
     # Every part returns a gradient and, unless it is too wide for one, a Hessian.
     result = 16 * width if width > 3000 else width * width / max(1.0, values_per_row / 16)
-    count = min(n_rows * (values_per_row + 8) / max(1 << 19, result), 32, n_rows)
+    values = n_rows * (values_per_row + 8)
+    count = min(values / max(1 << 19, result), max(16, values / 4e6), 64, n_rows // 200 + 2, n_rows)
     count = 1 << (max(int(count), 1).bit_length() - 1)
     return [slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]

@@ -4,6 +4,7 @@ import numpy as np
 
 from logitkit.arrays import Array, Floats, Ints
 from logitkit.kernels.jit import kernel
+from logitkit.kernels.machine import contiguous, prefetch
 from logitkit.kernels.passes import by_rows
 
 _GOLDEN = (5**0.5 - 1) / 2
@@ -36,8 +37,12 @@ def gather_rows(dense: Array, rows: Ints, out: Array) -> None:
     """out = dense[rows], reading along whichever axis is contiguous."""
     if by_rows(dense):
         for i in range(len(rows)):
-            for j in range(dense.shape[1]):
-                out[i, j] = dense[np.uint64(rows[i]), j]
+            row, target = contiguous(dense[rows[i]]), contiguous(out[i])
+            coming = contiguous(dense[rows[min(i + 4, len(rows) - 1)]])
+            for j in range(0, min(len(row), 128), 8):
+                prefetch(coming, j)
+            for j in range(len(row)):
+                target[j] = row[j]
     else:
         for j in range(dense.shape[1]):
             for i in range(len(rows)):

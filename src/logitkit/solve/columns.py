@@ -4,13 +4,13 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy import special
 
 from logitkit.arrays import Floats, Ints
 from logitkit.data import products
 from logitkit.data.block import Block, by_rows, join
 from logitkit.data.from_arrays import split
 from logitkit.data.source import MemorySource, Source
+from logitkit.kernels import link
 from logitkit.kernels.coordinate import gather_columns
 from logitkit.solve.likelihood import BINARY
 from logitkit.solve.loop import Solution
@@ -103,13 +103,14 @@ def _keep(block: Block, slots: Ints) -> Block:
 
 def _binary_gradients(pair: tuple[Block, Block], thetas: Floats) -> Floats:
     block, narrow = pair
-    scores = np.empty((thetas.shape[1], len(block)))
+    residuals, terms = np.empty((thetas.shape[1], len(block))), np.empty((3, len(block)))
     for part, product in products.times(narrow, thetas):
-        scores[:, part] = product.T
-    if block.offset is not None:
-        scores += block.offset
-    residuals = (special.expit(scores) - block.outcomes()) * block.weights()
-    out = np.zeros((len(scores), block.width))
+        residuals[:, part] = product.T
+    for row in residuals:
+        scores = row if block.offset is None else row + block.offset
+        link.row_terms(scores, block.outcomes(), block.weights(), terms)
+        row[:] = terms[1]
+    out = np.zeros((len(residuals), block.width))
     dense, centre = block.columns[:2]
     if dense.dtype != np.float64 or block.width > 1 + len(centre) or not len(block):
         for part, tile, rest in products.pieces(block):

@@ -7,7 +7,7 @@ from logitkit.solve.objective import Objective, Point
 from logitkit.solve.secants import Secants
 
 #: The iterations at which the diagonal is computed. Later on it hardly changes.
-_RENEWALS = (0, 3, 12, 40)
+_RENEWALS = (0, 3, 12)
 
 
 class DiagonalQuasiNewton(Step):
@@ -15,7 +15,9 @@ class DiagonalQuasiNewton(Step):
 
     def __init__(self, objective: Objective, accuracy: Accuracy, budget: float) -> None:
         self.objective, self.accuracy, self._budget = objective, accuracy, budget
-        self._secants = Secants(min(max(1_000_000 // objective.size, 6), 50), (1e-3, 10.0))
+        self._secants = Secants(
+            min(max(1_000_000 // objective.size, 6), 50), (1e-3, 10.0), boost=1.4
+        )
         self._decrements = Decrements()
         self._last: Point | None = None
         self._inverse: Inverse
@@ -27,6 +29,8 @@ class DiagonalQuasiNewton(Step):
                 self.objective, self.objective.curved(point.theta)
             )
         if self._last is not None:
+            if point.value < 0.8 * self._last.value:
+                self._secants.clear()  # the curvature has changed too much since
             self._secants.remember(self._last, point)
         self._last = point
         direction = self._secants.solve(self._inverse, -point.gradient)
@@ -34,6 +38,6 @@ class DiagonalQuasiNewton(Step):
         self._decrements.append(decrement)
         # A diagonal understates the distance along flat directions, so ask for much less.
         target = self.accuracy.decrement(self.objective, point.value)
-        if decrement <= 0.02 * target and sum(self._decrements[-5:-1]) <= 2 * target:
+        if decrement <= 0.05 * target and sum(self._decrements[-5:-1]) <= 2 * target:
             return Proposal(direction, decrement, "converged")
         return Proposal(direction, decrement, "slow" if iteration >= self._budget else None)

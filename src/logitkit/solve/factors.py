@@ -165,6 +165,9 @@ def centred_diagonal(objective: Objective, curved: Source[tuple[Block, Floats]])
     mean = sums / total if objective.design.intercept else np.zeros(width)
     mean[0] = 0.0
     spread = np.maximum(squares - mean * sums, 1e-12 * squares)
+    # Evening out small differences would only spread the eigenvalues that the ridge makes equal.
+    typical = np.median(spread[1 :: width // 1000 + 1]) if width > 1 else 0.0
+    spread[1:][(spread[1:] > typical / 2) & (spread[1:] < 2 * typical)] = typical
     strengths, axes = np.linalg.eigh(between / total)
     strengths = np.maximum(strengths, 1e-12 * strengths[-1])
     diagonal = np.outer(strengths, spread) + _shared(objective.ridge, width)

@@ -6,7 +6,7 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.data.design import Design
-from logitkit.solve import costs
+from logitkit.solve import costs, sampling
 from logitkit.solve.loop import Accuracy, Solution, minimise
 from logitkit.solve.objective import Objective
 from logitkit.solve.optimise import optimise
@@ -27,14 +27,8 @@ def feasible(objective: Objective, theta: Floats) -> Floats:
 
 
 def _sample_rows(objective: Objective) -> float | None:
-    """Rows enough for a good Hessian, and few enough that it costs only some passes."""
-    design, n = objective.design, objective.design.n_rows
-    ample = max(n / 16, 40 * objective.likelihood.classes * design.width)
-    rows = min(ample, 5 * n / (costs.hessian(objective, True) - costs.factorisation(objective)))
-    if not design.source.in_memory:
-        return max(min(rows, 4e6 / (design.values_per_row + 8)), 8 * objective.size)
-    rows = max(rows, 8 * objective.size)
-    return rows if rows < n / 3 else None
+    cost = costs.hessian(objective, rough=True) - costs.factorisation(objective)
+    return sampling.sample_size(objective, cost, 8 * objective.size)
 
 
 def hessian_cost(objective: Objective) -> float:
@@ -92,9 +86,7 @@ class Method:
 
 def _start_from(objective: Objective, sample: Design, start: Floats) -> Floats:
     """The sample's own optimum, if it has rows enough for that to be near the real one."""
-    design, classes = objective.design, objective.likelihood.classes
-    rarest = design.class_weights.min() / design.total_weight * design.n_rows
-    if design.sparse_per_row or min(sample.n_rows / classes, rarest) < 10 * design.width:
+    if sample.sparse_per_row or not sampling.gives_a_start(objective.design, sample):
         return start
     sampled = objective.but(design=sample)
     rough = Accuracy(math.inf, 0.1 * objective.size / sample.n_rows)

@@ -6,8 +6,8 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.data import products
-from logitkit.data.design import SAMPLED_VALUES, Design
-from logitkit.solve import costs
+from logitkit.data.design import Design
+from logitkit.solve import costs, sampling
 from logitkit.solve.conjugate import ConjugateGradient
 from logitkit.solve.diagonal import DiagonalQuasiNewton
 from logitkit.solve.factors import Inverse
@@ -55,14 +55,8 @@ def optimise(
 
 
 def _sample_size(objective: Objective) -> float | None:
-    """Rows enough for a good Hessian, and few enough that it costs only some passes."""
-    design, classes = objective.design, objective.likelihood.classes
-    least = 4 * classes * design.width
-    if not design.source.in_memory:
-        return min(SAMPLED_VALUES / (design.values_per_row + 8), design.n_rows)
-    affordable = 5 * design.n_rows / costs.gram(objective, rough=True)
-    rows = max(min(max(design.n_rows / 16, 40 * classes * design.width), affordable), least)
-    return rows if rows < design.n_rows / 3 else None
+    least = 4 * objective.likelihood.classes * objective.design.width
+    return sampling.sample_size(objective, costs.gram(objective, rough=True), least)
 
 
 def _first_hessian_cost(objective: Objective, rows: float | None) -> float:
@@ -79,12 +73,10 @@ def _first_hessian_cost(objective: Objective, rows: float | None) -> float:
 def _start_from(objective: Objective, sample: Design) -> Floats:
     """The sample's own optimum, if it has rows enough for that to be near the real one."""
     design, classes = objective.design, objective.likelihood.classes
-    rarest = float(np.min(design.class_weights[design.class_weights > 0]))
-    rarest_rows = min(sample.n_rows / classes, rarest / design.total_weight * design.n_rows)
-    if rarest_rows < 10 * design.width:
+    if not sampling.gives_a_start(design, sample):
         return objective.start()
     ridge = np.zeros(objective.size) if objective.ridge is None else objective.ridge
-    row_weight = classes * rarest / sample.n_rows
+    row_weight = classes * sampling.rarest_weight(design) / sample.n_rows
     if design.sparse_per_row:
         ridge = ridge + np.tile(
             _rare_column_ridge(sample, row_weight), objective.likelihood.equations

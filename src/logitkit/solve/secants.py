@@ -13,9 +13,10 @@ from logitkit.solve.objective import Point
 class Secants:
     """The last few moves and the changes in gradient that they made."""
 
-    def __init__(self, most: int, scale_limits: tuple[float, float]) -> None:
+    def __init__(self, most: int, scale_limits: tuple[float, float], boost: float = 1.0) -> None:
+        """The usual scale errs on the short side with a poor inverse, which `boost` offsets."""
         self._pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=most)
-        self._scale_limits = scale_limits
+        self._scale_limits, self._boost = scale_limits, boost
 
     def clear(self) -> None:
         self._pairs.clear()
@@ -33,7 +34,7 @@ class Secants:
             shares.append(float(move @ vector) / curvature)
             vector -= shares[-1] * change
         _, change, curvature = self._pairs[-1]
-        scale = curvature / max(float(change @ inverse(change)), 1e-300)
+        scale = self._boost * curvature / max(float(change @ inverse(change)), 1e-300)
         low, high = self._scale_limits
         result = min(max(scale, low), high) * inverse(vector)
         for (move, change, curvature), share in zip(self._pairs, reversed(shares), strict=True):
