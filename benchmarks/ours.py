@@ -62,7 +62,9 @@ def predict(problem, rows=None):
 
 def descent(problem):
     def descend(steps):
-        return len(_lk().fit_arrays(problem.X, problem.y, solver="gd", max_iter=steps).costs) - 1
+        # The NumPy loop's rate, at which neither converges within the steps timed.
+        options = {"solver": "gd", "learning_rate": 1.0, "max_iter": steps}
+        return len(_lk().fit_arrays(problem.X, problem.y, **options).costs) - 1
 
     return descend
 

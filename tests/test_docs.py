@@ -15,7 +15,7 @@ def examples(page):
 
 
 @pytest.mark.filterwarnings("ignore::logitkit.Notice")
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     plt.switch_backend("agg")
     monkeypatch.chdir(tmp_path)
