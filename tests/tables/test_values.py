@@ -10,6 +10,7 @@ from logitkit.tables.table import open_table
 pytestmark = pytest.mark.filterwarnings("error")
 
 JAN_31, FEB_1 = 19753, 19754  # 2024, in days since 1970
+WEIGHTS = [f"{n} kg" for n in range(50, 90)]
 
 
 @pytest.mark.parametrize(
@@ -89,6 +90,7 @@ def test_true_and_false_are_boolean(read):
         (["EU", "NA", "AS"], ("label", ["EU", "NA", "AS"]), "two-letter"),
         (["25/11/63", "01/01/70"], ("date", [-2229, 0]), "two-digit years"),
         (list("23456JQ") * 3, ("label", list("23456JQ") * 3), "words such as 'J'"),
+        (WEIGHTS, ("label", WEIGHTS), "units, as in '50 kg'"),
         (["02134", "90210"], ("label", ["02134", "90210"]), "leading zeros"),
     ],
 )

@@ -9,7 +9,6 @@ import pytest
 
 from logitkit.errors import DataError, OptionError
 from logitkit.feedback import Notice
-from logitkit.tables.columns import Labels
 from logitkit.tables.table import open_table
 from logitkit.tables.write import write_scored
 
@@ -20,18 +19,18 @@ def score(frame):
     x = frame.columns["x"].values
     return {
         "probability": x / 8,
-        "prediction": Labels(np.where(np.isnan(x), -1, x > 4), ("no", "yes")),
+        "prediction": np.select([x > 4, x <= 4], ["yes", "no"], None),
     }
 
 
 def write(data, out, raw=False, **options):
     table = open_table(io.StringIO(data) if isinstance(data, str) else data, **options)
-    return write_scored(table, ["x"], {"x": "number"}, score, out, raw)
+    write_scored(table, ["x"], {"x": "number"}, score, out, raw)
 
 
 def test_the_input_comes_out_as_it_went_in(capsys):
     rows = ["007,-5,2.0", '"a,""b""\nc",-1.50%,NA', " pad ,+3,6"]
-    assert write("id,v,x\n" + "\n".join(rows), None) == 3
+    write("id,v,x\n" + "\n".join(rows), None)
     added = [",0.25,no\n", ",,\n", ",0.75,yes\n"]
     expected = "id,v,x,probability,prediction\n" + "".join(map(str.__add__, rows, added))
     assert capsys.readouterr().out == expected
@@ -96,7 +95,7 @@ def test_a_workbook_is_written_as_it_reads(tmp_path, capsys):
 
 
 def test_no_rows_give_a_header(capsys):
-    assert write("x,y\n", None) == 0
+    write("x,y\n", None)
     assert capsys.readouterr().out == "x,y,probability,prediction\n"
 
 
@@ -113,7 +112,7 @@ def test_a_failure_leaves_the_old_file(tmp_path):
 def test_typed_values_are_written_as_people_write_them(capsys):
     day = pd.to_datetime(["2024-01-31", None])
     table = {"x": [2, 2], "n": [12345678901234.0, 0.5], "d": day, "t": day + pd.Timedelta("10h")}
-    write(pd.DataFrame(table), None)
+    write(io.BytesIO(pd.DataFrame(table).to_parquet()), None)
     assert capsys.readouterr().out.splitlines()[1:] == [
         "2,12345678901234,2024-01-31,2024-01-31 10:00:00,0.25,no",
         "2,0.5,,,0.25,no",

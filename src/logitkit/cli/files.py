@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from logitkit.errors import LogitkitError, OptionError
 
 if TYPE_CHECKING:
-    from logitkit.tables.table import Table
+    from logitkit.tables.files import FileTable
 
 _SECONDS_TO_CONNECT = 10
 
@@ -54,14 +54,15 @@ def _is_read(path: Path, source: str) -> bool:
 
 
 @contextmanager
-def opened(paths: Sequence[str], arguments: Namespace) -> Iterator["Table"]:
+def opened(paths: Sequence[str], arguments: Namespace) -> Iterator["FileTable"]:
     """The table, read as the flags say: here, or by the workers of a Dask cluster."""
-    from logitkit.tables.table import Reading, open_table
+    from logitkit.tables.files import FileTable
+    from logitkit.tables.reading import Reading, parse_memory_limit
 
     reading = Reading(**{f.name: getattr(arguments, f.name) for f in fields(Reading)})
     address = getattr(arguments, "scheduler", None)
-    limit = arguments.memory_limit
-    table = open_table(list(paths), reading=reading, memory_limit=limit, distributed=bool(address))
+    limit = parse_memory_limit(arguments.memory_limit)
+    table = FileTable(paths, reading, limit, distributed=bool(address))
     with _connected(address) if address else nullcontext():
         yield table
 

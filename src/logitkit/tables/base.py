@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import accumulate
@@ -48,14 +48,6 @@ class Piece:
     def frame(self, plans: Mapping[str, Plan], starts: Sequence[int]) -> Frame:
         typed = dict(zip(plans, map(follow, plans.values(), self.columns), strict=True))
         return Frame(typed, np.arange(starts[self.number], starts[self.number] + self.n_rows))
-
-
-class Style(NamedTuple):
-    """How a table is written, so that scored rows can be written alike."""
-
-    separator: str = ","
-    decimal: str = "."
-    byte_order_mark: bool = False
 
 
 class Header:
@@ -105,13 +97,10 @@ def _loose(name: str) -> str:
 class Table(ABC):
     header: Header
     reading: Reading
-    style = Style()
     #: The decimal marks that the table as a whole suggests.
     hints: Collection[str] = ()
     #: The dictionary columns whose order is meant, though Arrow does not say so.
     declared: Collection[str] = ()
-    #: Whether its columns are text whatever they hold, as in CSV.
-    untyped = False
 
     @property
     def names(self) -> list[str]:
@@ -122,10 +111,6 @@ class Table(ABC):
         self, requests: Sequence[Request], scoring: bool
     ) -> tuple[Source[Piece], list[Survey]]:
         """Read the columns once, keep the pieces, and survey each."""
-
-    @abstractmethod
-    def originals(self, columns: Sequence[str]) -> Iterator[list[Any]]:
-        """Every column as it came, in Arrow batches, with the rows that scoring `columns` has."""
 
     def describe_row(self, position: int) -> str:
         """A row, for messages: "line 12 of heart.csv", "row 11"."""

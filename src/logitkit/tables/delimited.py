@@ -14,13 +14,13 @@ import pyarrow.csv
 
 from logitkit.errors import DataError
 from logitkit.tables import layout
-from logitkit.tables.base import Header, Style
+from logitkit.tables.base import Header
 from logitkit.tables.bulk import bytes_of
 from logitkit.tables.convert import joined
 from logitkit.tables.dialect import decimal_hints, decode, find_encoding, find_separator, in_quotes
 from logitkit.tables.dialect import records as split_records
 from logitkit.tables.reading import Reading, option
-from logitkit.tables.stored import Batch, Reader, Stored
+from logitkit.tables.stored import Batch, Reader, Stored, Style
 from logitkit.tables.values import PADDING
 
 _HEAD_BYTES, _TAIL_BYTES = 1 << 16, 1 << 13

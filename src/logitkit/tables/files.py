@@ -1,5 +1,6 @@
 """A table in one or more files, kept in memory if it fits and in a temporary file if not."""
 
+import contextlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,10 +17,10 @@ from logitkit.errors import OptionError
 from logitkit.feedback import notify, progress
 from logitkit.tables.base import Header, Piece, Survey, Table
 from logitkit.tables.convert import Request
-from logitkit.tables.memory import to_arrow
-from logitkit.tables.paths import partition_values, reader_for
+from logitkit.tables.paths import find_files, partition_values, reader_for
 from logitkit.tables.reading import Reading, default_memory_limit
-from logitkit.tables.stored import Batch, Reader, Stored
+from logitkit.tables.stored import Batch, Reader
+from logitkit.tables.values import spell
 
 _CHUNK_BYTES, _CLUSTER_CHUNK_BYTES = 1 << 23, 1 << 26
 _COLUMN_BYTES = 1 << 15
@@ -53,8 +54,9 @@ class _Selection:
 
 class FileTable(Table):
     def __init__(
-        self, files: list[Stored], reading: Reading, memory_limit: int | None, distributed: bool
+        self, sources: Sequence[Any], reading: Reading, memory_limit: int | None, distributed: bool
     ) -> None:
+        files = [file for source in sources for file in find_files(source)]
         if distributed and any(isinstance(file.place, Spool) for file in files):
             raise OptionError("Workers cannot read a stream. Give a path that they can all see.")
         self._readers = [reader_for(file, reading) for file in files]
@@ -152,6 +154,7 @@ class FileTable(Table):
             yield from MemorySource(wave).map(function)
 
     def originals(self, columns: Sequence[str]) -> Iterator[list[Any]]:
+        """Every column as it came, in Arrow batches, with the rows that scoring `columns` has."""
         self._keep_empty = self._keeps_empty_rows(columns)
         if all(reader.header.written == self.header.written for reader in self._readers):
             every: list[int | str] = list(range(len(self.header.written)))
@@ -162,7 +165,10 @@ class FileTable(Table):
                     self.header.place(name)  # a column that only a later file has would be lost
             selections = self._select(self.header.cleaned)
         for batch in self._in_waves(lambda item: item[0].parse(item[1]), self._chunks(selections)):
-            yield [to_arrow(column) for column in batch.columns]
+            yield [
+                _to_arrow(column) if isinstance(column, list) else column
+                for column in batch.columns
+            ]
 
     def describe_row(self, position: int) -> str:
         row = int(position)
@@ -176,6 +182,15 @@ class FileTable(Table):
 
 def _bytes_for(n_rows: int, n_columns: int) -> int:
     return n_rows * (n_columns + 2) * _BYTES_PER_VALUE
+
+
+def _to_arrow(cells: list[Any]) -> Any:
+    """A workbook's column; as text if its values are of several types, which Arrow would merge."""
+    types = set(map(type, cells)) - {type(None)}
+    if len(types) < 2 or types == {int, float}:
+        with contextlib.suppress(pa.ArrowException, OverflowError):
+            return pa.array(cells)
+    return pa.array([spell(cell) or None for cell in cells], pa.string())
 
 
 def _on_workers(selections: Sequence[_Selection], requests: Sequence[Request]) -> Source[Piece]:

@@ -1,7 +1,7 @@
 """Tables that are already in memory: pandas, polars, Arrow, and dicts and lists."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,9 @@ import pyarrow as pa
 from logitkit.data.source import MemorySource, Source
 from logitkit.errors import DataError
 from logitkit.tables.base import Header, Piece, Survey, Table
-from logitkit.tables.convert import Request, joined
+from logitkit.tables.convert import Request
 from logitkit.tables.reading import Reading
-from logitkit.tables.values import clean, is_absent, spell
+from logitkit.tables.values import clean, spell
 
 
 class MemoryTable(Table):
@@ -30,27 +30,9 @@ class MemoryTable(Table):
         piece = Piece.of(0, self._n_rows, columns, requests)
         return MemorySource([piece]), [piece.survey()]
 
-    def originals(self, columns: Sequence[str]) -> Iterator[list[Any]]:
-        yield [to_arrow(self._column(i)) for i in range(len(self.header.written))]
-
 
 def header_of(labels: Sequence[Any]) -> Header:
     return Header([label if type(label) is str else spell(label) for label in labels], "the table")
-
-
-def to_arrow(column: Any) -> Any:
-    """A column as one Arrow array; as text if its values are of several types."""
-    if isinstance(column, pa.Array | pa.ChunkedArray):
-        return joined(column)
-    # Arrow would make one type of several, and lose the times among dates, for one.
-    objects = isinstance(column, list) or column.dtype == object
-    types = {type(value) for value in column if not is_absent(value)} if objects else set()
-    if len(types) < 2 or types == {int, float}:
-        with contextlib.suppress(pa.ArrowException, OverflowError, TypeError, ValueError):
-            return joined(pa.array(column, from_pandas=True))
-    return pa.array(
-        [spell(value).encode(errors="replace") or None for value in column], pa.string()
-    )
 
 
 def pandas_categoricals(schema: Any) -> set[str]:

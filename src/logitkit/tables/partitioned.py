@@ -1,6 +1,6 @@
 """Dask DataFrames. Each partition is read as a pandas frame is, on the worker that holds it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -54,10 +54,6 @@ class DaskTable(Table):
         return parts.to_array(
             lambda part: MemoryTable(part, reading).map_rows(columns, types, function), width
         )
-
-    def originals(self, columns: Sequence[str]) -> Iterator[list[Any]]:
-        for part in self._frame.to_delayed():
-            yield from MemoryTable(part.compute(), self.reading).originals(columns)
 
 
 def _piece(requests: Sequence[Request], known: Sequence[bool], part: Any, number: int) -> Piece:

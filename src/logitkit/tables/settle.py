@@ -17,6 +17,7 @@ from logitkit.tables.values import DATES, NUMERIC, OPEN_CENTURY, WORDS, Kind
 #: Up to this many distinct numbers may be categories beside words.
 _FEW_NUMBERS = 20
 _HAS_DIGIT = re.compile(r"\d").search
+_AMOUNT = re.compile(r"-?\d[\d.,]* ?([^\W\d_]\D*)").fullmatch
 _ALLOWED = {
     "number": NUMERIC | {Kind.BOOLEAN},
     "boolean": {Kind.BOOLEAN, Kind.YES_NO, Kind.BIT},
@@ -152,7 +153,7 @@ def _likely_type(found: Evidence, lenient: bool) -> ColumnType:
         if words:
             return "boolean" if words == found.rows.get(Kind.BOOLEAN) else "label"
         return "label" if found.marks - {"NA", "-"} else "number"
-    if has_codes(found) or (lenient and (Kind.LONG in found.kinds or "None" in found.marks)):
+    if _has_codes(found) or (lenient and (Kind.LONG in found.kinds or "None" in found.marks)):
         return "label"
     if len(found.numbers) <= _FEW_NUMBERS:
         # 0, 1, 2, 3+ is a scale of categories.
@@ -167,7 +168,7 @@ def _likely_type(found: Evidence, lenient: bool) -> ColumnType:
     return "date" if dates > numbers else "number"
 
 
-def has_codes(found: Evidence) -> bool:
+def _has_codes(found: Evidence) -> bool:
     """Whether a column holds only whole numbers, some of them with leading zeros."""
     others = set(found.kinds) - {Kind.CODE, Kind.NATIVE, Kind.WHOLE, Kind.BIT, Kind.LONG, Kind.MARK}
     return Kind.CODE in found.kinds and not others
@@ -206,18 +207,31 @@ def explain(name: str, found: Evidence, plan: Plan, lenient: bool) -> None:
             f"In column {name!r}, 'NA' stands among two-letter codes of places and is kept as a "
             f"category. If it marks a missing value, say so with {option('missing', 'NA')}."
         )
-    elif has_codes(found) and not lenient and not found.categorical:
+    elif lenient or found.categorical:
+        return
+    elif _has_codes(found):
         notify(
             f"Column {name!r} has leading zeros, as in {found.kinds[Kind.CODE].text!r}, so its "
             "values are read as categories. Remove the zeros if they are quantities."
         )
-    elif not lenient and not found.categorical and found.count(NUMERIC) > found.count(WORDS):
+    elif _are_amounts(found.words):
+        notify(
+            f"Column {name!r} has units, as in {min(found.words)!r}, so its values are read as "
+            "categories. Remove the units if they are quantities."
+        )
+    elif found.count(NUMERIC) > found.count(WORDS):
         word = min((word for word in found.words if not _HAS_DIGIT(word)), default=None)
         if word:
             notify(
                 f"Column {name!r} has words such as {word!r} among a few numbers, so all are read "
                 f"as categories. If a word marks a missing value, use {option('missing', word)}."
             )
+
+
+def _are_amounts(words: Collection[str]) -> bool:
+    """Whether many words are all numbers with the same unit, such as 70 kg."""
+    units = {match and match[1] for match in map(_AMOUNT, words)}
+    return len(words) > _FEW_NUMBERS and len(units) == 1 and None not in units
 
 
 def follow(plan: Plan, column: Numbers | Cells) -> Column:

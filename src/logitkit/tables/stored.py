@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from logitkit.data.disk import Spool
 from logitkit.errors import DataError
-from logitkit.tables.base import Header, Style
+from logitkit.tables.base import Header
 
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -77,6 +77,14 @@ class Stored:
             return int(ratio * raw.seek(0, os.SEEK_END))
 
 
+class Style(NamedTuple):
+    """How a table is written, so that scored rows can be written alike."""
+
+    separator: str = ","
+    decimal: str = "."
+    byte_order_mark: bool = False
+
+
 class Batch(NamedTuple):
     n_rows: int
     columns: list[Any]
@@ -93,6 +101,7 @@ class Reader(ABC):
     style = Style()
     hints: Collection[str] = ()
     declared: Collection[str] = ()
+    #: Whether its columns are text whatever they hold, as in CSV.
     untyped = False
 
     @abstractmethod

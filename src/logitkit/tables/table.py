@@ -37,10 +37,8 @@ def open_table(
     sources = data if isinstance(data, list | tuple) and data else [data]
     if all(isinstance(s, str | os.PathLike) or _is_stream(s) for s in sources):
         from logitkit.tables.files import FileTable
-        from logitkit.tables.paths import find_files
 
-        files = [file for source in sources for file in find_files(source)]
-        return FileTable(files, reading, limit, distributed)
+        return FileTable(sources, reading, limit, distributed)
     if is_dask(data):
         from logitkit.tables.partitioned import DaskTable
 

@@ -14,18 +14,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from logitkit.arrays import Array
 from logitkit.atomic import atomic_write
 from logitkit.data.source import MemorySource
 from logitkit.errors import DataError, OptionError
-from logitkit.feedback import notify, progress
-from logitkit.tables.base import Style, Table
+from logitkit.feedback import Advance, notify, progress
 from logitkit.tables.bulk import bytes_of
-from logitkit.tables.columns import ColumnType, Frame, Labels
-from logitkit.tables.memory import to_arrow
+from logitkit.tables.columns import ColumnType, Frame
+from logitkit.tables.files import FileTable
+from logitkit.tables.stored import Style
 from logitkit.tables.values import spell
 
-Scores: TypeAlias = Mapping[str, Array | Labels]
 #: The input's columns and the new ones, for the same rows.
 _Rows: TypeAlias = tuple[list[Any], list[Any]]
 
@@ -50,34 +48,35 @@ def output_format(out: str | os.PathLike[str] | None) -> str:
 
 
 def write_scored(
-    table: Table,
+    table: FileTable,
     columns: Sequence[str],
     types: Mapping[str, ColumnType],
-    score: Callable[[Frame], Scores],
+    score: Callable[[Frame], Mapping[str, Any]],
     out: str | os.PathLike[str] | None = None,
     raw: bool = False,
-) -> int:
-    """Write every row with its scores to `out`, or to standard output, and return their number.
+) -> None:
+    """Write every row with its scores to `out`, or to standard output.
 
-    `score` is called once for each frame, in order, on this thread. Unless `raw`, text that a
-    spreadsheet would run as a formula is escaped.
+    `score` gives NumPy or Arrow columns by name. It is called once for each frame, in order, on
+    this thread. Unless `raw`, text that a spreadsheet would run as a formula is escaped.
     """
     form = output_format(out)
     scored = map(score, table.frames(columns, types))
     first = next(scored)
     names = [*table.header.written, *_new_names(list(first), table.header.cleaned)]
     added = (
-        pa.table({n: _scores_to_arrow(v) for n, v in s.items()}) for s in chain([first], scored)
+        pa.table({name: pa.array(values, from_pandas=True) for name, values in scores.items()})
+        for scores in chain([first], scored)
     )
     rows = _side_by_side(table.originals(columns), added)
     with ExitStack() as stack:
         to_file = out is not None and os.fspath(out) != "-"
         file: Any = stack.enter_context(atomic_write(str(out))) if to_file else _StandardOutput()
-        rows = _counted(rows, stack.enter_context(progress("Writing")), sizes := [0])
+        rows = _with_progress(rows, stack.enter_context(progress("Writing")))
         if form == "parquet":
             names[: len(table.header.cleaned)] = table.header.cleaned
             _write_parquet(file, names, rows, _common_types(table, columns))
-            return sizes[0]
+            return
         if form.endswith(".gz"):
             file = stack.enter_context(gzip.GzipFile("", "wb", 3, file))
         style = _style_for(form, table.style)
@@ -89,7 +88,6 @@ def write_scored(
             f"{escaped:,} cell{'s' * (escaped > 1)} that a spreadsheet would run as a formula "
             "got a ' in front. Use --raw to write such text unchanged."
         )
-    return sizes[0]
 
 
 class _StandardOutput:
@@ -114,14 +112,6 @@ def _new_names(names: Sequence[str], taken: Sequence[str]) -> list[str]:
     return [name + suffix for name in names]
 
 
-def _scores_to_arrow(values: Array | Labels) -> Any:
-    if isinstance(values, Labels):
-        return pa.array(values.levels, pa.string()).take(
-            pa.array(values.codes, mask=values.missing())
-        )
-    return to_arrow(values)
-
-
 def _side_by_side(originals: Iterator[list[Any]], added: Iterator[Any]) -> Iterator[_Rows]:
     """Pair the same rows of two streams, which need not be cut at the same places."""
     waiting = next(added)
@@ -139,12 +129,9 @@ def _side_by_side(originals: Iterator[list[Any]], added: Iterator[Any]) -> Itera
     raise DataError("The input changed while it was being scored.")
 
 
-def _counted(
-    rows: Iterator[_Rows], advance: Callable[[float], None], total: list[int]
-) -> Iterator[_Rows]:
+def _with_progress(rows: Iterator[_Rows], advance: Advance) -> Iterator[_Rows]:
     for own, new in rows:
         yield own, new
-        total[0] += len(own[0])
         advance(len(own[0]))
 
 
@@ -249,7 +236,7 @@ def _cells(column: Any, style: Style, raw: bool) -> tuple[Any, int]:
     return text, escaped
 
 
-def _common_types(table: Table, columns: Sequence[str]) -> list[Any]:
+def _common_types(table: FileTable, columns: Sequence[str]) -> list[Any]:
     """A type for each input column that holds every batch. A CSV's bare numbers become numbers."""
     seen: list[set[Any]] = [set() for _ in table.header.written]
     for batch in table.originals(columns):
