@@ -205,7 +205,7 @@ def test_many_shrunk_terms_on_many_rows_are_profiled_only_when_asked(monkeypatch
     X = np.random.default_rng(0).normal(size=(60, 6))
     quick = lk.fit_arrays(X, X.sum(axis=1) > 0)
     profiled = quick.table()
-    monkeypatch.setattr("logitkit.model.intervals._MOST_PROFILE_WORK", 1000)
+    monkeypatch.setattr("logitkit.model.intervals._MOST_WORK", 1000)
     slow = lk.fit_arrays(X, X.sum(axis=1) > 0)
     assert slow.table().equals(slow.table("wald")) and not slow.table().equals(profiled)
     assert "would take long" in slow.summary() and "would take long" not in quick.summary()

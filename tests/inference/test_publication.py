@@ -104,3 +104,14 @@ def test_a_variable_with_several_terms_is_not_read_by_one_ratio():
     for formula, noted in [("age + I(age ** 2) + sex", True), ("age + sex", False)]:
         notes = lk.fit(f"disease ~ {formula}", heart).publication_table().attrs["notes"]
         assert any("No one ratio describes age:" in note for note in notes) == noted
+
+
+@pytest.mark.filterwarnings("ignore::logitkit.Notice")
+def test_a_report_spends_no_long_time_on_tests_by_term(monkeypatch):
+    monkeypatch.setattr("logitkit.model.intervals._MOST_WORK", 1000)
+    X = np.random.default_rng(0).normal(size=(90, 7))
+    plain, separated = (lk.fit_arrays(X[:, :6], X[:, j] > 0) for j in (6, 0))
+    tests = inference_sections(plain)["Tests by term"]
+    assert len(tests.rows) == 6 and "Wald" in tests.notes[0]
+    tests = inference_sections(separated)["Tests by term"]
+    assert not tests.rows and "would take long" in tests.notes[0]

@@ -17,7 +17,7 @@ from logitkit.inference import wald
 from logitkit.inference.profile import Surface
 from logitkit.inference.wald import ChiSquared
 from logitkit.model import coefficients
-from logitkit.model.intervals import functions_of, require_errors, require_likelihood
+from logitkit.model.intervals import functions_of, require_errors, require_likelihood, takes_long
 from logitkit.model.result import Training, parameter_names, parameter_places
 from logitkit.solve.maximum import maximise_likelihood
 
@@ -60,7 +60,7 @@ def dropper(model: Model, test: str, data: Any) -> Dropper:
             int((out & kept).sum()),
         )
     training = model.training(data)
-    if not model.options.firth and (model.separation is not None or not kept.all()):
+    if _needs_refits(model):
         return lambda out: _refitted(model, training, out)
     assert training.optimum is not None
     surface = Surface.around(training.optimum)
@@ -72,6 +72,17 @@ def dropper(model: Model, test: str, data: Any) -> Dropper:
             return surface.chi2(functions_of(model, out & kept)), int((out & kept).sum())
 
     return by_holding
+
+
+def _needs_refits(model: Model) -> bool:
+    return not model.options.firth and (model.separation is not None or not estimated(model).all())
+
+
+def slow_to_test(model: Model) -> bool:
+    """Whether a likelihood-ratio test of every term would take long."""
+    from_scratch = _needs_refits(model) or model.options.firth  # these compute Hessians
+    passes = 30 + 6 * len(model.estimate.centre) * model.estimate.equations if from_scratch else 5
+    return takes_long(model, len(model.table_encoding.terms), passes)
 
 
 def _refitted(model: Model, training: Training, out: Mask) -> tuple[float, int]:

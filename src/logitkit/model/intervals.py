@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from logitkit.model.scoring import Scorer
 
 USUAL_LEVEL = 0.95
-#: A term's profile takes about 30 passes. This limit on terms × values read is about 5 seconds.
-_MOST_PROFILE_WORK, _FEW_TERMS = 2.5e8, 5
+#: Values read in about five seconds on one core. A few terms cost only as much as a few fits.
+_MOST_WORK, _FEW_TERMS = 7.5e9, 5
 
 
 def require_errors(model: Model, what: str) -> Floats:
@@ -72,12 +72,18 @@ def profiled_by_default(model: Model, data: Any = None) -> bool:
 
 
 def slow_to_profile(model: Model) -> bool:
-    """Whether the shrunk terms would take many seconds, and many times as long as the fit."""
+    """Firth's method was asked for, and its intervals with it, so those are never too slow."""
     if model.options.firth or model.separation is None:
         return False
-    estimate, terms = model.estimate, len(model.separation.terms)
+    return takes_long(model, len(model.separation.terms), passes=30)
+
+
+def takes_long(model: Model, terms: int, passes: float) -> bool:
+    """Whether so many passes for each of the terms are too much to spend unasked."""
+    estimate = model.estimate
     values = model.stats.rows_used * (len(estimate.centre) + 16) * (1 + estimate.equations // 4)
-    return terms > _FEW_TERMS and terms * (values + len(estimate.theta) ** 2) > _MOST_PROFILE_WORK
+    work = terms * passes * (values + len(estimate.theta) ** 2)
+    return terms > _FEW_TERMS and work > _MOST_WORK
 
 
 def wants_profile(model: Model) -> bool:

@@ -7,10 +7,11 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from logitkit.errors import ConvergenceError
+from logitkit.model.hypotheses import slow_to_test
 from logitkit.report.text import MOST_ROWS, Sections, number, p_value
 
 if TYPE_CHECKING:
-    from logitkit.model.model import Model
+    from logitkit.model.model import Model, Test
 
 
 def inference_sections(model: Model) -> dict[str, Sections]:
@@ -19,7 +20,7 @@ def inference_sections(model: Model) -> dict[str, Sections]:
     if not terms or not model.has_rows:
         return {}
     makers: dict[str, Callable[[Model], Sections]] = {
-        "Tests by term": tests_by_term,
+        "Tests by term": _affordable_tests,
         "Average marginal effects": marginal_effects,
     }
     if len(terms) > 1:
@@ -40,8 +41,17 @@ def _table(header: list[str], rows: list[list[str]], note: str) -> Sections:
     return Sections([], [], header, rows[:MOST_ROWS], [note, *cut])
 
 
-def tests_by_term(model: Model) -> Sections:
-    table = model.anova()
+def _affordable_tests(model: Model) -> Sections:
+    if model.result.cov != "model" or not slow_to_test(model):
+        return tests_by_term(model)
+    # Under separation, Wald's tests would mostly reflect the remedy.
+    found = Sections([], [], [], [], []) if model.separation else tests_by_term(model, "wald")
+    found.notes.append("Likelihood-ratio tests would take long here; anova gives them on request.")
+    return found
+
+
+def tests_by_term(model: Model, test: Test = None) -> Sections:
+    table = model.anova(test=test)
     rows = [[t, number(chi2), str(df), p_value(p)] for t, chi2, df, p in table.itertuples()]
     note = (
         f"Type II {table.attrs['test']} tests: whether each term, with all its levels, adds to "
