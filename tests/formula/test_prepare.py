@@ -286,6 +286,10 @@ def test_a_dot_leaves_out_names_with_a_few_repeats_and_points_out_dates(n):
     assert "name" in prepared("y ~ . + name", rows).encoding.variables
 
 
+def test_a_dot_takes_labels_that_are_not_valid_unicode():
+    assert prepared("y ~ .", {"y": [0, 1, 1, 0], "g": ["a\udc80", "b"] * 2}).formula == "y ~ g"
+
+
 def test_of_a_natural_splines_columns_the_last_is_left_out():
     names = prepared("y ~ cr(x, df=4)").encoding.names
     assert list(names) == ["Intercept", *(f"cr(x, df=4)[{k}]" for k in (1, 2, 3))]

@@ -63,8 +63,10 @@ def _survey(name: str, column: Column) -> _Survey:
         from pandas.util import hash_array
 
         counts = np.bincount(column.codes + 1, minlength=len(column.levels) + 1)[1:]
-        labels = np.array(column.levels, object)[counts > 0]
-        hashes = np.sort(hash_array(labels, categorize=False))[:_HASHES]
+        labels = [label.encode(errors="surrogatepass") for label in column.levels]
+        hashes = np.sort(hash_array(np.array(labels, object)[counts > 0], categorize=False))[
+            :_HASHES
+        ]
         return _Survey("label", hashes, int(counts.sum()))
     if column.type == "number" and _INDEX_NAME.fullmatch(name):
         x = column.values

@@ -62,7 +62,7 @@ class Counts(NamedTuple):
 
     def describe_dropped(self) -> str:
         """A sentence for the end of a message, since dropping rows can lose a class."""
-        dropped = f" {self.dropped:,} of the {self.rows:,} rows were dropped for a missing value"
+        dropped = f" Missing values dropped {self.dropped:,} of the {self.rows:,} rows:"
         return f"{dropped} in {self.worst_columns()}." if self.dropped else ""
 
 
