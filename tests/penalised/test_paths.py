@@ -170,3 +170,15 @@ def test_folds_are_balanced_seeded_and_blind_to_parts(clustered):
         assert list((pd.crosstab(cluster, fold) > 0).sum()) == [10] * 5
     else:
         assert np.ptp(pd.crosstab(y, fold).to_numpy(), axis=1).max() <= 1
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+def test_the_classes_intercepts_sum_to_zero_however_the_columns_are_stored(l1_ratio):
+    heart = lk.example("heart")
+    X, y = np.column_stack([heart["age"], heart["sex"] == "male"]), heart["chest_pain"]
+    options = {"l1_ratio": l1_ratio, "multinomial": True}
+    dense, sparse = (lk.fit_arrays(A, y, alpha=0.01, **options).coef for A in (X, sp.csr_array(X)))
+    assert dense[:, "Intercept"].sum() == pytest.approx(0, abs=1e-12)
+    assert lk.path(X, y, 5, **options).intercepts.sum(axis=1) == pytest.approx(0, abs=1e-12)
+    if l1_ratio < 1:  # with an even number of classes, the lasso alone has many optima
+        np.testing.assert_allclose(dense, sparse, atol=1e-6)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from logitkit.arrays import Floats, Ints, Mask
-from logitkit.data.design import Design
+from logitkit.data.design import Design, uncentred
 from logitkit.errors import OptionError, SeparationError, did_you_mean
 from logitkit.formula.operations import HUGE
 from logitkit.model.options import Options
@@ -96,7 +96,10 @@ class Scheme:
             return theta
         by_class = objective.likelihood.coefficients(theta).T
         shared = (self.factors == 0) & self.unbounded
-        return (by_class - by_class.mean(axis=0) * shared).ravel()  # type: ignore[no-any-return]
+        by_class = by_class - by_class.mean(axis=0) * shared
+        # The intercepts that sum to zero are those of the columns as given, not as centred.
+        by_class[:, 0] -= uncentred(by_class.T, objective.design.centre)[0].mean()
+        return np.ravel(by_class)
 
     def checked(self, objective: Objective) -> tuple["Scheme", Objective]:
         """Drop the dependent columns that nothing restrains, and refuse if those separate."""

@@ -69,6 +69,8 @@ class Plots:
         entries = []
         for k, (label, part) in enumerate(groups):
             x = levels if levels is not None else slices.as_numbers(part["value"].to_numpy())
+            if levels is not None and len(levels) > 1:  # side by side, so no bar hides another
+                x = x + 0.4 * ((k + 0.5) / len(groups) - 0.5) * np.diff(np.sort(levels)).min()
             curve = part[["prob", "lower", "upper"]].to_numpy(float).T
             entries.append((fits.draw_probability(ax, x, curve, levels is not None, k), label))
         style.legend(ax, entries if len(entries) > 1 else [])
