@@ -11,7 +11,7 @@ import numpy as np
 from logitkit.arrays import Array, Floats
 from logitkit.data.block import NOTHING, Block, by_rows
 from logitkit.kernels import gram as gram_kernels
-from logitkit.kernels import jit, passes
+from logitkit.kernels import jit, passes, several
 from logitkit.kernels.machine import LANES
 
 #: Up to this many dense columns, our own Gram product beats that of BLAS.
@@ -54,6 +54,22 @@ def gram_times(block: Block, weight: Floats, vector: Floats) -> Floats:
 def transposed(block: Block, values: Floats) -> Floats:
     """X' values."""
     return gram_times(block, np.ascontiguousarray(values), NOTHING)
+
+
+def transposed_several(block: Block, values: Floats) -> Floats:
+    """values @ X, for `values` with a column for each row."""
+    dense, centre = block.columns[:2]
+    count = len(values) + -len(values) % several.GROUP
+    out = np.zeros((count, block.width))
+    if by_rows(dense) and block.width == 1 + len(centre):
+        padded = np.zeros((len(block), count))
+        padded[:, : len(values)] = values.T
+        several.add_transposed(dense, centre, padded, out)
+        out[:, 0] = padded.sum(axis=0)
+    else:
+        for part, tile, rest in pieces(block):
+            add_piece_transposed(tile, rest, values[:, part], out[: len(values)])
+    return out[: len(values)]
 
 
 def moments(block: Block, weight: Floats) -> tuple[Floats, Floats]:
@@ -115,7 +131,7 @@ def _wide_gram(block: Block, root: Floats, rough: bool) -> Floats:
     if total is None:
         return np.zeros((1 + block.dense.shape[1],) * 2)
     if scale is not None:
-        total = total * (1 / scale)
+        total = np.multiply(total, 1 / scale, dtype=np.float64)
         total *= 1 / scale[:, None]
     return total
 

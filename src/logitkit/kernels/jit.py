@@ -111,14 +111,16 @@ class _Kernel:
         self._function.__qualname__ = f"{self._name}_{_source_digest()}"
         # A new dispatcher each time, because other threads may be calling the old one.
         dispatcher = numba.njit(nogil=True, **_OPTIONS)(self._function)
+        cached = False
         with suppress(RuntimeError):  # no folder is writable
             dispatcher.enable_caching()
+            cached = True
         for earlier in self._compiled.overloads.values() if self._compiled else ():
             dispatcher.add_overload(earlier)
 
         class Announcer(event.Listener):  # type: ignore[misc]
             def on_start(self, _: object) -> None:
-                _announce()
+                _announce(cached)
 
             def on_end(self, _: object) -> None: ...
 
@@ -145,7 +147,8 @@ def _source_digest() -> str:
 
 
 @cache
-def _announce() -> None:
+def _announce(cached: bool) -> None:
+    once = ", once" if cached else ". To do it once only, set NUMBA_CACHE_DIR to a writable folder"
     logging.getLogger("logitkit").warning(
-        "logitkit is compiling its kernels for this machine. This takes a few seconds, once."
+        "logitkit is compiling its kernels for this machine. This takes a few seconds%s.", once
     )

@@ -1,14 +1,15 @@
 """An objective on some of its columns alone, the others' coefficients being zero."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate, chain
 
 import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.data import products
-from logitkit.data.block import Block, by_rows, join
-from logitkit.data.from_arrays import split
+from logitkit.data.block import Block, by_rows, join, part_bounds
 from logitkit.data.source import MemorySource, Source
 from logitkit.kernels import link
 from logitkit.kernels.coordinate import gather_columns
@@ -32,19 +33,16 @@ class Columns:
         keep, per_row = partial(_keep, slots=slots), design.sparse_per_row
         self._pairs: Source[tuple[Block, Block]]
         if design.source.in_memory:
-            pairs = design.source.map(lambda block: (block, keep(block)))
-            joined = join([narrow for _, narrow in pairs])
-            ends = np.cumsum([len(block) for block, _ in pairs])
-            self._pairs = MemorySource(
-                [
-                    (b, joined.take(slice(e - len(b), e)))
-                    for (b, _), e in zip(pairs, ends, strict=True)
-                ]
-            )
-            source, half = split(joined), len(joined) // 2
-            if source.n_parts == 1 and joined.dense.size > 300_000:  # for its Hessian's sake
-                source = MemorySource([joined.take(slice(half)), joined.take(slice(half, None))])
-            per_row = 0.0 if joined.sparse is None else len(joined.sparse.data) / len(joined)
+            blocks, n = list(design.source), design.n_rows
+            values = per_row + np.count_nonzero(slots <= len(design.centre))
+            # Fewer columns want fewer parts, but two share the Hessian's work.
+            count = max(len(part_bounds(n, values, len(slots))), 1 + (n * values > 300_000))
+            step = -(-len(blocks) // count)
+            groups = [blocks[i : i + step] for i in range(0, len(blocks), step)]
+            parts = MemorySource[list[Block]](groups).map(lambda group: join([*map(keep, group)]))
+            source: Source[Block] = MemorySource(parts)
+            self._pairs = MemorySource([*chain(*map(_paired, groups, parts))])
+            per_row = sum(len(part.sparse.data) for part in parts if part.sparse is not None) / n
         else:
             self._pairs = design.source.derive(lambda block: (block, keep(block)))
             source = design.source.derive(keep)
@@ -86,6 +84,12 @@ class Columns:
         )
 
 
+def _paired(group: list[Block], narrow: Block) -> Iterator[tuple[Block, Block]]:
+    """Each block of a group with its own rows of the group's narrow copy."""
+    for block, end in zip(group, accumulate(map(len, group)), strict=True):
+        yield block, narrow.take(slice(end - len(block), end))
+
+
 def _keep(block: Block, slots: Ints) -> Block:
     source, front = block.columns[0], 1 + block.dense.shape[1]
     columns = slots[(slots > 0) & (slots < front)] - 1
@@ -110,16 +114,4 @@ def _binary_gradients(pair: tuple[Block, Block], thetas: Floats) -> Floats:
         scores = row if block.offset is None else row + block.offset
         link.row_terms(scores, block.outcomes(), block.weights(), terms)
         row[:] = terms[1]
-    out = np.zeros((len(residuals), block.width))
-    dense, centre = block.columns[:2]
-    if dense.dtype != np.float64 or block.width > 1 + len(centre) or not len(block):
-        for part, tile, rest in products.pieces(block):
-            products.add_piece_transposed(tile, rest, residuals[:, part], out)
-        return out
-    # Centring afterwards halves the time, and keeps enough digits in all but far-off columns.
-    out[:, 0], out[:, 1:] = residuals.sum(axis=1), residuals @ dense
-    far = np.abs(centre) > 1e3 * (np.abs(dense[0] - centre) + np.abs(dense[-1] - centre))
-    for row in out:
-        row[1:] -= row[0] * centre
-    out[:, 1 + np.flatnonzero(far)] = residuals @ (dense[:, far] - centre[far])
-    return out
+    return products.transposed_several(block, residuals)

@@ -94,6 +94,8 @@ class Solution:
     iterations: int
     status: Status
     step: Step
+    #: The change in theta that led to `point`.
+    last_move: Floats | None = None
 
 
 def minimise(step: Step, start: Floats, max_iter: int) -> Solution:
@@ -101,12 +103,14 @@ def minimise(step: Step, start: Floats, max_iter: int) -> Solution:
         point = step.visit(start)
         if not math.isfinite(point.value + point.gradient.sum()):
             raise NotFiniteError("The data holds a missing, infinite or overflowing value.")
+        previous = point
         for iteration in range(1, max_iter + 1):
             direction, decrement, status = step.propose(point)
             if status is not None:
                 last = status == "converged" and _safe(step.objective, point, direction)
                 theta = point.theta + direction if last else point.theta
-                return Solution(theta, point, iteration, status, step)
+                return Solution(theta, point, iteration, status, step, point.theta - previous.theta)
+            previous = point
             length, point = _line_search(step, point, direction, decrement)
             if not step.moved(length):
                 return Solution(point.theta, point, iteration, "stalled", step)

@@ -156,14 +156,16 @@ class _Ending:
         theta, upper, free = optimum.theta, optimum.factor.upper, objective.free_mask()
         if settled:
             return optimum
-        change = math.inf
-        for extra in range(1, 50):
+        change, lowest = math.inf, objective.point(theta, optimum.loss, np.zeros_like(theta)).value
+        for extra in range(1, 300):
             point = objective.evaluate(theta, hessian=True)
             assert point.hessian is not None
             factor = None if use_qr else factors.cholesky(point.hessian, objective.free, 1e-8)
             factor = factor or factors.by_qr(objective, theta)
-            if factor is None or not (decrement := point.gradient @ factor(point.gradient)) < 1e-6:
+            if factor is None or not point.value <= lowest + 1e-9 * abs(lowest):
                 break
+            if (decrement := point.gradient @ factor(point.gradient)) > 1e-6:
+                return exact_optimum(objective, theta)  # a far outlier was hiding the other rows
             root = factor.root()[0]
             if decrement <= max(1e-12, 1e-24 * point.value):
                 iterations = self.optimum.iterations + extra

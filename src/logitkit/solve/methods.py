@@ -10,6 +10,7 @@ from logitkit.solve import costs, sampling
 from logitkit.solve.loop import Accuracy, Solution, minimise
 from logitkit.solve.objective import Objective
 from logitkit.solve.optimise import optimise
+from logitkit.solve.outliers import past_outliers
 from logitkit.solve.projected import ProjectedNewton
 from logitkit.solve.proximal import ProximalNewton, is_always_exact
 from logitkit.solve.quadratic import Terms
@@ -56,6 +57,14 @@ class Method:
 
     def solve(self, objective: Objective, start: Floats, cold: bool = False) -> Solution:
         """A `cold` start is far enough from the optimum for a sample's optimum to be nearer."""
+
+        def afresh(start: Floats) -> Solution:
+            self._newton = None
+            return self._solve(objective, start, False)
+
+        return past_outliers(afresh, self._solve(objective, start, cold))
+
+    def _solve(self, objective: Objective, start: Floats, cold: bool) -> Solution:
         start = feasible(objective, start)
         if self._matrix_free:
             if is_smooth(objective):

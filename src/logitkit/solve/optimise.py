@@ -1,6 +1,7 @@
 """Choosing a method and a start for an objective."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from logitkit.solve.factors import Inverse
 from logitkit.solve.loop import EXACT, FULL, Accuracy, Solution, minimise
 from logitkit.solve.newton import IfSingular, Newton
 from logitkit.solve.objective import Objective
+from logitkit.solve.outliers import past_outliers
 
 MAX_ITER = 500
 _MOST_DIAGONAL_ITERATIONS = 90
@@ -30,6 +32,15 @@ def optimise(
     stop_if_diverging: bool = False,
 ) -> Solution:
     """Minimise by the quickest method. `inverse` is a Hessian from a nearby problem."""
+    solve = partial(_solve, objective, accuracy, max_iter, if_singular, stop_if_diverging)
+    solution = solve(start, inverse)
+    return solution if objective.ridge is None else past_outliers(solve, solution)
+
+
+def _solve(
+    objective: Objective, accuracy: Accuracy, max_iter: int, if_singular: IfSingular,
+    stop_if_diverging: bool, start: Floats | None, inverse: Inverse | None = None,
+) -> Solution:  # fmt: skip
     small = costs.is_small(objective)
     if small and accuracy.relative_objective < math.inf:
         accuracy = FULL

@@ -26,7 +26,7 @@ _BATCH, _BATCH_FALL = 12, 0.45
 #: A column is brought in when its gradient is expected to reach this share of its penalty.
 _NEARLY = 0.85
 #: How many columns may be brought in at once, if fewer are in use.
-_GROWTH, _LEAST_GROWTH = 0.6, 150
+_GROWTH, _LEAST_GROWTH = 0.5, 150
 
 
 def at_strength(objective: Objective, strength: float) -> Objective:

@@ -93,6 +93,8 @@ def find_separation(objective: Objective, theta: Floats, order: Ints) -> Separat
     # Rows set aside that no direction moves rejoin the core, which may shrink its null space.
     core = binary.design.derive(lambda block: dropping(block, margins(block) > 0))
     rank = find_rank(core, pairs.order)
+    if not len(rank.dropped):  # a far outlier made the other rows' margins look like zero
+        return None
     own = slice(pairs.extra, None)
     limit = pairs.without(lambda block: margins(block) > 0).but(free=rank.independent[own])
     diverging = np.count_nonzero(_uncentred(objective.design, rank.null_space[own]), axis=1) > 0
