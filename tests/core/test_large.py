@@ -97,3 +97,24 @@ def test_a_cubic_in_years_is_not_taken_for_dependent():
     y = outcomes(rng, np.sin((year - 2005) / 8))
     raw, tame = (lk.fit_arrays(x[:, None] ** [1, 2, 3], y).table() for x in (year, year - 2005))
     assert_allclose(raw.loc["x2", ["coef", "se"]], tame.loc["x2", ["coef", "se"]], rtol=1e-6)
+
+
+FITS = {
+    "fit": lambda X, y: lk.fit_arrays(X, y).coef.to_numpy()[1:],
+    "ridge": lambda X, y: lk.LogisticRegression().fit(X, y).coef_[0],
+    "lasso": lambda X, y: lk.LogisticRegression(l1_ratio=1).fit(X, y).coef_[0],
+}
+
+
+@pytest.mark.parametrize("fit", FITS)
+@pytest.mark.parametrize("n", [40, 20_000, 200_000])
+@pytest.mark.parametrize("far", [999_999_999, 1e14, 1e34])
+def test_a_far_outlier_on_the_right_side_changes_nothing(fit, n, far):
+    rng = np.random.default_rng(1)
+    X = rng.standard_normal((n, 6))
+    y = outcomes(rng, X[:, 0] - X[:, 1])
+    with_outliers = X.copy()
+    rows = np.flatnonzero(y)[: 1 + n // 4000]  # enough that a sample has one
+    with_outliers[rows, 0] = far
+    expected = FITS[fit](np.delete(X, rows, axis=0), np.delete(y, rows))
+    assert_allclose(FITS[fit](with_outliers, y), expected, atol=0.05 / np.sqrt(n))

@@ -45,6 +45,10 @@ def check_products(block, X):
     assert_allclose(products.gram(block, w, rough=True), X.T * w @ X, rtol=1e-4, atol=1e-3)
     assert_allclose(products.gram_times(block, w, coef), X.T @ (w * (X @ coef)), **close)
     assert_allclose(products.moments(block, w), [w @ X, w @ X**2], **close)
+    vectors, front = np.outer(np.arange(7), w) - y, 1 + block.dense.shape[1]
+    assert_allclose(products.transposed_several(block, vectors), vectors @ X, **close)
+    dense = block.replace(codes=None, sparse=None, width=front)
+    assert_allclose(products.transposed_several(dense, vectors), vectors @ X[:, :front], **close)
     rows = np.arange(len(block))[::-3]
     assert_allclose(products.scores(block.take(rows), coef), z[rows], **close)
 

@@ -1,7 +1,9 @@
 import pytest
+import sklearn
 
 
 @pytest.fixture
-def recent_scikit_learn():
-    """For comparisons with behaviour that older releases lack."""
-    pytest.importorskip("sklearn", minversion="1.9")
+def scikit_learn_1_9():
+    """For comparisons with the release whose interface the estimators have."""
+    if not sklearn.__version__.startswith("1.9."):
+        pytest.skip("compares with scikit-learn 1.9")

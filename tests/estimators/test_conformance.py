@@ -35,7 +35,7 @@ def test_check_estimator(estimator):
 
 
 @pytest.mark.parametrize("ours", [LogisticRegression, LogisticRegressionCV])
-@pytest.mark.usefixtures("recent_scikit_learn")
+@pytest.mark.usefixtures("scikit_learn_1_9")
 def test_parameters_and_methods_are_scikit_learns(ours):
     theirs = getattr(linear_model, ours.__name__)
     assert ours().get_params() == theirs().get_params()
@@ -62,7 +62,7 @@ def test_calibration():
 
 
 @pytest.mark.parametrize("lasso", [{"l1_ratio": 1}, {"penalty": "l1"}])
-@pytest.mark.usefixtures("recent_scikit_learn")
+@pytest.mark.usefixtures("scikit_learn_1_9")
 def test_selection_keeps_the_columns_that_the_lasso_does(lasso):
     selector = SelectFromModel(LogisticRegression(C=0.1, **lasso)).fit(X, y)
     kept = selector.estimator_.coef_[0] != 0
@@ -81,6 +81,7 @@ def test_routing_takes_weights_through_a_pipeline():
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 @pytest.mark.parametrize("weighted_score", [True, False])
+@pytest.mark.usefixtures("scikit_learn_1_9")
 def test_routing_takes_groups_to_the_splitter_and_weights_to_the_scorer(weighted_score):
     with sklearn.config_context(enable_metadata_routing=True):
         scorer = get_scorer("neg_brier_score").set_score_request(sample_weight=weighted_score)
@@ -110,6 +111,7 @@ def test_pickles_hold_the_summary_and_no_rows(estimator):
     assert not hasattr(clone(fitted), "coef_")
 
 
+@pytest.mark.usefixtures("scikit_learn_1_9")
 def test_callbacks_see_the_fit():
     callback = pytest.importorskip("sklearn.callback")
     monitor = callback.ScoringMonitor(scoring="accuracy")

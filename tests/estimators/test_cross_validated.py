@@ -44,7 +44,7 @@ def assert_same(ours, theirs):
     ],
     ids=str,
 )
-@pytest.mark.usefixtures("recent_scikit_learn")
+@pytest.mark.usefixtures("scikit_learn_1_9")
 def test_attributes_are_scikit_learns(classes, legacy, parameters):
     X, y, weight = data(classes)
     given = {"Cs": [1.0, 0.1, 10.0], "cv": 4, "use_legacy_attributes": legacy} | parameters
@@ -87,7 +87,7 @@ def test_each_fold_is_a_fit_of_its_own_rows(form):
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("scoring", ["warn", "neg_brier_score"])
 @pytest.mark.parametrize("l1_ratio", [0, 1])
-@pytest.mark.usefixtures("recent_scikit_learn")
+@pytest.mark.usefixtures("scikit_learn_1_9")
 def test_folds_may_lack_a_class(classes, scoring, l1_ratio):
     X, y, _ = data(classes)
     folds = [(y != label, y == label) for label in "ab"]

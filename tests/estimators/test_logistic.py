@@ -58,7 +58,7 @@ def assert_optimal(model, X, y, weight, C, l1_ratio, within):
     ],
     ids=str,
 )
-@pytest.mark.usefixtures("recent_scikit_learn")
+@pytest.mark.usefixtures("scikit_learn_1_9")
 def test_same_optimum_and_outputs_as_scikit_learn(classes, form, parameters):
     X, y, weight = data(classes)
     ours = LogisticRegression(**parameters).fit(form(X), y, weight)

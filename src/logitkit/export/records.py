@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from logitkit.arrays import Array
+from logitkit.arrays import Array, Floats, Mask
 
 #: Longer arrays are written as bytes, which take half the room and a fiftieth of the time.
 MOST_LISTED = 100_000
@@ -65,8 +65,8 @@ def decode(kind: Any, value: Any, where: str) -> Any:
     if origin is Literal:
         if any(type(value) is type(choice) and value == choice for choice in arguments):
             return value
-    elif origin is np.ndarray:
-        return _decode_array(np.dtype(typing.get_args(arguments[1])[0]), value, where)
+    elif kind in (Floats, Mask):
+        return _decode_array(np.dtype(float if kind == Floats else bool), value, where)
     elif dataclasses.is_dataclass(origin):
         return _decode_record(origin, value, where)
     elif origin in (dict, Mapping):
@@ -124,7 +124,7 @@ def _decode_record(record: Any, value: Any, where: str) -> Any:
 def _decode_array(dtype: np.dtype[Any], value: Any, where: str) -> Array:
     match value:
         case {"shape": list(shape), "values": list(values)}:
-            kind = {"b": bool, "f": float}.get(dtype.kind, int)
+            kind = bool if dtype.kind == "b" else float
             if set(map(type, values)) != {kind}:
                 values = [decode(kind, item, where) for item in values]
             array = np.array(values, dtype)

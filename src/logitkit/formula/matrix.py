@@ -1,6 +1,6 @@
 """The encoding of a model fitted on arrays: each column is a term, as it stands."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
@@ -63,7 +63,7 @@ class MatrixEncoding:
 
     def to_json(self) -> dict[str, Any]:
         labels = self.labels and list(self.labels)
-        return {name: getattr(self, name) for name in self.__annotations__} | {"labels": labels}
+        return asdict(self) | {"labels": labels}
 
     @classmethod
     def from_json(cls, record: Any) -> "MatrixEncoding":

@@ -149,7 +149,9 @@ def row_columns(
 
 def missing_rows(block: Block, names: tuple[str, ...] | None = None) -> Mask:
     """The rows of X with a NaN. With `names`, an infinity is an error instead of another gap."""
-    rows, columns = np.nonzero(~(np.abs(block.dense) <= min(HUGE, np.finfo(block.dense.dtype).max)))
+    rows, columns = np.nonzero(
+        ~(np.abs(block.dense) <= min(HUGE, float(np.finfo(block.dense.dtype).max)))
+    )
     values = block.dense[rows, columns]
     if block.sparse is not None:
         entries = np.flatnonzero(~(np.abs(block.sparse.data) <= HUGE))

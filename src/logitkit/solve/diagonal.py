@@ -7,7 +7,7 @@ from logitkit.solve.objective import Objective, Point
 from logitkit.solve.secants import Secants
 
 #: The iterations at which the diagonal is computed. Later on it hardly changes.
-_RENEWALS = (0, 3, 12)
+_RENEWALS = (0, 8)
 
 
 class DiagonalQuasiNewton(Step):
@@ -36,8 +36,14 @@ class DiagonalQuasiNewton(Step):
         direction = self._secants.solve(self._inverse, -point.gradient)
         decrement = max(-float(point.gradient @ direction), 0.0)
         self._decrements.append(decrement)
-        # A diagonal understates the distance along flat directions, so ask for much less.
-        target = self.accuracy.decrement(self.objective, point.value)
-        if decrement <= 0.05 * target and sum(self._decrements[-5:-1]) <= 2 * target:
+        if self._arrived(self.accuracy.decrement(self.objective, point.value)):
             return Proposal(direction, decrement, "converged")
         return Proposal(direction, decrement, "slow" if iteration >= self._budget else None)
+
+    def _arrived(self, target: float) -> bool:
+        """A diagonal understates the distance, so add up the decrements that are yet to come."""
+        seen = self._decrements
+        if seen[-1] > 0.2 * target or len(seen) < 8:
+            return seen[-1] <= 1e-4 * target
+        recent, earlier = sum(seen[-4:]), sum(seen[-8:-4])
+        return recent * recent <= 0.4 * target * (earlier - recent)

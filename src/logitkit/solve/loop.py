@@ -97,6 +97,11 @@ class Solution:
     #: The change in theta that led to `point`.
     last_move: Floats | None = None
 
+    def after(self, iterations: int) -> "Solution":
+        """Count the iterations that led to this solution's start."""
+        self.iterations += iterations
+        return self
+
 
 def minimise(step: Step, start: Floats, max_iter: int) -> Solution:
     with progress("Fitting") as advance:

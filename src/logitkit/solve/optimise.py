@@ -41,7 +41,7 @@ def _solve(
     objective: Objective, accuracy: Accuracy, max_iter: int, if_singular: IfSingular,
     stop_if_diverging: bool, start: Floats | None, inverse: Inverse | None = None,
 ) -> Solution:  # fmt: skip
-    small = costs.is_small(objective)
+    small, spent = costs.is_small(objective), 0
     if small and accuracy.relative_objective < math.inf:
         accuracy = FULL
     rows = None if small or inverse is not None else _sample_size(objective)
@@ -52,9 +52,11 @@ def _solve(
             solution = minimise(step, objective.start() if start is None else start, max_iter)
             if solution.status in ("converged", "max_iter"):
                 return solution
-            start = solution.theta
+            start, spent = solution.theta, solution.iterations
             if cost > 1000:
-                return minimise(ConjugateGradient(objective, accuracy), start, max_iter)
+                return minimise(ConjugateGradient(objective, accuracy), start, max_iter).after(
+                    spent
+                )
     sample = None if rows is None else objective.design.sample(rows)
     if start is None:
         start = objective.start() if sample is None else _start_from(objective, sample)
@@ -62,7 +64,7 @@ def _solve(
         objective, accuracy, inverse=inverse, sample=sample, if_singular=if_singular,
         stop_if_diverging=stop_if_diverging,
     )  # fmt: skip
-    return minimise(newton, start, max_iter)
+    return minimise(newton, start, max_iter).after(spent)
 
 
 def _sample_size(objective: Objective) -> float | None:

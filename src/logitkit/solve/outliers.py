@@ -20,8 +20,7 @@ def past_outliers(solve: Callable[[Floats], Solution], solution: Solution) -> So
     for _ in range(_MOST_LEAPS):
         if solution.status != "converged" or (start := _leap(solution)) is None:
             break
-        spent, solution = solution.iterations, solve(start)
-        solution.iterations += spent
+        solution = solve(start).after(solution.iterations)
     return solution
 
 
