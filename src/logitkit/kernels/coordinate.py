@@ -13,6 +13,15 @@ def _add_multiple(row: Array, factor: float, out: Floats) -> None:
         out[i] += factor * row[i]
 
 
+@inner(inline=True)
+def threshold(
+    curvature: float, x: float, gradient: float, lasso: float, lower: float, upper: float
+) -> float:
+    """One coefficient's optimum, the others being fixed."""
+    excess = max(abs(curvature * x - gradient) - lasso, 0.0) / curvature
+    return min(max(excess if curvature * x > gradient else -excess, lower), upper)
+
+
 @inner()
 def _sweep_equation(
     hessian: Array, first: int, stop: int, profiled: bool, terms: Floats, x: Floats, slope: Floats
@@ -33,8 +42,7 @@ def _sweep_equation(
             continue
         own = hessian[j, j]
         curvature = max(own - mean * constant[j], 1e-14 * own, 1e-200) + ridge[j]
-        excess = max(abs(curvature * x[j] - gradient) - lasso[j], 0.0) / curvature
-        best = min(max(excess if curvature * x[j] > gradient else -excess, lower[j]), upper[j])
+        best = threshold(curvature, x[j], gradient, lasso[j], lower[j], upper[j])
         change, x[j] = best - x[j], best
         if change != 0:
             gain += curvature * change * change

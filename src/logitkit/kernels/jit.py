@@ -141,7 +141,7 @@ class _Kernel:
 
 @cache
 def _source_digest() -> str:
-    shared = ("jit", "intrinsics", "link", "passes")
+    shared = ("jit", "intrinsics", "link", "passes", "coordinate")
     sources = [Path(__file__).with_name(f"{name}.py") for name in shared]
     return f"{zlib.crc32(b''.join(path.read_bytes() for path in sources)):08x}"
 

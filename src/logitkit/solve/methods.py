@@ -6,7 +6,7 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.data.design import Design
-from logitkit.solve import costs, sampling
+from logitkit.solve import columnwise, costs, sampling
 from logitkit.solve.loop import Accuracy, Solution, minimise
 from logitkit.solve.objective import Objective
 from logitkit.solve.optimise import optimise
@@ -51,6 +51,8 @@ class Method:
         self.accuracy, self._max_iter, self._uses = accuracy, max_iter, uses
         self._cost = hessian_cost(objective)
         self._newton: ProximalNewton | None = None
+        self._by_columns = columnwise.suits(objective)
+        self._columns: columnwise.ColumnNewton | None = None
         # What doing without a Hessian usually takes: dense columns tend to be more correlated.
         passes = 40 if objective.design.sparse_per_row or is_smooth(objective) else 100
         self._matrix_free = self._cost > passes * min(uses, 3)
@@ -69,6 +71,13 @@ class Method:
         if self._matrix_free:
             if is_smooth(objective):
                 return optimise(objective, self.accuracy, None if cold else start, self._max_iter)
+            if self._by_columns:
+                self._columns = self._columns or columnwise.ColumnNewton(objective, self.accuracy)
+                self._columns.retarget(objective)
+                solution = minimise(self._columns, start, self._max_iter)
+                if solution.status in ("converged", "max_iter"):
+                    return _tidied(solution, objective)
+                self._by_columns, self._columns, start = False, None, solution.theta
             step = ProjectedNewton(objective, self.accuracy, budget=3 * self._cost)
             solution = minimise(step, start, self._max_iter)
             if solution.status in ("converged", "max_iter") or self._cost == math.inf:

@@ -80,7 +80,7 @@ class Newton(Step):
             return Proposal(direction, decrement, "diverging")
         self._plan(decrement, target)
         if len(self._decrements) == 1 and self._held is None:
-            stretch = _first_stretch(self.objective, point.theta, decrement)
+            stretch = first_stretch(self.objective, point.theta, decrement)
             direction, decrement = stretch * direction, stretch * decrement
         return Proposal(direction, decrement)
 
@@ -168,7 +168,7 @@ class Newton(Step):
         return factor
 
 
-def _first_stretch(objective: Objective, theta: Floats, decrement: float) -> float:
+def first_stretch(objective: Objective, theta: Floats, decrement: float) -> float:
     """From the intercepts alone, Newton's step is least squares, and too short by about 1 - R².
 
     Lengthening it gives the linear discriminant, which saves an iteration or two.

@@ -10,7 +10,7 @@ from logitkit.data import products
 from logitkit.data.design import Design
 from logitkit.solve import costs, sampling
 from logitkit.solve.conjugate import ConjugateGradient
-from logitkit.solve.diagonal import DiagonalQuasiNewton
+from logitkit.solve.diagonal import DiagonalQuasiNewton, expected_passes
 from logitkit.solve.factors import Inverse
 from logitkit.solve.loop import EXACT, FULL, Accuracy, Solution, minimise
 from logitkit.solve.newton import IfSingular, Newton
@@ -47,8 +47,10 @@ def _solve(
     rows = None if small or inverse is not None else _sample_size(objective)
     if not small and inverse is None and accuracy is not EXACT:
         cost = _first_hessian_cost(objective, rows)
-        if cost > 40:
-            step = DiagonalQuasiNewton(objective, accuracy, min(cost, _MOST_DIAGONAL_ITERATIONS))
+        # With a Hessian it takes about 7 passes more.
+        if cost > 4 and cost + 7 > (expected := expected_passes(objective)):
+            budget = min(max(cost, 1.5 * expected), _MOST_DIAGONAL_ITERATIONS)
+            step = DiagonalQuasiNewton(objective, accuracy, budget, tame=expected < 30)
             solution = minimise(step, objective.start() if start is None else start, max_iter)
             if solution.status in ("converged", "max_iter"):
                 return solution
