@@ -34,7 +34,7 @@ class Columns:
         self._pairs: Source[tuple[Block, Block]]
         if design.source.in_memory:
             blocks, n = list(design.source), design.n_rows
-            values = per_row + np.count_nonzero(slots <= len(design.centre))
+            values = per_row + int(np.count_nonzero(slots <= len(design.centre)))
             # Fewer columns want fewer parts, but two share the Hessian's work.
             count = max(len(part_bounds(n, values, len(slots))), 1 + (n * values > 300_000))
             step = -(-len(blocks) // count)
