@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, Ints
 from logitkit.data import products
 from logitkit.data.block import NOTHING, Block, join
 from logitkit.data.source import MemorySource, Source
@@ -59,7 +59,13 @@ class Design:
         sums, squares = self.source.sum(lambda block: products.moments(block, block.weights()))
         mean, mean_square = sums / sums[0], squares / sums[0]
         variance = mean_square - mean**2
-        return mean, np.sqrt(np.where(variance > 1e-14 * mean_square, variance, 0.0))
+        # Sparse columns, and any without an intercept, are not centred, and may have cancelled.
+        far = 1 + np.flatnonzero((variance < 1e-6 * mean_square)[1:])
+        if len(far):
+            middle = mean[far]
+            shift, square = self.source.sum(lambda b: _moments_about(b, far, middle)) / sums[0]
+            variance[far] = square - shift**2
+        return mean, np.sqrt(np.where(variance > 1e-24 * mean_square, variance, 0.0))
 
     def sample(self, rows: float) -> "Design":
         """About `rows` rows in memory, weighted to stand for all, rare classes favoured."""
@@ -89,6 +95,18 @@ def uncentred(coef: Floats, centre: Floats) -> Floats:
 def without_columns(block: Block) -> Block:
     nothing = np.empty((len(block), 0))
     return block.replace(dense=nothing, codes=None, sparse=None, centre=None, width=1)
+
+
+def _moments_about(block: Block, slots: Ints, middle: Floats) -> Floats:
+    """Some slots' weighted sums and sums of squares, once `middle` is subtracted."""
+    front, weight, out = 1 + block.dense.shape[1], block.weights(), np.zeros((2, len(slots)))
+    for part, tile, rest in products.pieces(block, max(2_000_000 // (front + len(slots)), 1)):
+        values = tile[:, slots[slots < front]]
+        if rest is not None:
+            values = np.hstack([values, rest[:, slots[slots >= front] - front].toarray()])
+        values = values - middle
+        out += [weight[part] @ values, weight[part] @ np.square(values)]
+    return out
 
 
 def _rates(class_weights: Floats, rows: float) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 from logitkit.arrays import Array, Ints
 from logitkit.data.block import Block, by_rows, csr_view, part_bounds
 from logitkit.data.source import MemorySource, Source
+from logitkit.errors import DataError
 from logitkit.kernels.rows import split_columns
 
 
@@ -15,6 +16,8 @@ def whole_block(X: Any, **per_row: Any) -> Block:
     width = X.shape[1] + 1
     if isinstance(X, np.ndarray):
         return Block(X, width, **per_row)
+    if X.format in ("csr", "csc"):
+        _check_indices(X)
     matrix = X.tocsr()
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
@@ -22,7 +25,24 @@ def whole_block(X: Any, **per_row: Any) -> Block:
     values = np.ascontiguousarray(matrix.data, np.float64)
     indices = np.ascontiguousarray(matrix.indices)
     sparse = csr_view(values, indices, np.ascontiguousarray(matrix.indptr), X.shape[1])
-    return Block(np.empty((X.shape[0], 0)), width, sparse=sparse, **per_row)
+    # Its dtype tells the search for dependent columns how precisely the values were stored.
+    no_dense = np.empty((X.shape[0], 0), np.float32 if X.dtype == np.float32 else np.float64)
+    return Block(no_dense, width, sparse=sparse, **per_row)
+
+
+def _check_indices(matrix: Any) -> None:
+    """SciPy builds a matrix from any indices, and neither its loops nor the kernels check them."""
+    indptr, indices = matrix.indptr, matrix.indices
+    lines, places = matrix.shape if matrix.format == "csr" else matrix.shape[::-1]
+    fits = len(indptr) == lines + 1 and indptr[-1] <= min(len(indices), len(matrix.data))
+    if not fits or indptr[0] or (indptr[1:] < indptr[:-1]).any():
+        raise DataError("The sparse matrix X is damaged: its indptr does not match its entries.")
+    # Read as unsigned, a negative index is too large, so one pass finds both kinds.
+    if indptr[-1] and indices[: indptr[-1]].view(f"u{indices.itemsize}").max() >= places:
+        raise DataError(
+            f"The sparse matrix X has an index outside 0 to {places - 1:,}. Check its shape, and "
+            "that its indices count from 0."
+        )
 
 
 def split(block: Block) -> Source[Block]:
