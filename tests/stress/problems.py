@@ -1,5 +1,6 @@
 """Seeded problems that are hard in the ways that real data is."""
 
+import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,10 @@ class Problem:
     tame: np.ndarray
     #: How many columns of X are exact copies or sums of others.
     dependent: int
+
+
+def seeds(share=1.0):
+    return range(int(share * int(os.environ.get("LOGITKIT_STRESS_PROBLEMS", "150"))))
 
 
 def make(seed):

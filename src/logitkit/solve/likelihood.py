@@ -15,6 +15,9 @@ from logitkit.data import products
 from logitkit.data.block import NOTHING, Block
 from logitkit.kernels.link import softmax
 
+#: Products of smaller probabilities could be subnormal, and so very slow.
+_LEAST_PROBABILITY = 1e-40
+
 
 class Likelihood(Protocol):
     classes: int
@@ -139,9 +142,14 @@ class Multinomial:
             z = np.ascontiguousarray(z.T if block.offset is None else (z + block.offset[part]).T)
             residual = np.empty_like(z)
             loss += softmax(z, y[part], weight[part], residual)
-            products.add_piece_transposed(tile, rest, residual, gradient)
             if curved:
-                np.maximum(z, 1e-40, out=kept[:, part])  # subnormal products would be very slow
+                np.maximum(z, _LEAST_PROBABILITY, out=kept[:, part])
+                if z.min(initial=1.0) < _LEAST_PROBABILITY:
+                    # Raised in the Hessian alone, it would shorten the step that shows separation.
+                    raised, own = (kept[:, part] - z) * weight[part], y[part].astype(np.intp)
+                    raised[own, np.arange(len(own))] -= raised.sum(axis=0)
+                    residual += raised
+            products.add_piece_transposed(tile, rest, residual, gradient)
         return loss, (self.contrast.T @ gradient).ravel(), kept
 
     def hessian(self, block: Block, curvature: Floats, damping: float, rough: bool) -> Floats:

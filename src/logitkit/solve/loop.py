@@ -125,12 +125,28 @@ def minimise(step: Step, start: Floats, max_iter: int) -> Solution:
 
 def _safe(objective: Objective, point: Point, direction: Floats) -> bool:
     """Whether to take the last step. Near separation even a tiny decrement can mean a long one."""
-    if point.hessian is not None:
-        if abs(point.gradient @ direction) < 0.25 * point.faintest:
-            return True  # no row's log odds move by more than a half
-    elif point.loss > 0.05 * (objective.design.total_weight - objective.design.class_weights.max()):
-        return True
-    return objective.evaluate(point.theta + direction).value <= point.value * (1 + 1e-12)
+    design = objective.design
+    if point.hessian is not None:  # no row's log odds then move by more than a half
+        short = abs(point.gradient @ direction) < 0.25 * point.faintest
+    else:
+        overlapping = point.loss > 0.05 * (design.total_weight - design.class_weights.max())
+        short = overlapping and not _pulled_back(objective, point, direction)
+    return short or objective.evaluate(point.theta + direction).value <= point.value * (1 + 1e-12)
+
+
+def _pulled_back(objective: Objective, point: Point, direction: Floats) -> bool:
+    """Whether a weak penalty alone is shrinking a coefficient, as for a rare column with no events.
+
+    Its rows are so far out that they do not resist, and the step may carry them all the way back.
+    """
+    shrunk = np.flatnonzero(direction * point.theta < -0.02 * np.square(point.theta))
+    if objective.size > 1000:  # among so many, some next to zero would look like that by chance
+        size = np.abs(point.theta)
+        shrunk = shrunk[size[shrunk] > 0.1 * size.mean()]
+    theta = point.theta[shrunk]
+    ridge = 0.0 if objective.ridge is None else objective.ridge[shrunk] * theta
+    lasso = 0.0 if objective.lasso is None else objective.lasso[shrunk]
+    return bool((np.abs(point.gradient[shrunk] - ridge) < 0.5 * (np.abs(ridge) + lasso)).any())
 
 
 def _line_search(

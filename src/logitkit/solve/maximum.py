@@ -112,13 +112,16 @@ def exact_optimum(
 
 
 def not_converged(solution: Solution) -> ConvergenceError:
-    if solution.status == "max_iter":
+    # Newton's method uses up the default number of iterations only when rounding has stopped it.
+    stuck = isinstance(solution.step, Newton) and solution.iterations >= MAX_ITER
+    if solution.status == "max_iter" and not stuck:
         return ConvergenceError(
             f"The fit had not converged after {solution.iterations} iterations. Raise max_iter."
         )
     return ConvergenceError(
         "The fit cannot converge in double precision: some columns are almost dependent, or "
-        "their values span too many orders of magnitude. Rescale or drop them, or add a penalty."
+        "their values span too many orders of magnitude. Centre, rescale or drop them, or add a "
+        "penalty."
     )
 
 
@@ -137,6 +140,9 @@ class _Ending:
         if solution.status != "converged" or not isinstance(step, Newton) or step.exact is None:
             return None
         objective, (root, inflation) = step.objective, step.exact.root()
+        if point.hessian is None and objective.likelihood.equations > 1:
+            # Only the gradient that comes with a Hessian treats the faintest rows as that does.
+            point = objective.evaluate(point.theta, hessian=True)
         move = objective.largest_move(point, step.exact(point.gradient), _NEGLIGIBLE_MOVE)
         # Nothing has checked the last step, so it is kept only if it was a short one.
         theta = solution.theta if move < CLEARED_BELOW else point.theta

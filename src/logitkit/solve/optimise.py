@@ -99,8 +99,9 @@ def _start_from(objective: Objective, sample: Design) -> Floats:
     # Solving the sample much closer than its sampling error would gain nothing.
     noise = objective.size * row_weight / min(1.0, design.total_weight / sample.n_rows)
     sampled = objective.but(design=sample, ridge=ridge)
-    solution = optimise(sampled, Accuracy(math.sqrt(0.05 * noise)), None, 25, if_singular="ignore")
-    return solution.theta
+    # Not `optimise`: a sample's optimum may be infinite, and its leaps would go far towards that.
+    accuracy = Accuracy(math.sqrt(0.05 * noise))
+    return _solve(sampled, accuracy, 25, "ignore", stop_if_diverging=False, start=None).theta
 
 
 def _rare_column_ridge(sample: Design, row_weight: float) -> Floats:

@@ -25,6 +25,9 @@ def proposal_towards(
         goal = terms.shifted(goal, objective.likelihood.classes)
     direction = goal - point.theta
     rise = point.gradient @ direction + terms.lasso @ (np.abs(goal) - np.abs(point.theta))
+    if not rise <= 1e-11 * abs(point.value):
+        # Rounding has made the Hessian indefinite. The search will fail, and ask for damping.
+        return direction, abs(point.value)
     return direction, max(-float(rise), 0.0)
 
 
