@@ -127,7 +127,7 @@ def _safe(objective: Objective, point: Point, direction: Floats) -> bool:
     """Whether to take the last step. Near separation even a tiny decrement can mean a long one."""
     design = objective.design
     if point.hessian is not None:  # no row's log odds then move by more than a half
-        short = abs(point.gradient @ direction) < 0.25 * point.faintest
+        short = abs(float(point.gradient @ direction)) < 0.25 * point.faintest
     else:
         overlapping = point.loss > 0.05 * (design.total_weight - design.class_weights.max())
         short = overlapping and not _pulled_back(objective, point, direction)
