@@ -31,6 +31,8 @@ def checked_matrix(estimator: Any, X: Any, reset: bool) -> Any:
     if type(X) is not np.ndarray:
         if is_dask(X):
             return _dask_matrix(estimator, X, reset)
+        if type(X).__name__ == "DataFrame" and hasattr(type(X), "to_pandas"):
+            X = X.to_pandas()  # older scikit-learn does not see the names of a polars frame
         matrix, names = _frame_values(X)
     if matrix is not None and matrix.ndim == 2 and matrix.size and _is_float(matrix.dtype):
         if reset:
