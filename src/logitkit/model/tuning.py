@@ -25,8 +25,8 @@ from logitkit.solve.path import follow_path
 from logitkit.solve.penalised import solve_penalised
 from logitkit.solve.quadratic import Terms
 
-#: The objective's excess is half the decrement, so this aims ten times closer than 1e-6.
-ALONG_A_PATH = Accuracy(math.inf, 2e-7)
+#: The objective's excess is half the decrement, so this aims four times closer than 1e-6.
+ALONG_A_PATH = Accuracy(math.inf, 5e-7)
 ALPHAS, FOLDS = 100, 10
 #: Cross-validation looks at its curve after every so many alphas, and tries at most so many.
 _STRETCH, _MOST_ALPHAS = 20, 300

@@ -13,7 +13,7 @@ from logitkit.arrays import Floats
 from logitkit.data.design import Design
 from logitkit.solve import costs, estimates, factors
 from logitkit.solve.factors import Inverse, Triangle
-from logitkit.solve.loop import EXACT, Accuracy, Decrements, Proposal, Step
+from logitkit.solve.loop import EXACT, PRACTICAL, Accuracy, Decrements, Proposal, Step
 from logitkit.solve.objective import Objective, Point
 from logitkit.solve.secants import Secants
 
@@ -43,9 +43,12 @@ class Newton(Step):
         self.inverse = inverse if inverse is None else factors.holding(inverse, held)
         self.exact: Triangle | None = None
         self._held, self._if_singular, self._watching = held, if_singular, stop_if_diverging
-        # Off this machine's memory a round costs more than any Hessian that fits in one.
+        # Off this machine's memory a round costs more than any Hessian that fits in one, unless
+        # a sample's Hessian gets there in as few.
+        self._rounds_costly = not objective.design.source.in_memory and objective.size <= 1000
+        sample_may_do = sample is not None and accuracy.standard_errors >= PRACTICAL.standard_errors
         self._always_exact = (inverse is None and costs.is_small(objective)) or (
-            not objective.design.source.in_memory and objective.size <= 1000
+            self._rounds_costly and not sample_may_do
         )
         self._ladder = [] if self._always_exact else estimates.ladder(objective, sample)
         self._exact_next, self._renew_next = self._always_exact, inverse is None
@@ -126,6 +129,8 @@ class Newton(Step):
         """Decide which Hessian, if any, the next iteration computes."""
         if self._hessian_damping and decrement < 1e6 * target:
             self._damping, self._renew_next = 0.0, True
+        if self._rounds_costly and self._age > 1 and self._decrements.rate(1) > 0.02:
+            self._always_exact = self._exact_next = True
         if self._always_exact:
             return
         span = min(max(self._age - 1, 1), 3, len(self._decrements) - 1)

@@ -1,5 +1,6 @@
 """What is minimised: the summed log loss of a design, plus a penalty."""
 
+import operator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -106,7 +107,9 @@ class Objective:
 
     def hessian(self, theta: Floats, damping: float = 0.0, rough: bool = False) -> Floats:
         likelihood = self.likelihood
-        matrix = self.curved(theta).sum(lambda part: likelihood.hessian(*part, damping, rough))
+        matrix: Floats = self.curved(theta).reduce(
+            lambda part: likelihood.hessian(*part, damping, rough), operator.iadd
+        )
         if self.ridge is not None:
             matrix.flat[:: self.size + 1] += self.ridge
         return matrix
