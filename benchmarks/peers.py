@@ -118,8 +118,9 @@ def _statsmodels_cluster(problem):
     return lambda: _logit(problem, cov_type="cluster", cov_kwds={"groups": problem.clusters}).bse
 
 
-def _statsmodels_margins(problem):
-    return lambda: _logit(problem).get_margeff().margeff_se
+def _statsmodels_fit(problem):
+    # get_margeff() runs out of 24 GiB on a million rows, so its fit alone gives a lower bound.
+    return lambda: _logit(problem).bse
 
 
 def _firthmodels(problem, backend):
@@ -197,7 +198,7 @@ GLUM_FORMULA = _peer("glum", _glum_formula)
 GLUM_SCRIPT = _peer("glum", _script, "pandas and glum", text=_GLUM_SCRIPT)
 STATSMODELS_TABLE = _peer("statsmodels", _statsmodels_table)
 STATSMODELS_CLUSTER = _peer("statsmodels", _statsmodels_cluster)
-STATSMODELS_MARGINS = _peer("statsmodels", _statsmodels_margins)
+STATSMODELS_MARGINS = _peer("statsmodels", _statsmodels_fit, "statsmodels, fit alone")
 STATSMODELS_SCRIPT = _peer(
     "statsmodels", _script, "pandas and statsmodels", text=_STATSMODELS_SCRIPT
 )
