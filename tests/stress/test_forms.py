@@ -183,9 +183,8 @@ def test_multinomial(seed, request):
         np.testing.assert_allclose(table["se"], se, rtol=1e-5)
 
 
-@seeded
-def test_multinomial_estimator(seed, request):
-    known_shortfall(request, seed, {150: "stops 0.04 standard errors from the optimum"})
+@pytest.mark.parametrize("seed", sorted({*problems.seeds(0.12), 150, 488}))
+def test_multinomial_estimator(seed):
     (problem, classes), C = with_classes(seed), 10.0 ** (seed % 7 - 3)
     model = lk.LogisticRegression(C=C).fit(problem.X, problem.y, problem.weights)
     X, y, weights, _, _ = counted_rows(problem)

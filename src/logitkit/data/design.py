@@ -112,7 +112,7 @@ def _moments_about(block: Block, slots: Ints, middle: Floats) -> Floats:
 def _rates(class_weights: Floats, rows: float) -> Floats:
     """A class's part in the gradient's variance is about equal whatever its size."""
     present = class_weights > 0
-    rates: Floats = rows / max(present.sum(), 1) / np.where(present, class_weights, np.inf)
+    rates: Floats = rows / max(int(present.sum()), 1) / np.where(present, class_weights, np.inf)
     return rates
 
 

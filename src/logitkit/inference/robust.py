@@ -136,4 +136,4 @@ def sandwich_root(root: Floats, meat: Floats) -> Floats:
     sizes, axes = np.linalg.eigh(meat)
     # Fewer clusters than parameters leave directions with no variance but rounding error.
     sizes[sizes < 1e-13 * sizes.max(initial=0.0)] = 0.0
-    return root @ (axes * np.sqrt(sizes))  # type: ignore[no-any-return]
+    return np.asarray(root @ (axes * np.sqrt(sizes)))

@@ -140,9 +140,9 @@ class _Maker:
             for name, level in zip(names, self._levels(coding), strict=True):
                 slot = self.slots[name]
                 if len(coding) == 1 and not level and self.facts.indicator[slot] and units == 1:
-                    rest = _share(totals[:, 0] - totals[:, slot], number)
+                    zeros = _share(totals[:, 0] - totals[:, slot], number)
                     marks = [["Reference", ""] if fit else _BLANK for fit in fits]
-                    yield [title, "0", rest, *marks[0], *marks[1]]
+                    yield [title, "0", zeros, *marks[0], *marks[1]]
                     level, counted = "1", slot
                 elif not all(factor.levels for factor in factors):
                     each = "per unit" if units == 1 else f"per {units:g}"

@@ -41,7 +41,7 @@ class Cone:
         signs[np.abs(functions @ inside) <= LEAST_MARGIN] = np.nan
         signed = functions * np.nan_to_num(signs)[:, None]
         # A function that is itself a row, as for a level with no events, needs no program.
-        closest = self.rows.reduce(lambda a: (a @ signed.T).max(axis=0, initial=0.0), np.maximum)
+        closest = np.max(self.rows.map(lambda a: (a @ signed.T).max(axis=0, initial=0.0)), axis=0)
         for index in np.flatnonzero(closest < 1 - 1e-15):
             if not np.isnan(signs[index]):
                 signs[signed @ self.furthest(-signed[index]) < -LEAST_MARGIN] = np.nan

@@ -130,7 +130,7 @@ def _safe(objective: Objective, point: Point, direction: Floats) -> bool:
         short = abs(float(point.gradient @ direction)) < 0.25 * point.faintest
     else:
         overlapping = point.loss > 0.05 * (design.total_weight - design.class_weights.max())
-        short = overlapping and not _pulled_back(objective, point, direction)
+        short = bool(overlapping) and not _pulled_back(objective, point, direction)
     return short or objective.evaluate(point.theta + direction).value <= point.value * (1 + 1e-12)
 
 

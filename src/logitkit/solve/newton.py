@@ -106,7 +106,9 @@ class Newton(Step):
         # An approximate Hessian is believed only once the gradients have borne it out.
         if self.accuracy is EXACT or (self._age < 2 and decrement > 1e-6 * target):
             return False
-        return decrement <= 1e-3 * target or self._decrements.left(self._age - 1) <= target
+        # One quick fall is not enough: what is left may lie where the Hessian is much too large.
+        borne_out = self._age > 2 and self._decrements.left(self._age - 1) <= target
+        return borne_out or decrement <= 1e-3 * target
 
     def _at_rounding(self, point: Point) -> bool:
         """Whether a tiny decrement is rounding error, because it no longer lowers the objective."""
