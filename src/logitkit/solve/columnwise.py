@@ -3,8 +3,6 @@
 This is the method of glmnet and of LIBLINEAR (Yuan, Ho and Lin 2012), with centred columns.
 """
 
-import math
-
 import numpy as np
 import scipy.sparse
 
@@ -43,9 +41,7 @@ class ColumnNewton(ConjugateGradient):
         objective, columns, theta = self.objective, self._columns, point.theta
         target, terms = self.accuracy.decrement(objective, point.value), Terms.of(objective, theta)
         moving = ((theta != 0) & objective.free_mask()) | (terms.pull(point.gradient, theta) > 0)
-        # Far from the optimum the quadratic model is too rough to be worth solving well.
-        seen = self._decrements[-1] / max(abs(point.value), 1e-300) if self._decrements else 1.0
-        goal, share = theta.copy(), min(max(math.sqrt(seen), 0.01), 0.1)
+        goal, share = theta.copy(), self._decrements.forcing(point.value)
         solved = descend_columns(
             columns.indptr, columns.indices, columns.data,
             np.concatenate([curvature for _, curvature in self._curved]),

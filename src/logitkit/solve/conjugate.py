@@ -3,7 +3,6 @@
 This is the step for correlated designs too wide for a Hessian. Each product is one fused pass.
 """
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -53,9 +52,7 @@ class ConjugateGradient(Step):
         return product if ridge is None else product + ridge * vector
 
     def solve(self, point: Point, precondition: Inverse, target: float) -> tuple[Floats, float]:
-        # Far from the optimum the quadratic model is too rough to be worth solving well.
-        seen = self._decrements[-1] / max(abs(point.value), 1e-300) if self._decrements else 1.0
-        forcing = min(max(0.3 * math.sqrt(seen), 0.003), 0.1)
+        forcing = self._decrements.forcing(point.value, scale=0.3, least=0.003)
 
         def enough(decrement: float, gain: float, residual: float, first: float) -> bool:
             if decrement < 50 * target:

@@ -57,6 +57,14 @@ class Decrements(list[float]):
             return 1.0
         return max(after / before for before, after in pairwise(seen))
 
+    def forcing(self, value: float, scale: float = 1.0, least: float = 0.01) -> float:
+        """The share of its gain by which the next inner solve may fall short.
+
+        Far from the optimum the quadratic model is too rough to be worth solving well.
+        """
+        seen = self[-1] / max(abs(value), 1e-300) if self else 1.0
+        return min(max(scale * math.sqrt(seen), least), 0.1)
+
     def left(self, span: int, best_rate: float = 0.05) -> float:
         """However well it has gone, the next step is trusted to do no better than `best_rate`."""
         rate = min(self.rate(span), 0.95)

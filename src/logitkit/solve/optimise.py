@@ -11,7 +11,6 @@ from logitkit.data.design import Design
 from logitkit.solve import costs, sampling
 from logitkit.solve.conjugate import ConjugateGradient
 from logitkit.solve.diagonal import DiagonalQuasiNewton, expected_passes
-from logitkit.solve.factors import Inverse
 from logitkit.solve.loop import EXACT, FULL, Accuracy, Solution, minimise
 from logitkit.solve.newton import IfSingular, Newton
 from logitkit.solve.objective import Objective
@@ -27,25 +26,24 @@ def optimise(
     start: Floats | None = None,
     max_iter: int = MAX_ITER,
     *,
-    inverse: Inverse | None = None,
     if_singular: IfSingular = "qr",
     stop_if_diverging: bool = False,
 ) -> Solution:
-    """Minimise by the quickest method. `inverse` is a Hessian from a nearby problem."""
+    """Minimise by the quickest method."""
     solve = partial(_solve, objective, accuracy, max_iter, if_singular, stop_if_diverging)
-    solution = solve(start, inverse)
+    solution = solve(start)
     return solution if objective.ridge is None else past_outliers(solve, solution)
 
 
 def _solve(
     objective: Objective, accuracy: Accuracy, max_iter: int, if_singular: IfSingular,
-    stop_if_diverging: bool, start: Floats | None, inverse: Inverse | None = None,
+    stop_if_diverging: bool, start: Floats | None,
 ) -> Solution:  # fmt: skip
     small, spent = costs.is_small(objective), 0
     if small and accuracy.relative_objective < math.inf:
         accuracy = FULL
-    rows = None if small or inverse is not None else _sample_size(objective)
-    if not small and inverse is None and accuracy is not EXACT:
+    rows = None if small else _sample_size(objective)
+    if not small and accuracy is not EXACT:
         cost = _first_hessian_cost(objective, rows)
         # With a Hessian it takes about 7 passes more.
         if cost > 4 and cost + 7 > (expected := expected_passes(objective)):
@@ -63,7 +61,7 @@ def _solve(
     if start is None:
         start = objective.start() if sample is None else _start_from(objective, sample)
     newton = Newton(
-        objective, accuracy, inverse=inverse, sample=sample, if_singular=if_singular,
+        objective, accuracy, sample=sample, if_singular=if_singular,
         stop_if_diverging=stop_if_diverging,
     )  # fmt: skip
     return minimise(newton, start, max_iter).after(spent)

@@ -92,9 +92,7 @@ class ProjectedNewton(ConjugateGradient):
 
     def _minimum(self, point: Point, terms: Terms, target: float) -> tuple[Floats, bool]:
         """The model's minimum, roughly, and whether it is close enough to end on."""
-        # Far from the optimum the quadratic model is too rough to be worth solving well.
-        seen = self._decrements[-1] / max(abs(point.value), 1e-300) if self._decrements else 1.0
-        forcing = min(max(math.sqrt(seen), 0.01), 0.1)
+        forcing = self._decrements.forcing(point.value)
         x, slope = point.theta, self._centred(point.gradient)
         total = gain = first = 0.0
         solved = False
