@@ -130,6 +130,9 @@ def _reading(parser: _Parser, cluster: bool = False) -> None:
     add("--date-order", ["dmy", "mdy"], "whether the day or the month comes first")
     add("--sheet", "NAME", "a workbook's sheet, by name or number")
     add("--missing", "MARK", "a further mark for a missing value; repeatable", action="append")
+    header = "whether the first row has the names; without them, the columns are x0, x1, ..."
+    add("--header", None, header, action=argparse.BooleanOptionalAction)
+    add("--case", ["keep"], "make different levels of labels that differ only in case")
     add("--memory-limit", "SIZE", "such as 1GB; larger data is streamed (default: half the free)")
     if cluster:
         add("--scheduler", "ADDRESS", "a Dask scheduler whose workers can read the files")

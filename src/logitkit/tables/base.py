@@ -18,9 +18,9 @@ from logitkit.feedback import notify
 from logitkit.tables.cells import Cells, Evidence, evidence_of
 from logitkit.tables.columns import ColumnType, Frame, Numbers
 from logitkit.tables.convert import Request, convert
-from logitkit.tables.reading import Reading
+from logitkit.tables.reading import Conventions, Reading
 from logitkit.tables.settle import Judge, Plan, explain, follow
-from logitkit.tables.values import clean
+from logitkit.tables.values import MISSING, clean
 
 
 class Survey(NamedTuple):
@@ -97,14 +97,38 @@ def _loose(name: str) -> str:
 class Table(ABC):
     header: Header
     reading: Reading
-    #: The decimal marks that the table as a whole suggests.
+    #: The conventions of the model that is to score this table.
+    known = Conventions()
+    #: The decimal marks that a file's first rows show, and its separator.
     hints: Collection[str] = ()
+    separator: str | None = None
+    _plans: Collection[Plan] = ()
     #: The dictionary columns whose order is meant, though Arrow does not say so.
     declared: Collection[str] = ()
 
     @property
     def names(self) -> list[str]:
         return self.header.names
+
+    @property
+    def conventions(self) -> Conventions:
+        """What the user said, or else what the columns that were last read agree on."""
+
+        def agreed(column_type: ColumnType) -> str | None:
+            ways = {plan.convention for plan in self._plans if plan.type == column_type} - {None}
+            return ways.pop() if len(ways) == 1 else None
+
+        said, known = self.reading, self.known
+        return Conventions(
+            self._marks,
+            said.decimal or agreed("number") or known.decimal,
+            said.date_order or agreed("date") or known.date_order,
+            said.case or known.case,
+        )
+
+    @property
+    def _marks(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.known.missing, *self.reading.missing]))
 
     @abstractmethod
     def _read(
@@ -130,7 +154,7 @@ class Table(ABC):
         types = types or {}
         requests = self._requests(columns, types, lenient)
         scoring = all(request.name in types for request in requests)
-        judge = Judge(self.reading, self.hints, self.describe_row)
+        judge = Judge(self.reading, self.known, self.hints, self.separator, self.describe_row)
         while True:
             pieces, surveys = self._read(requests, scoring)
             starts = [0, *accumulate(survey.n_rows for survey in surveys)]
@@ -143,6 +167,9 @@ class Table(ABC):
             requests = [r._replace(as_text=r.as_text or r.name in lost) for r in requests]
         for name in plans.keys() - types.keys():
             explain(name, found[name], plans[name], name in lenient)
+        if not types:
+            _report_idle_marks(self.reading.missing, found.values())
+        self._plans = list(plans.values())
         frames = pieces.derive(partial(Piece.frame, plans=plans, starts=starts))
         return frames.store() if frames.in_memory else frames
 
@@ -174,11 +201,16 @@ class Table(ABC):
             notify(f"Taking the column {', '.join(pairs[:5])}{', ...' * (len(pairs) > 5)}.")
         as_text = {name for name in columns if types.get(name) in ("label", "boolean")}
         return [
-            Request(
-                name, name in as_text, name in lenient, own in self.declared, self.reading.missing
-            )
+            Request(name, name in as_text, name in lenient, own in self.declared, self._marks)
             for name, own in found.items()
         ]
+
+
+def _report_idle_marks(marks: Sequence[str], columns: Collection[Evidence]) -> None:
+    matched = {mark for evidence in columns for mark in evidence.matched}
+    for mark in marks:
+        if mark not in matched and mark not in MISSING:
+            notify(f"No cell of the columns used is {mark!r}, the mark for a missing value.")
 
 
 def _pooled(surveys: Sequence[Survey], starts: Sequence[int], column: int) -> Evidence:

@@ -5,7 +5,6 @@ Each way here gives what `values.interpret` would, or None if it does not apply.
 
 import math
 import re
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,7 @@ _WITH_COMMA = (Kind.COMMA, Kind.COMMA_OR_POINT)
 _EXPONENT_OR_WIDE_DIGIT = re.compile(r"[eE][-+−]?\d|[０-９]").search
 
 
-def from_text(text: Any, missing: Collection[str], keep_spelling: bool) -> Cells:
+def from_text(text: Any, missing: tuple[str, ...], keep_spelling: bool) -> Cells:
     """Interpret an Arrow array of strings."""
     varied = len(text) > _FEW and len(text[:1024].unique()) > 0.7 * min(len(text), 1024)
     if varied and not keep_spelling and (cells := _in_bulk(text, None, missing)):
@@ -54,7 +53,7 @@ def days(times: Array) -> Floats:
     return np.asarray((times.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D"))
 
 
-def _in_bulk(text: Any, codes: Ints | None, missing: Collection[str]) -> Cells | None:
+def _in_bulk(text: Any, codes: Ints | None, missing: tuple[str, ...]) -> Cells | None:
     """The cells of `text`, which has each row's entry or, with `codes`, the distinct ones."""
     import pyarrow.compute as pc
 
@@ -65,11 +64,12 @@ def _in_bulk(text: Any, codes: Ints | None, missing: Collection[str]) -> Cells |
     if missing or not (cells := ways[0](text)):
         text = pc.ascii_trim_whitespace(text)
         absent = pc.is_in(text, pa.array([*MISSING, *MARKS, *missing], text.type))
-        marks = set(text.filter(absent).unique().to_pylist()) & MARKS - set(missing)
+        seen = set(text.filter(absent).unique().to_pylist())
         text = pc.if_else(absent, pa.scalar(None, text.type), text)
         if not (cells := ways[0](text) or ways[1](text)):
             return None
-        cells.evidence.marks |= marks
+        cells.evidence.marks |= seen & MARKS - set(missing)
+        cells.evidence.matched |= seen & set(missing)
     return cells if codes is None else _for_rows(cells, codes)
 
 

@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from logitkit.arrays import Floats, Ints
-from logitkit.tables.columns import Numbers
-from logitkit.tables.values import NUMERIC, Kind, Value, clean, interpret, spell
+from logitkit.tables.columns import ColumnType, Numbers
+from logitkit.tables.marks import marked_values, matching_marks
+from logitkit.tables.values import DATES, NUMERIC, Kind, Value, clean, interpret, spell
 
 #: How many distinct words and numbers the evidence keeps.
 SAMPLE = 32
@@ -31,6 +32,8 @@ class Evidence:
     kinds: dict[Kind, Example] = field(default_factory=dict)
     units: dict[str, Example] = field(default_factory=dict)
     marks: set[str] = field(default_factory=set)
+    #: The user's marks that some cell matched.
+    matched: set[str] = field(default_factory=set)
     words: set[str] = field(default_factory=set)
     numbers: set[float] = field(default_factory=set)
     categorical: bool = False
@@ -45,6 +48,7 @@ class Evidence:
         for unit, (row, text) in later.units.items():
             self.units.setdefault(unit, Example(start + row, text))
         self.marks |= later.marks
+        self.matched |= later.matched
         self.words |= later.words
         self.numbers |= later.numbers
         self.categorical |= later.categorical
@@ -82,10 +86,27 @@ def evidence_of(column: Numbers | Cells) -> Evidence:
     return Evidence({kind: len(values)}, {kind: Example(row, text)}, spelt=False)
 
 
+def without_marked(column: Numbers | Cells, missing: tuple[str, ...]) -> Numbers | Cells:
+    """The column without the values that are marks, whichever way it comes to be read."""
+    if isinstance(column, Numbers):
+        if column.type == "boolean":
+            return column
+        column = Cells(None, column.values, column.values, None, evidence_of(column))
+    elif not column.evidence.count(NUMERIC | DATES):
+        return column
+    column_type: ColumnType = "date" if column.evidence.count(DATES) else "number"
+    for mark, value in marked_values(missing, column_type).items():
+        if (column.first == value).any() or (column.second == value).any():
+            column.evidence.matched.add(mark)
+            column.first = np.where(column.first == value, np.nan, column.first)
+            column.second = np.where(column.second == value, np.nan, column.second)
+    return column
+
+
 def from_distinct(
     codes: Ints,
     texts: Sequence[str],
-    missing: Collection[str],
+    missing: tuple[str, ...],
     known: Mapping[int, Value] | None = None,
 ) -> Cells:
     """Interpret distinct texts. `known` gives the entries that were numbers before being spelt."""
@@ -96,7 +117,10 @@ def from_distinct(
     counts = np.bincount(codes + 1, minlength=len(texts) + 1)[1:].tolist()
     evidence = Evidence()
     for index, (text, (kind, number, _, unit)) in enumerate(zip(cleaned, values, strict=True)):
-        if kind is Kind.MISSING or text in missing:
+        matched = missing and matching_marks(text, missing, "." if kind is Kind.NATIVE else None)
+        if matched and counts[index]:
+            evidence.matched.update(matched)
+        if kind is Kind.MISSING or matched:
             cleaned[index], values[index] = "", _NO_VALUE
         elif counts[index]:
             evidence.rows[kind] = evidence.rows.get(kind, 0) + counts[index]

@@ -4,7 +4,7 @@ import contextlib
 import datetime as dt
 import decimal
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ import pyarrow as pa
 from logitkit.arrays import Array, Ints
 from logitkit.errors import DataError
 from logitkit.tables.bulk import codes_of, days, from_text
-from logitkit.tables.cells import Cells, from_distinct
+from logitkit.tables.cells import Cells, from_distinct, without_marked
 from logitkit.tables.columns import Numbers
 from logitkit.tables.values import Kind, Value, spell
 
@@ -31,20 +31,22 @@ class Request(NamedTuple):
     lenient: bool = False
     #: Whether a dictionary's order is meant.
     declared: bool = False
-    missing: Collection[str] = ()
+    missing: tuple[str, ...] = ()
 
 
 def convert(column: Any, request: Request) -> Numbers | Cells:
     try:
         if isinstance(column, np.ndarray):
-            return _from_numpy(column, request)
-        if isinstance(column, pa.Array | pa.ChunkedArray):
-            return _from_arrow(column, request)
-        if isinstance(column, list):
-            return _from_objects(column, request)
-        return _from_pandas(column, request)
+            read = _from_numpy(column, request)
+        elif isinstance(column, pa.Array | pa.ChunkedArray):
+            read = _from_arrow(column, request)
+        elif isinstance(column, list):
+            read = _from_objects(column, request)
+        else:
+            read = _from_pandas(column, request)
     except (pa.ArrowException, UnicodeError, OverflowError) as error:
         raise DataError(f"Cannot read column {request.name!r}: {error}") from error
+    return without_marked(read, request.missing) if request.missing else read
 
 
 def joined(array: Any) -> Any:
@@ -95,9 +97,6 @@ def _from_numpy(array: Array, request: Request) -> Numbers | Cells:
     if kind == "M":
         return Numbers(days(array), "date")
     values = array.astype(np.float64, copy=False)
-    for mark in request.missing:
-        with contextlib.suppress(ValueError):
-            values = np.where(values == float(mark), np.nan, values)
     return Numbers(values, "boolean" if kind == "b" else "number")
 
 

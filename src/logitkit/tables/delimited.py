@@ -29,6 +29,7 @@ _LONGEST_ROW = 1 << 26
 
 class DelimitedReader(Reader):
     untyped = True
+    separator: str
 
     def __init__(self, file: Stored, reading: Reading) -> None:
         self._file, self._name = file, file.name
@@ -51,8 +52,8 @@ class DelimitedReader(Reader):
             "ascii",
         )
         separator = self._read_header(head[self._start :], reading)
-        self.hints = decimal_hints(self._sample[:50], separator)
-        decimal = reading.decimal or ("," if self.hints == {","} else ".")
+        self.hints = decimal_hints(self._sample[:50])
+        decimal = reading.decimal or ("," if self.hints == {","} and separator != "," else ".")
         self.style = Style(separator, decimal, for_excel)
 
     def _read_header(self, head: bytes, reading: Reading) -> str:
@@ -66,7 +67,7 @@ class DelimitedReader(Reader):
         declared = re.match(r'"?sep=([\t -~])"?[,;\t]*(\r\n|\r|\n)', text)
         skip = declared.end() if declared else 0
         separator = reading.separator or (declared[1] if declared else find_separator(text))
-        self._separator = separator
+        self.separator = separator
         self._padded = f'{separator} "' in text and not in_quotes(
             text[: text.index(f'{separator} "')].encode(), separator.encode(), False
         )
@@ -109,10 +110,10 @@ class DelimitedReader(Reader):
         )
 
     def _records(self, text: str) -> Iterator[tuple[list[str], int]]:
-        return split_records(text, self._separator, self._padded)
+        return split_records(text, self.separator, self._padded)
 
     def _in_quotes(self, data: bytes, end: int) -> bool:
-        return in_quotes(data, self._separator.encode(), self._padded, end)
+        return in_quotes(data, self.separator.encode(), self._padded, end)
 
     def _last_row_end(self, data: bytes, end: int) -> int:
         """The place just after the last whole row that ends before `end`, or 0."""
@@ -178,7 +179,7 @@ class DelimitedReader(Reader):
         if not data.isascii():
             data = decode(data, self._encoding, self._name).encode()
         if self._padded:
-            data = re.sub(b'(?<=%s) +(?=")' % re.escape(self._separator.encode()), b"", data)
+            data = re.sub(b'(?<=%s) +(?=")' % re.escape(self.separator.encode()), b"", data)
         table = self._table(data, sorted({*places} or {0}), keep_empty)
         if keep_empty or _empty_rows(table) is None:
             return table, 0
@@ -192,14 +193,14 @@ class DelimitedReader(Reader):
         wanted = {names[place]: pa.string() for place in places}
         if not data:
             return pa.schema(wanted).empty_table()
-        blank = f'"{self._separator}{PADDING}'
+        blank = f'"{self.separator}{PADDING}'
         return pyarrow.csv.read_csv(
             pa.BufferReader(data),
             pyarrow.csv.ReadOptions(
                 column_names=names, use_threads=False, block_size=min(len(data) + 1, 1 << 30)
             ),
             pyarrow.csv.ParseOptions(
-                delimiter=self._separator,
+                delimiter=self.separator,
                 newlines_in_values=True,
                 ignore_empty_lines=not (keep_empty and len(names) == 1),
                 invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
@@ -236,7 +237,7 @@ class DelimitedReader(Reader):
         cause = (
             "The file may be truncated, or the line may lack a separator."
             if fields < width
-            else f"Put quotes round values that hold {self._separator!r} or, if that is not the "
+            else f"Put quotes round values that hold {self.separator!r} or, if that is not the "
             f"separator, name it: for example {option('separator', ';')}."
         )
         return DataError(

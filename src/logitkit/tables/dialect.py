@@ -100,14 +100,13 @@ def in_quotes(data: bytes, separator: bytes, padded: bool, end: int | None = Non
     return inside
 
 
-def decimal_hints(rows: Sequence[Row], separator: str) -> set[str]:
-    """The decimal marks that the separator and a file's first rows suggest."""
-    marks = {"."} if separator == "," else set()
+def decimal_hints(rows: Sequence[Row]) -> set[str]:
+    """The decimal marks that a file's first rows show."""
+    marks: set[str] = set()
     for column in islice(zip_longest(*rows, fillvalue=""), 200):
         unknown = [mark for mark in ".," if mark not in marks]
         if any(mark in "".join(column) for mark in unknown):
             kinds = {interpret(clean(cell)).kind for cell in column}
             if not kinds & WORDS:
                 marks |= {m for m, kind in ((".", Kind.POINT), (",", Kind.COMMA)) if kind in kinds}
-    # Semicolons are the custom where the comma is the decimal mark, so there 1.234 is in doubt.
-    return marks or ({".", ","} if separator == ";" else set())
+    return marks

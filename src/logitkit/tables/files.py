@@ -65,6 +65,7 @@ class FileTable(Table):
         self._keep_empty = False
         self.reading, self.style = reading, self._readers[0].style
         self.hints = {mark for reader in self._readers for mark in reader.hints}
+        self.separator = self._readers[0].separator
         self.declared = self._readers[0].declared
         self.untyped = any(reader.untyped for reader in self._readers)
         own = self._readers[0].header

@@ -49,11 +49,15 @@ class DaskTable(Table):
         function: Callable[[Frame], Array],
         width: int | None = None,
     ) -> Any:
-        reading = self.reading
+        reading, known = self.reading, self.known
+
+        def on_part(part: Any) -> Any:
+            table = MemoryTable(part, reading)
+            table.known = known
+            return table.map_rows(columns, types, function)
+
         parts = ClusterSource[Any](self._select(columns).to_delayed())
-        return parts.to_array(
-            lambda part: MemoryTable(part, reading).map_rows(columns, types, function), width
-        )
+        return parts.to_array(on_part, width)
 
 
 def _piece(requests: Sequence[Request], known: Sequence[bool], part: Any, number: int) -> Piece:

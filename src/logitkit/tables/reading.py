@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from logitkit.errors import OptionError
+from logitkit.tables.values import clean
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,14 @@ class Reading:
     sheet: str | int | None = None
     #: Marks for a missing value besides the usual ones, such as "unknown" or "-999".
     missing: Sequence[str] = ()
+    #: Whether the file has a row of names. Without one, its columns are x0, x1, ...
+    header: bool | None = None
+    #: "keep" makes different levels of labels that differ only in case.
+    case: str | None = None
 
     def __post_init__(self) -> None:
         marks = [self.missing] if isinstance(self.missing, str | int | float) else self.missing
-        object.__setattr__(self, "missing", tuple(str(mark).strip() for mark in marks or ()))
+        object.__setattr__(self, "missing", tuple(clean(str(mark)) for mark in marks or ()))
         if self.separator in ("tab", "\\t"):
             object.__setattr__(self, "separator", "\t")
         if self.separator is not None and not re.fullmatch(r"[\t !#-~]", str(self.separator)):
@@ -38,12 +43,26 @@ class Reading:
             raise OptionError(f"decimal must be '.' or ',', not {self.decimal!r}.")
         if self.date_order not in (None, "dmy", "mdy"):
             raise OptionError(f"date_order must be 'dmy' or 'mdy', not {self.date_order!r}.")
+        if not isinstance(self.header, bool | None):
+            raise OptionError(f"header must be True or False, not {self.header!r}.")
+        if self.case not in (None, "keep"):
+            raise OptionError(f"case must be 'keep' or None, not {self.case!r}.")
         if self.encoding is not None:
             try:
                 "a".encode(self.encoding)
             except (LookupError, TypeError, ValueError):
                 raise OptionError(f"There is no text encoding {self.encoding!r}.") from None
             object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name)
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """What a table's cells mean. A model keeps these, so that they mean the same at scoring."""
+
+    missing: tuple[str, ...] = ()
+    decimal: str | None = None
+    date_order: str | None = None
+    case: str | None = None
 
 
 def option(name: str, value: str) -> str:

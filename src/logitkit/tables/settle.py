@@ -11,13 +11,16 @@ from logitkit.errors import DataError
 from logitkit.feedback import notify
 from logitkit.tables.cells import Cells, Evidence, Example
 from logitkit.tables.columns import Column, ColumnType, Labels, Numbers
-from logitkit.tables.reading import Reading, option
+from logitkit.tables.reading import Conventions, Reading, option
 from logitkit.tables.values import DATES, NUMERIC, OPEN_CENTURY, WORDS, Kind
 
 #: Up to this many distinct numbers may be categories beside words.
 _FEW_NUMBERS = 20
 _HAS_DIGIT = re.compile(r"\d").search
 _AMOUNT = re.compile(r"-?\d[\d.,]* ?([^\W\d_]\D*)").fullmatch
+#: A ticket or invoice number with capitals in front, such as PC 17599.
+_LETTERED_CODE = re.compile(r"[A-Z][^a-z]*\d{3}").fullmatch
+_WHOLE_NUMBERS = {Kind.CODE, Kind.NATIVE, Kind.WHOLE, Kind.BIT, Kind.LONG}
 _ALLOWED = {
     "number": NUMERIC | {Kind.BOOLEAN},
     "boolean": {Kind.BOOLEAN, Kind.YES_NO, Kind.BIT},
@@ -40,8 +43,8 @@ _PLACES = (
 
 class Plan(NamedTuple):
     type: ColumnType
-    #: Whether the decimal mark is a comma, or the month comes first.
-    second: bool = False
+    #: The decimal mark or the date order, if any cell depends on it.
+    convention: str | None = None
     #: The marks that mean missing in a column of labels.
     missing: frozenset[str] = frozenset()
 
@@ -56,8 +59,10 @@ class _Unsettled(Exception):
 @dataclass(frozen=True)
 class Judge:
     reading: Reading
-    #: The decimal marks that the rest of the file suggests.
+    known: Conventions
+    #: The decimal marks that the rest of the file shows.
     hints: Collection[str]
+    separator: str | None
     describe_row: Callable[[int], str]
 
     def plan(self, name: str, found: Evidence, forced: ColumnType | None, lenient: bool) -> Plan:
@@ -89,38 +94,48 @@ class Judge:
                 f"{option('missing', stray.text[:60])}.{'' if forced else advice}",
             )
         if chosen == "date":
-            return Plan(chosen, self._month_first(found))
+            return Plan(chosen, self._date_order(found))
         _check_units(found)
-        return Plan(chosen, self._decimal_comma(found))
+        return Plan(chosen, self._decimal_mark(found))
 
-    def _decimal_comma(self, found: Evidence) -> bool:
+    def _decimal_mark(self, found: Evidence) -> str | None:
         shown = {".": found.kinds.get(Kind.POINT), ",": found.kinds.get(Kind.COMMA)}
         mark = _convention(shown, self.reading.decimal, "decimal mark")
         unclear = found.first((Kind.POINT_OR_COMMA, Kind.COMMA_OR_POINT))
         if mark or not unclear:
-            return mark == ","
-        if len(self.hints) == 1:
-            return "," in self.hints
+            return mark
+        suggested = set(self.hints)
+        # Commas between cells suggest decimal points, unless the model was fitted on "1,234".
+        as_in_training = self.known.decimal == "," and Kind.POINT_OR_COMMA not in found.kinds
+        if self.separator == "," and not as_in_training:
+            suggested.add(".")
+        if len(suggested) == 1:
+            return suggested.pop()
+        if self.known.decimal:
+            return self.known.decimal
         # 850 beside 1.234, and never another number of decimals, is what thousands look like.
         like_thousands = Kind.WHOLE in found.kinds and Kind.NATIVE not in found.kinds
-        if not self.hints and not like_thousands and Kind.COMMA_OR_POINT not in found.kinds:
-            return False
+        # Semicolons are the custom where the comma is the decimal mark.
+        in_doubt = like_thousands or suggested or self.separator == ";"
+        if not in_doubt and Kind.COMMA_OR_POINT not in found.kinds:
+            return "."
         raise _Unsettled(
             unclear,
             "where the mark could be a decimal mark or could group thousands. Say which is the "
             f"decimal mark, '.' or ',': for example {option('decimal', ',')}.",
         )
 
-    def _month_first(self, found: Evidence) -> bool:
+    def _date_order(self, found: Evidence) -> str | None:
         shown = {"dmy": found.kinds.get(Kind.DAY_FIRST), "mdy": found.kinds.get(Kind.MONTH_FIRST)}
         order = _convention(shown, self.reading.date_order, "date order")
+        order = order or self.known.date_order
         if not order and (unclear := found.kinds.get(Kind.DAY_OR_MONTH)):
             raise _Unsettled(
                 unclear,
                 "and no date shows whether the day or the month comes first. Say 'dmy' or 'mdy': "
                 f"for example {option('date_order', 'dmy')}.",
             )
-        return order == "mdy"
+        return order
 
 
 def _convention(shown: dict[str, Example | None], given: str | None, what: str) -> str | None:
@@ -155,6 +170,9 @@ def _likely_type(found: Evidence, lenient: bool) -> ColumnType:
         return "label" if found.marks - {"NA", "-"} else "number"
     if _has_codes(found) or (lenient and (Kind.LONG in found.kinds or "None" in found.marks)):
         return "label"
+    lettered_codes = [word for word in found.words if _LETTERED_CODE(word)]
+    if len(lettered_codes) >= 3 and NUMERIC.intersection(found.kinds) <= _WHOLE_NUMBERS:
+        return "label"
     if len(found.numbers) <= _FEW_NUMBERS:
         # 0, 1, 2, 3+ is a scale of categories.
         open_ended = words > 1 and all(re.fullmatch(r"\d+ ?\+", word) for word in found.words)
@@ -170,7 +188,7 @@ def _likely_type(found: Evidence, lenient: bool) -> ColumnType:
 
 def _has_codes(found: Evidence) -> bool:
     """Whether a column holds only whole numbers, some of them with leading zeros."""
-    others = set(found.kinds) - {Kind.CODE, Kind.NATIVE, Kind.WHOLE, Kind.BIT, Kind.LONG, Kind.MARK}
+    others = set(found.kinds) - _WHOLE_NUMBERS - {Kind.MARK}
     return Kind.CODE in found.kinds and not others
 
 
@@ -240,7 +258,7 @@ def follow(plan: Plan, column: Numbers | Cells) -> Column:
         assert plan.type != "label"
         return column if column.type == plan.type else Numbers(column.values, plan.type)
     if plan.type != "label":
-        values = column.second if plan.second else column.first
+        values = column.second if plan.convention in (",", "mdy") else column.first
         return Numbers(values if column.codes is None else values[column.codes], plan.type)
     assert column.texts is not None and column.codes is not None
     levels: dict[str, int] = {}

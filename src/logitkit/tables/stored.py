@@ -100,6 +100,7 @@ class Reader(ABC):
     about_rows: int
     style = Style()
     hints: Collection[str] = ()
+    separator: str | None = None
     declared: Collection[str] = ()
     #: Whether its columns are text whatever they hold, as in CSV.
     untyped = False
