@@ -20,7 +20,7 @@ class Options:
     prevalence: float | None = None
     alpha: float | Literal["cv"] = 0.0
     l1_ratio: float = 0.0
-    standardize: bool = True
+    standardize: bool | Literal["numeric"] = "numeric"
     penalty_factor: Mapping[str, float] | None = None
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None
     alpha_rule: Literal["best", "1se"] = "best"
@@ -88,7 +88,7 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
         "0, a positive number or 'cv'",
     ),
     "l1_ratio": (lambda v: _size(v) and v <= 1, "from 0 (ridge) to 1 (lasso)"),
-    "standardize": _one_of(True, False),
+    "standardize": _one_of("numeric", True, False),
     "penalty_factor": (_by_term(_size), "a dict from terms to numbers that are not negative"),
     "bounds": (_by_term(lambda v: _pair(v, _bound)), "a dict from terms to (lowest, highest)"),
     "alpha_rule": _one_of("best", "1se"),
