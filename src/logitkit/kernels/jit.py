@@ -6,6 +6,7 @@ Python too, so a short job can skip importing numba, which takes longer than the
 
 import logging
 import os
+import re
 import threading
 import zlib
 from collections.abc import Callable, Iterator
@@ -21,6 +22,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Single fastmath flags, so that NaN and infinity survive: the first pass is the input check.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
 _REORDERING = {"fastmath": {"contract", "reassoc", "nsz"}}
+_IMPORTED = re.compile(r"from logitkit\.kernels(?:\.| import )(\w+(?:, \w+)*)")
 
 _unregistered: list[tuple[Callable[..., Any], dict[str, Any]]] = []
 _lock = threading.Lock()
@@ -91,38 +93,29 @@ class _Kernel:
         elif _interpreter_budget > 0:
             _interpreter_budget -= sum(np.size(argument) for argument in arguments)
             if _interpreter_budget > 0:
-                with np.errstate(all="ignore"):
-                    return self._function(*arguments)
+                return self._interpret(*arguments)
         with _lock:
-            self._compile(arguments)
+            self._compiled = self._compile(arguments)
         return self._compiled(*arguments)
 
-    def _compile(self, arguments: tuple[Any, ...]) -> None:
+    def _interpret(self, *arguments: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return self._function(*arguments)
+
+    def _compile(self, arguments: tuple[Any, ...]) -> Any:
         import numba
-        from numba.core import event
         from numba.extending import register_jitable
 
+        if numba.config.DISABLE_JIT:
+            return self._interpret
         from logitkit.kernels import intrinsics  # noqa: F401
 
         while _unregistered:
             function, options = _unregistered.pop()
             register_jitable(**options)(function)
         # numba's cache notices edits to the kernel's own file only, not to what it calls.
-        self._function.__qualname__ = f"{self._name}_{_source_digest()}"
-        # A new dispatcher each time, because other threads may be calling the old one.
-        dispatcher = numba.njit(nogil=True, **_OPTIONS)(self._function)
-        cached = False
-        with suppress(RuntimeError):  # no folder is writable
-            dispatcher.enable_caching()
-            cached = True
-        for earlier in self._compiled.overloads.values() if self._compiled else ():
-            dispatcher.add_overload(earlier)
-
-        class Announcer(event.Listener):  # type: ignore[misc]
-            def on_start(self, _: object) -> None:
-                _announce(cached)
-
-            def on_end(self, _: object) -> None: ...
+        digest = _source_digest(Path(self._function.__code__.co_filename))
+        self._function.__qualname__ = f"{self._name}_{digest}"
 
         # One signature serves every layout and read-only flag, which would each compile anew.
         signature = []
@@ -132,18 +125,51 @@ class _Kernel:
                 layout = "A" if name in self._strided else "C"
                 kind = kind.copy(layout=layout, readonly=name not in self._writes)
             signature.append(kind)
-        # An OSError here is a full disk under the cache; the code itself is ready by then.
-        with event.install_listener("numba:compile", Announcer()), suppress(OSError):
-            dispatcher.compile(tuple(signature))
+        # A damaged cache file can raise anything. A fault in the kernel fails the last try too.
+        with suppress(Exception):
+            return self._dispatcher(tuple(signature), cached=True)
+        with suppress(Exception):
+            # With nothing compiled yet, `recompile` only empties this kernel's cache.
+            numba.njit(cache=True)(self._function).recompile()
+            return self._dispatcher(tuple(signature), cached=True)
+        return self._dispatcher(tuple(signature), cached=False)
+
+    def _dispatcher(self, signature: tuple[Any, ...], cached: bool) -> Any:
+        """A new dispatcher each time, because other threads may be calling the old one."""
+        import numba
+        from numba.core import event
+
+        dispatcher = numba.njit(nogil=True, cache=cached, **_OPTIONS)(self._function)
+        for earlier in self._compiled.overloads.values() if self._compiled else ():
+            dispatcher.add_overload(earlier)
+
+        class Announcer(event.Listener):  # type: ignore[misc]
+            def on_start(self, _: object) -> None:
+                _announce(cached)
+
+            def on_end(self, _: object) -> None: ...
+
+        try:
+            with event.install_listener("numba:compile", Announcer()):
+                dispatcher.compile(signature)
+        except OSError:
+            if signature not in dispatcher.overloads:  # else only saving failed, on a full disk
+                raise
         dispatcher.disable_compile()
-        self._compiled = dispatcher
+        return dispatcher
 
 
 @cache
-def _source_digest() -> str:
-    shared = ("jit", "intrinsics", "link", "passes", "coordinate")
-    sources = [Path(__file__).with_name(f"{name}.py") for name in shared]
-    return f"{zlib.crc32(b''.join(path.read_bytes() for path in sources)):08x}"
+def _source_digest(kernel_file: Path) -> str:
+    """A checksum of a kernel's file and of every file of kernels that its imports lead to."""
+    sources: dict[Path, str] = {}
+    unread = [kernel_file]
+    while unread:
+        if (path := unread.pop()) not in sources:
+            sources[path] = path.read_text("utf-8")
+            names = (name for line in _IMPORTED.findall(sources[path]) for name in line.split(", "))
+            unread += [path.with_name(f"{name}.py") for name in names]
+    return f"{zlib.crc32(''.join(sources.values()).encode()):08x}"
 
 
 @cache
