@@ -5,12 +5,48 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from logitkit.data.source import Source
 
 _LIMIT_VARIABLES = ("LOGITKIT_NUM_THREADS", "OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
+_MOST_THREADS = 256
+
+
+class _BlasLoan:
+    """Holds BLAS libraries to one thread from the first borrower's entry to the last one's exit."""
+
+    def __init__(self, libraries: list[Any]) -> None:
+        self._libraries = libraries
+        self._lock = threading.Lock()
+        self._borrowers = 0
+        self.found: list[int] = []
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._borrowers:
+                self.found = [library.get_num_threads() or 1 for library in self._libraries]
+                self._set([1] * len(self.found))
+            self._borrowers += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._borrowers -= 1
+            if not self._borrowers:
+                self._set(self.found)
+
+    def abandon(self) -> None:
+        if self._borrowers:
+            self._set(self.found)
+
+    def _set(self, limits: list[int]) -> None:
+        for library, found, limit in zip(self._libraries, self.found, limits, strict=True):
+            if found > 1:
+                # From threadpoolctl 3.8, the first thread to call `set_num_threads` owns OpenBLAS
+                # and the rest are ignored. A loan can end on any thread, and must own nothing.
+                getattr(library, "_real_set_num_threads", library.set_num_threads)(limit)
 
 
 class _Shared:
@@ -19,13 +55,7 @@ class _Shared:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="logitkit")
-        self.blas: list[Any] | None = None
-        self.blas_threads: list[int] = []
-        self.borrowers = 0
-
-    def restore_blas(self) -> None:
-        for library, threads in zip(self.blas or (), self.blas_threads, strict=True):
-            library.set_num_threads(threads)
+        self.loan: _BlasLoan | None = None
 
 
 _shared = _Shared()
@@ -34,8 +64,8 @@ _local = threading.local()
 
 def _reset_after_fork() -> None:
     global _shared
-    if _shared.borrowers:
-        _shared.restore_blas()
+    if _shared.loan:
+        _shared.loan.abandon()
     _shared = _Shared()
 
 
@@ -43,32 +73,35 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_reset_after_fork)
 
 
+@cache
+def _blas_libraries() -> tuple[list[Any], list[Any]]:
+    """Those with one limit for the process, and those with a limit for each calling thread."""
+    import scipy.linalg  # noqa: F401  (SciPy's BLAS must be loaded to be found)
+    from threadpoolctl import ThreadpoolController
+
+    libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+    by_thread = [
+        library
+        for library in libraries
+        if library.internal_api == "mkl"
+        or (library.internal_api == "openblas" and library.threading_layer == "openmp")
+    ]
+    return [library for library in libraries if library not in by_thread], by_thread
+
+
 @contextmanager
 def borrowed_cores() -> Iterator[int]:
-    """Hold BLAS to one thread, and yield how many threads logitkit may run in its place.
+    """Hold BLAS to one thread, and yield the most threads that the user allows in its place.
 
     BLAS's own limit is the user's word on threads, whether it came from threadpoolctl, joblib
     or the environment. Left alone, its idle threads would spin on the cores that ours need.
     """
-    shared = _shared
-    with shared.lock:
-        if shared.blas is None:
-            import scipy.linalg  # noqa: F401  (SciPy's BLAS must be loaded to be found)
-            from threadpoolctl import ThreadpoolController
-
-            shared.blas = ThreadpoolController().select(user_api="blas").lib_controllers
-        if not shared.borrowers:
-            shared.blas_threads = [library.get_num_threads() or 1 for library in shared.blas]
-            for library in shared.blas:
-                library.set_num_threads(1)
-        shared.borrowers += 1
-    try:
-        yield max(1, min(_usable_cores(), *shared.blas_threads, *_environment_limits(), 256))
-    finally:
-        with shared.lock:
-            shared.borrowers -= 1
-            if not shared.borrowers:
-                shared.restore_blas()
+    with _shared.lock:
+        by_process, by_thread = _blas_libraries()
+        loan = _shared.loan = _shared.loan or _BlasLoan(by_process)
+    own_loan = _local.loan = getattr(_local, "loan", None) or _BlasLoan(by_thread)
+    with loan, own_loan:
+        yield min([*loan.found, *own_loan.found, *_environment_limits(), _MOST_THREADS])
 
 
 def borrowed_cores_for(source: "Source[Any]") -> AbstractContextManager[Any]:
@@ -76,8 +109,12 @@ def borrowed_cores_for(source: "Source[Any]") -> AbstractContextManager[Any]:
     return borrowed_cores() if source.in_memory and source.n_parts > 1 else nullcontext()
 
 
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+@cache
+def usable_cores() -> int:
+    """The cores within the process's affinity and its container's CPU quota."""
+    import joblib  # slow to import, so ask only when there is work to share
+
+    return int(joblib.cpu_count())
 
 
 def _environment_limits() -> list[int]:
@@ -116,9 +153,14 @@ def run_each(task: Callable[[int], None], count: int, most_threads: int | None =
                 except BaseException as error:
                     errors[index] = error
 
-    with borrowed_cores() as threads:
-        extra = min(threads, count, most_threads or count) - 1
-        helpers = [_shared.pool.submit(drain) for _ in range(extra)]
+    def help_out() -> None:
+        with borrowed_cores():  # for a BLAS that has a limit for each thread
+            drain()
+
+    with borrowed_cores() as allowed:
+        threads = min(allowed, count, most_threads or count)
+        extra = min(threads, usable_cores()) - 1 if threads > 1 else 0
+        helpers = [_shared.pool.submit(help_out) for _ in range(extra)]
         drain()
         for helper in helpers:
             if not helper.cancel():
