@@ -29,7 +29,7 @@ main(["--version"]); main(["fit", "--help"])
 assert not loaded("numpy rich"), loaded("numpy rich")
 assert main(["fit", "heart.csv", "--target", "disease", "--out", "m.json"]) == 0
 assert main(["predict", "m.json", "heart.csv"]) == 0
-heavy = loaded("numba sklearn matplotlib dask sqlglot scipy.stats formulaic rich")
+heavy = loaded("numba sklearn matplotlib dask sqlglot scipy.stats formulaic rich joblib")
 assert not heavy, heavy
 """
     process = python(script)
@@ -48,11 +48,22 @@ def test_standard_input_and_a_closed_pipe(folder):
     assert process.returncode == 141
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["ctrl-c", "terminated"])
-def test_an_interrupted_job_is_quiet_and_leaves_nothing(folder, number):
+def test_data_on_standard_output_is_utf8_in_any_locale():
+    rows = lk.example("heart").replace({"sex": {"male": "Gdańsk"}})
+    lk.fit("disease ~ sex", rows).save("model.json")
+    process = python(
+        "sys.exit(main())", "sql", "model.json", env=os.environ | {"PYTHONIOENCODING": "cp1252"}
+    )
+    assert "dańsk'" in process.communicate()[0].decode("utf-8")
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_an_interrupted_job_is_quiet_and_leaves_nothing(folder, name):
+    number = signal.Signals[name]
     script = """
 import signal, logitkit.tables.write as write
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 write._write_text = lambda *arguments: (print(flush=True), time.sleep(60))
 sys.exit(main())
 """

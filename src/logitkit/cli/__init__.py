@@ -1,6 +1,7 @@
 """The `logitkit` command. Start-up is most of a small job, so imports wait until needed."""
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -16,6 +17,8 @@ from logitkit.errors import LogitkitError
 
 #: What a shell reports for a command that a signal ended.
 _INTERRUPTED, _CLOSED_PIPE = 130, 141
+#: By name, since each system has only some of them.
+_ENDING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -61,15 +64,18 @@ def _as_the_process() -> Iterator[list[int]]:
     def unwind(number: int, frame: Any) -> None:
         """End by an exception, which removes half-written files on its way out."""
         signals.append(number)
-        raise SystemExit(128 + number)
+        # A closing terminal hangs up twice, and the second must not cut the removal short.
+        if len(signals) == 1 or number == signal.SIGINT:
+            raise SystemExit(128 + number)
 
     if threading.current_thread() is threading.main_thread():
-        for number in (signal.SIGINT, signal.SIGTERM):
-            if signal.getsignal(number) != signal.SIG_IGN:
+        for number in signal.Signals:
+            if number.name in _ENDING_SIGNALS and signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, unwind)
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # What goes to a file or a pipe is data, which must not depend on the locale.
+        encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     yield signals
     try:
         sys.stdout.flush()
