@@ -14,6 +14,9 @@ from logitkit.data.block import Block
 from logitkit.inference.estimate import Estimate
 from logitkit.inference.fitted import from_predictors, linear_predictors
 
+#: About what a processor's cache holds.
+_TILE_VALUES = 200_000
+
 
 @dataclass
 class Averager:
@@ -47,7 +50,7 @@ class Averager:
         theta[:, 0] = 0.0
         p = self._probabilities(linear_predictors(block, self.estimate.theta))
         found = self._slope(block, weight, p, linear_predictors(change, theta.ravel()))
-        direct = self._gradient(change, weight * self._derivatives(p))
+        direct = self._probability_gradient(change, weight, p)
         direct[:, :: block.width] = 0.0
         found[:, 1:] += direct
         return found
@@ -68,24 +71,46 @@ class Averager:
     def _probabilities(self, scores: Floats) -> Floats:
         return from_predictors(self.estimate.classes, scores)
 
-    def _own(self, p: Floats) -> Floats:
-        """Outputs by equations by rows: 1 where the equation is the output's, less its p."""
-        equations = self.estimate.equations
-        return np.eye(len(p))[:, -equations:, None] - p[-equations:]
-
-    def _derivatives(self, p: Floats) -> Floats:
-        return p[:, None] * self._own(p)
-
-    def _gradient(self, block: Block, values: Floats) -> Floats:
-        return np.array([np.hstack([products.transposed(block, v) for v in row]) for row in values])
-
     def _probability(self, block: Block, weight: Floats, scores: Floats) -> Floats:
         p = self._probabilities(scores)
-        return np.column_stack([p @ weight, self._gradient(block, weight * self._derivatives(p))])
+        return np.column_stack([p @ weight, self._probability_gradient(block, weight, p)])
+
+    def _probability_gradient(self, block: Block, weight: Floats, p: Floats) -> Floats:
+        """By class l's score, p_k changes by -p_k p_l, and by its own, p_k (1 - p_k)."""
+        weighted = weight * p
+        return self._gradient(block, weighted * (1 - p), -_between_classes(block, weighted, p))
 
     def _slope(self, block: Block, weight: Floats, p: Floats, change: Floats) -> Floats:
-        """The slope when the linear predictors change so, with that change taken as fixed."""
-        own = self._own(p)
-        slope = p * (own * change).sum(axis=1)
-        second = slope[:, None] * own - p[:, None] * slope[-self.estimate.equations :]
-        return np.column_stack([slope @ weight, self._gradient(block, weight * second)])
+        """The slope when the linear predictors change so, with that change taken as fixed.
+
+        By class l's score, the slope s_k changes by -s_k p_l - p_k s_l, and by its own,
+        s_k (1 - 2 p_k).
+        """
+        change = np.pad(change, ((len(p) - len(change), 0), (0, 0)))  # a baseline's score is fixed
+        weighted = weight * p * (change - (p * change).sum(axis=0))
+        between = _between_classes(block, weighted, p)
+        gradient = self._gradient(block, weighted * (1 - 2 * p), -between - between.swapaxes(0, 1))
+        return np.column_stack([weighted.sum(axis=1), gradient])
+
+    def _gradient(self, block: Block, own: Floats, between: Floats) -> Floats:
+        """Put each row's derivative by the output's own score on the diagonal of `between`."""
+        for k, values in enumerate(own):
+            between[k, k] = products.transposed(block, values)
+        return between[:, -self.estimate.equations :].reshape(len(own), -1)
+
+
+def _between_classes(block: Block, left: Floats, right: Floats) -> Floats:
+    """The sums over rows of left_k right_l x, as classes by classes by slots.
+
+    No array has a value for each row and pair of classes. One output alone has no pairs.
+    """
+    classes, width = len(left), block.width
+    if classes == 1:
+        return np.zeros((1, 1, width))
+    if width > classes:
+        return np.array([products.transposed_several(block, values * right) for values in left])
+    total = np.zeros((classes, classes * width))
+    for part, matrix in products.matrices(block, max(_TILE_VALUES // (classes * width), 64)):
+        by_class_and_slot = right[:, None, part] * np.ascontiguousarray(matrix.T)
+        total += left[:, part] @ by_class_and_slot.reshape(classes * width, -1).T
+    return total.reshape(classes, classes, width)

@@ -102,7 +102,9 @@ class _Averages:
 
     def slope(self, name: str) -> Floats:
         averager, encoding = self.averager, self.encoding
-        if self.is_plain(name):
+        estimate = self.model.estimate
+        # A slope for each equation serves every plain column, which pays if those are more.
+        if self.is_plain(name) and estimate.equations < estimate.width:
             return averager.plain_slope(self._unit_slopes, self.slots[name][0])
         return self._over_frames(
             lambda frame, block, w: averager.slope(block, w, encoding.slope_block(frame, name))
