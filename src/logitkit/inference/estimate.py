@@ -1,5 +1,6 @@
 """A model's numbers, in the centred coordinates in which they keep their digits."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,7 +9,12 @@ import numpy as np
 from logitkit.arrays import Floats, Mask
 from logitkit.data.block import Block
 from logitkit.data.design import uncentred
+from logitkit.inference.dependence import Dependences
 from logitkit.solve.likelihood import BINARY, Likelihood, Multinomial
+
+#: A move this small, as a share of the terms that cancelled in it, is rounding error.
+NEGLIGIBLE = 1e-7
+NOT_ESTIMABLE = "it rests on a column that was dropped as dependent, so the data cannot say"
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,17 @@ class Estimate:
     root: Floats | None = None
     #: For the limit of a separated fit: in columns, the directions that it leaves undetermined.
     flat: Floats | None = None
+    #: How the dependent columns follow from the others.
+    dependences: Dependences | None = None
+    #: Of Student's t and of F's denominator. Infinite for the normal and chi-squared.
+    df: float = math.inf
+    #: In columns, the directions that one cluster alone informs, so that a sandwich sees no
+    #: variance in them. Each is one of the model's own standard errors long.
+    one_cluster: Floats | None = None
+    #: In columns, the directions that a saved `root` leaves out, since they rest on a row or two.
+    withheld: Floats | None = None
+    #: With `withheld`: the standard errors of the coefficients, which `root` no longer gives.
+    own_errors: Floats | None = None
 
     @property
     def equations(self) -> int:
@@ -61,7 +78,24 @@ class Estimate:
         return np.where(self.estimated, self.for_user_columns(self.theta), np.nan)
 
     def standard_errors(self) -> Floats:
+        if self.own_errors is not None:
+            return self.own_errors
         if self.root is None:
             return np.full(len(self.theta), np.nan)
         errors = np.sqrt(np.square(self.for_user_columns(self.root)).sum(axis=1))
+        if self.one_cluster is not None:
+            errors[self.moved_by(self.one_cluster)] = np.nan
         return np.where(self.estimated, errors, np.nan)
+
+    def moved_by(self, directions: Floats) -> Mask:
+        """Which coefficients change along any of the directions."""
+        moves, added = self.for_user_columns(directions), np.abs(directions)
+        for start in range(0, len(directions), self.width):
+            added[start] += np.abs(self.centre) @ added[start + 1 :][: len(self.centre)]
+        return np.asarray((np.abs(moves) > NEGLIGIBLE * added).any(axis=1))
+
+    def not_estimable(self, block: Block) -> Mask | None:
+        """The rows whose prediction would rest on a dropped column. None if none was dropped."""
+        if self.dependences is None:
+            return None
+        return self.dependences.broken_by_rows(self.centred(block))

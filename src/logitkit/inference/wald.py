@@ -1,5 +1,9 @@
-"""Wald tests and intervals for linear functions of the parameters and for predictions."""
+"""Wald tests and intervals for linear functions of the parameters and for predictions.
 
+A *function* is a vector whose product with theta is wanted. Several are the columns of a matrix.
+"""
+
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +13,13 @@ from logitkit.arrays import Floats, Mask
 from logitkit.data import products
 from logitkit.data.block import Block
 from logitkit.errors import OptionError
-from logitkit.inference.estimate import Estimate
+from logitkit.inference.dependence import rows_moved_by
+from logitkit.inference.estimate import NEGLIGIBLE, NOT_ESTIMABLE, Estimate
 from logitkit.inference.fitted import from_predictors, linear_predictors
+
+#: An average over the rows keeps its error if what a sandwich misses of it is at most this share,
+#: which understates the error by 3%.
+_MOST_MISSED = 0.25
 
 
 @dataclass(frozen=True)
@@ -22,38 +31,118 @@ class ChiSquared:
     p: float
     #: "likelihood ratio", "penalised likelihood ratio" or "Wald".
     test: str
+    #: If this is finite, `p` comes from `f` and the F distribution.
+    df_denominator: float = math.inf
 
     @classmethod
-    def of(cls, chi2: float, df: int, test: str) -> "ChiSquared":
-        chi2 = max(float(chi2), 0.0) if df else np.nan
-        return cls(chi2, int(df), float(special.chdtrc(df, chi2)), test)
+    def of(cls, chi2: float, df: int, test: str, df_denominator: float = math.inf) -> "ChiSquared":
+        chi2 = max(float(chi2), 0.0) if df else math.nan
+        if math.isinf(df_denominator) or not df:
+            p = special.chdtrc(df, chi2)
+        else:
+            p = special.fdtrc(df, df_denominator, chi2 / df)
+        return cls(chi2, int(df), float(p), test, df_denominator)
+
+    @property
+    def f(self) -> float:
+        return self.chi2 / self.df if self.df else math.nan
 
 
-def critical_value(level: float) -> float:
+def critical_value(level: float, df: float = math.inf) -> float:
     if not isinstance(level, float | np.floating) or not 0 < level < 1:
         raise OptionError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
-    return float(special.ndtri(0.5 + level / 2))
+    upper = 0.5 + level / 2
+    return float(special.ndtri(upper) if math.isinf(df) else special.stdtrit(df, upper))
+
+
+def two_sided_p(z: Floats, df: float = math.inf) -> Floats:
+    tail: Floats = special.ndtr(-np.abs(z)) if math.isinf(df) else special.stdtr(df, -np.abs(z))
+    return 2 * tail
+
+
+def not_estimable(estimate: Estimate, functions: Floats) -> Mask:
+    """Which functions would have another value if another dependent column had been dropped."""
+    if estimate.dependences is None:
+        return np.zeros(functions.shape[1], bool)
+    by_equation = np.split(functions, estimate.equations)
+    return np.asarray(np.any(list(map(estimate.dependences.broken_by, by_equation)), axis=0))
 
 
 def undetermined(estimate: Estimate, functions: Floats) -> Mask:
-    """Which functions, one a column, change along the directions in which the fit diverges."""
-    if estimate.flat is None:
+    """Which functions change along the directions in which the fit diverges."""
+    return _moved_by(estimate.flat, functions)
+
+
+def _moved_by(directions: Floats | None, functions: Floats) -> Mask:
+    if directions is None:
         return np.zeros(functions.shape[1], bool)
-    moves, cancelled = functions.T @ estimate.flat, abs(functions.T) @ abs(estimate.flat)
-    return np.asarray((np.abs(moves) > 1e-7 * cancelled).any(axis=1))
+    moves, added = functions.T @ directions, abs(functions.T) @ abs(directions)
+    return np.asarray((np.abs(moves) > NEGLIGIBLE * added).any(axis=1))
+
+
+def _on_one_cluster(estimate: Estimate, functions: Floats, averaged: bool) -> Mask:
+    if not averaged or estimate.one_cluster is None:
+        return _moved_by(estimate.one_cluster, functions)
+    assert estimate.root is not None
+    missed = np.linalg.norm(functions.T @ estimate.one_cluster, axis=1)
+    return np.asarray(missed > _MOST_MISSED * np.linalg.norm(functions.T @ estimate.root, axis=1))
+
+
+def standard_errors(estimate: Estimate, functions: Floats, averaged: bool = False) -> Floats:
+    """NaN where there is none. `averaged` functions are gradients of means over all the rows."""
+    if estimate.root is None:
+        return np.full(functions.shape[1], np.nan)
+    errors: Floats = np.linalg.norm(functions.T @ estimate.root, axis=1)
+    errors[not_estimable(estimate, functions) | _moved_by(estimate.withheld, functions)] = np.nan
+    errors[_on_one_cluster(estimate, functions, averaged)] = np.nan
+    return errors
+
+
+def values_and_errors(estimate: Estimate, functions: Floats) -> tuple[Floats, Floats]:
+    values, errors = estimate.theta @ functions, standard_errors(estimate, functions)
+    blank = not_estimable(estimate, functions) | undetermined(estimate, functions)
+    values[blank] = errors[blank] = np.nan
+    return values, errors
+
+
+def why_blank(estimate: Estimate, functions: Floats, averaged: bool = False) -> list[str | None]:
+    """For each function without a value or an error, the cause, to follow a colon."""
+    causes = {
+        NOT_ESTIMABLE: not_estimable(estimate, functions),
+        "a coefficient in it diverges": undetermined(estimate, functions) & (not averaged),
+        "it rests on one cluster, whose variation cannot be measured": _on_one_cluster(
+            estimate, functions, averaged
+        ),
+        "it rests on one or two rows, whose covariances a saved model withholds": _moved_by(
+            estimate.withheld, functions
+        ),
+    }
+    return [
+        next((cause for cause, applies in causes.items() if applies[j]), None)
+        for j in range(functions.shape[1])
+    ]
 
 
 def joint_chi2(estimate: Estimate, functions: Floats, targets: Floats | float = 0.0) -> float:
-    """NaN where the covariance of the functions is singular, as with too few clusters."""
+    """NaN where the covariance of the functions is singular or unknown.
+
+    The functions need not be estimable one by one: a term's kept columns are tested as a set.
+    """
     assert estimate.root is not None
     if not functions.shape[1]:
         return 0.0
     whitened, gaps = functions.T @ estimate.root, estimate.theta @ functions - targets
     errors = np.linalg.norm(whitened, axis=1)
-    if not errors.all() or undetermined(estimate, functions).any():
+    unknown = (estimate.flat, estimate.one_cluster, estimate.withheld)
+    if not errors.all() or any(_moved_by(directions, functions).any() for directions in unknown):
         return np.nan
     solved, _, rank, _ = np.linalg.lstsq(whitened / errors[:, None], gaps / errors, 1e-12)
     return float(solved @ solved) if rank == len(gaps) else np.nan
+
+
+def joint_test(estimate: Estimate, functions: Floats, targets: Floats | float = 0.0) -> ChiSquared:
+    chi2 = joint_chi2(estimate, functions, targets)
+    return ChiSquared.of(chi2, functions.shape[1], "Wald", estimate.df)
 
 
 def prediction_intervals(estimate: Estimate, z: float, block: Block) -> Floats:
@@ -68,7 +157,10 @@ def prediction_intervals(estimate: Estimate, z: float, block: Block) -> Floats:
         logits, errors = _class_logits(estimate, block, scores)
     limits = special.expit([logits - z * errors, logits + z * errors])
     if estimate.flat is not None:  # the Wald interval of a diverging prediction tends to 0 to 1
-        limits[:, :, _diverging_rows(estimate, block)] = np.array([0.0, 1.0])[:, None, None]
+        limits[:, :, _rows_moved_by(estimate.flat, block)] = np.array([0.0, 1.0])[:, None, None]
+    for directions in (estimate.one_cluster, estimate.withheld):
+        if directions is not None:
+            limits[:, :, _rows_moved_by(directions, block)] = np.nan
     return np.vstack([p, *limits]).T.copy()
 
 
@@ -92,11 +184,6 @@ def _class_logits(estimate: Estimate, block: Block, scores: Floats) -> tuple[Flo
     return logits, errors
 
 
-def _diverging_rows(estimate: Estimate, block: Block) -> Mask:
-    assert estimate.flat is not None
-    flat = np.hstack(np.split(estimate.flat, estimate.equations))
-    found = np.zeros(len(block), bool)
-    for part, tile, rest in products.pieces(block):
-        cancelled = products.piece_times(abs(tile), None if rest is None else abs(rest), abs(flat))
-        found[part] = (abs(products.piece_times(tile, rest, flat)) > 1e-7 * cancelled).any(axis=1)
-    return found
+def _rows_moved_by(directions: Floats, block: Block) -> Mask:
+    side_by_side = np.hstack(np.split(directions, len(directions) // block.width))
+    return rows_moved_by(block, side_by_side, 0.0, NEGLIGIBLE)

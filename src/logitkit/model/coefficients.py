@@ -6,12 +6,11 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import special
 
 from logitkit.arrays import Floats
 from logitkit.errors import OptionError
 from logitkit.inference.profile import Profile
-from logitkit.inference.wald import critical_value
+from logitkit.inference.wald import critical_value, two_sided_p
 from logitkit.model import intervals
 from logitkit.model.result import parameter_names, parameter_places
 
@@ -63,7 +62,7 @@ def as_series(model: Model) -> pd.Series[float]:
 def as_table(model: Model, ci: str | None, level: float, data: Any) -> pd.DataFrame:
     if ci not in (None, "wald", "profile"):
         raise OptionError(f"ci must be 'wald' or 'profile', not {ci!r}.")
-    table = wald_table(*values_and_errors(model), level)
+    table = wald_table(*values_and_errors(model), level, model.estimate.df)
     if ci == "profile":
         _use_profile(table, intervals.full_profile(model, level, data))
     elif ci is None and intervals.profiled_by_default(model, data):
@@ -71,12 +70,12 @@ def as_table(model: Model, ci: str | None, level: float, data: Any) -> pd.DataFr
     return as_frame(table, index(model))
 
 
-def wald_table(coef: Floats, se: Floats, level: float) -> Floats:
+def wald_table(coef: Floats, se: Floats, level: float, df: float = np.inf) -> Floats:
     """A row for each of `COLUMNS`; `as_frame` fills in the odds ratios."""
-    table, reach = np.empty((len(COLUMNS), len(coef))), critical_value(level) * se
+    table, reach = np.empty((len(COLUMNS), len(coef))), critical_value(level, df) * se
     with np.errstate(all="ignore"):
         z = coef / se
-        table[:6] = coef, se, z, 2 * special.ndtr(-np.abs(z)), coef - reach, coef + reach
+        table[:6] = coef, se, z, two_sided_p(z, df), coef - reach, coef + reach
     return table
 
 
@@ -99,6 +98,13 @@ def covariance(model: Model) -> pd.DataFrame:
 
     estimate, labels = model.estimate, index(model)
     root = estimate.for_user_columns(intervals.require_errors(model, "standard errors"))
-    root = root[parameter_places(model.encoding, estimate.equations)]
-    root[np.isnan(values_and_errors(model)[1])] = np.nan
-    return pd.DataFrame(root @ root.T, labels, labels)
+    if estimate.withheld is not None:
+        root[estimate.moved_by(estimate.withheld)] = np.nan
+    root, errors = (
+        root[parameter_places(model.encoding, estimate.equations)],
+        values_and_errors(model)[1],
+    )
+    root[np.isnan(errors)] = np.nan
+    matrix = root @ root.T
+    np.fill_diagonal(matrix, np.square(errors))
+    return pd.DataFrame(matrix, labels, labels)

@@ -59,6 +59,7 @@ def make_robust(result: Result, training: Training, options: Options) -> None:
             raise DataError("Clustered errors need at least two clusters, and there is one.")
         meat *= count / (count - 1) * ((n - 1) / (n - k) if kind == "hc1" else 1)
         result.cov, result.clusters = "cluster", count
+        result.estimate = replace(result.estimate, df=count - 1)
         if count < FEW_CLUSTERS:
             result.notices.append(
                 f"There are only {count} clusters. With fewer than about {FEW_CLUSTERS}, clustered "

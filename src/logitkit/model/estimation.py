@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.arrays import Floats, Mask
+from logitkit.arrays import Floats, Ints, Mask
 from logitkit.data.design import Design, survey
 from logitkit.errors import ConvergenceError, OptionError, OutcomeError, SeparationError
 from logitkit.feedback import notify
 from logitkit.inference import remedies, robust
+from logitkit.inference.dependence import Dependences
 from logitkit.inference.estimate import Estimate
 from logitkit.inference.profile import Surface
 from logitkit.inference.remedies import Separation
@@ -28,6 +29,7 @@ from logitkit.solve.loop import minimise
 from logitkit.solve.maximum import Maximum, maximise_likelihood
 from logitkit.solve.objective import Objective
 from logitkit.solve.optimise import MAX_ITER
+from logitkit.solve.rank import find_rank
 
 MAX_DESCENT_STEPS = 100_000
 #: Past this many rows × dimensions², the signs of diverging terms are found only if needed.
@@ -40,6 +42,10 @@ def estimate(rows: Rows, options: Options, free: Mask | None = None) -> tuple[Re
         option = "prevalence" if options.prevalence else "firth='flic'"
         raise OptionError(f"{option} corrects the intercept, and this model has none.")
     result, training = _fitted(rows, options, free)
+    if training.maximum is not None:
+        dependences = _dependences(training.objective, training.maximum, rows.encoding.slots)
+        if dependences is not None:
+            result.estimate = replace(result.estimate, dependences=dependences)
     if options.sampling:
         result.stats = for_sampled_rows(result.stats, len(rows.outcome.classes) - 1)
     if not options.penalised:
@@ -49,6 +55,13 @@ def estimate(rows: Rows, options: Options, free: Mask | None = None) -> tuple[Re
     if options.prevalence is not None:
         corrections.correct_for_prevalence(result, options.prevalence)
     return result, training
+
+
+def _dependences(objective: Objective, maximum: Maximum, order: Ints) -> Dependences | None:
+    if maximum.objective is objective:
+        return None
+    rank = find_rank(objective.design, order[objective.free_mask()[order]])
+    return Dependences.of(objective.design, rank.null_space) if len(rank.dropped) else None
 
 
 def surveyed(rows: Rows) -> Design:

@@ -159,7 +159,8 @@ def _one_sided(model: Model, training: Training, level: float) -> Floats:
 def interval_scorer(model: Model, level: float) -> Scorer:
     """From a block to the probabilities, lower limits and upper limits of its rows."""
     require_errors(model, "intervals")
-    scorer = partial(wald.prediction_intervals, model.estimate, wald.critical_value(level))
+    z = wald.critical_value(level, model.estimate.df)
+    scorer = partial(wald.prediction_intervals, model.estimate, z)
     if model.outcome.kind != "multinomial" or len(model.classes) > 2:
         return scorer
 

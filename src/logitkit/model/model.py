@@ -277,7 +277,7 @@ class Model:
 
     @cached_property
     def _score_row(self) -> Callable[[Mapping[str, Any]], float | None]:
-        if self._columns:
+        if self._columns or self.estimate.dependences is not None:
             return lambda row: None
         return self.table_encoding.row_scorer(self.estimate.theta, self._table_centre)
 
