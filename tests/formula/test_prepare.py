@@ -151,7 +151,7 @@ def test_levels():
     assert result.encoding.references == {"smoker": "no", "gene": "AA", "size": "small"}
     assert_array_equal(matrix(result)[:, 1], [1, 0, 1, 1, 0, 0])
     assert "site" not in result.encoding.variables
-    assert "differ only in case" in result.notices[0] and "left out" in result.notices[1]
+    assert "differ only in case" in result.notices[1] and "left out" in result.notices[2]
 
 
 def test_a_label_that_no_row_has():

@@ -1,6 +1,6 @@
 """Expressions as trees of tuples, and their values and derivatives on a frame.
 
-A tree is `("column", name)`, `("number", value)`, `("is", name, folded, *choices)`, or the name of
+A tree is `("column", name)`, `("number", value)`, `("is", name, folding, *choices)`, or the name of
 an operation followed by its arguments. Until they are learnt from the rows, trees may also hold
 `("scale", argument, centre, spread, ddof)`.
 """

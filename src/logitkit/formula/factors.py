@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 from logitkit.formula.basis import Basis
 from logitkit.formula.expression import Expression, columns_of
+from logitkit.formula.labels import Folding
 from logitkit.formula.levels import Lookup
 from logitkit.tables.columns import ColumnType
 
@@ -29,6 +30,7 @@ class Variable:
     levels: tuple[str, ...] = ()
     shares: tuple[float, ...] = ()
     reference: str | None = None
+    folded: Folding = Folding.NONE
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +48,8 @@ class Factor:
     shares: tuple[float, ...] = ()
     #: The level or basis column that is left out where the rest of the model spans it.
     reference: int = 0
-    #: Whether labels match in any case.
-    folded: bool = False
+    #: Which other spellings match a level.
+    folded: Folding = Folding.NONE
 
     @cached_property
     def lookup(self) -> Lookup:

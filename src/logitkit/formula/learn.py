@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
@@ -19,7 +20,8 @@ from logitkit.formula.expression import (
     refuse_rows,
 )
 from logitkit.formula.factors import Factor, Variable
-from logitkit.formula.levels import Lookup, Tally, as_number, is_yes_no, spell
+from logitkit.formula.labels import Folding, case_notices, column_folding, is_word
+from logitkit.formula.levels import Lookup, Tally, as_number, spell
 from logitkit.formula.operations import HUGE, OPERATIONS
 from logitkit.formula.summaries import Learning, Moments, Values, quantiles, together
 from logitkit.formula.syntax import Written
@@ -49,6 +51,29 @@ def learn_variable(name: str) -> Learning[tuple[Variable, Tally | None]]:
     ), None
 
 
+def learn_comparisons(
+    written: Written, folding_of: Callable[[Collection[str]], Folding]
+) -> Learning[Written]:
+    """The factor with each comparison set to match labels as the column's own levels do."""
+
+    def settled(node: Expression) -> Learning[Expression]:
+        if node[0] != "is":
+            arguments = []
+            for argument in node[1:]:
+                nested = isinstance(argument, tuple)
+                arguments.append((yield from settled(argument)) if nested else argument)
+            return (node[0], *arguments)
+        _, name, _, *choices = node
+        labels = [choice for choice in choices if isinstance(choice, str)]
+        # Only short labels depend on the rest of the column, and so need a round.
+        if any(not is_word(label) and label.lower() != label.upper() for label in labels):
+            tally = yield lambda frame, _: Tally.of(name, frame.columns[name], None, math.inf)
+            labels = tally.labels()
+        return ("is", name, folding_of(labels), *choices)
+
+    return replace(written, expression=(yield from settled(written.expression)))
+
+
 def learn_factor(written: Written, notices: list[str]) -> Learning[Factor | None]:
     """None for a bare column or C() of one, which `learn_variable` may have counted already."""
     name = written.name
@@ -74,17 +99,19 @@ def learn_factor(written: Written, notices: list[str]) -> Learning[Factor | None
 
 
 def categories(
-    written: Written, expression: Expression, tally: Tally, notices: list[str]
+    written: Written,
+    expression: Expression,
+    tally: Tally,
+    notices: list[str],
+    keep_case: bool = False,
 ) -> Factor:
-    weights = tally.present()
     labelled = tally.type == "label"
-    folded = labelled and is_yes_no(list(weights))
-    if folded:
-        weights = tally.present(str.casefold)
-    elif labelled:
-        notices.extend(_case_notice(tally.name, list(weights)))
+    folded = column_folding(tally.labels(), keep_case) if labelled else Folding.NONE
+    weights = tally.levels(folded)
     values = list(weights)
     lookup = Lookup(values, folded)
+    if folded:
+        notices.extend(tally.spelling_notices(lookup) + case_notices(tally.name, values))
 
     def place(level: Any) -> int:
         if not labelled:
@@ -114,23 +141,12 @@ def categories(
     return Factor(name, text, expression, None, tuple(levels), numbers, shares, reference, folded)
 
 
-def _case_notice(name: str, labels: list[str]) -> list[str]:
-    first: dict[str, str] = {}
-    for label in labels:
-        if (other := first.setdefault(label.casefold(), label)) != label:
-            return [
-                f"{name!r} has labels that differ only in case, such as {other!r} and {label!r}. "
-                "They are kept apart; if they mean the same, spell them the same."
-            ]
-    return []
-
-
 def absent_choices(written: Written, tallies: dict[str, Tally]) -> list[str]:
     """Notices for comparisons with a label that no row has, which is usually a slip."""
     notices = []
     for node in nodes(written.expression):
         if node[0] == "is" and node[1] in tallies:
-            labels, choices = list(tallies[node[1]].present()), choices_as_labels(node)
+            labels, choices = tallies[node[1]].labels(), choices_as_labels(node)
             found = set(map(choices.find, labels))
             for choice in (c for place, c in enumerate(choices.levels) if place not in found):
                 hint = did_you_mean(choice, labels[:1000])

@@ -6,27 +6,19 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.errors import DataError
+from logitkit.formula.labels import Folding, is_yes_no, label_key, spelling_notices
 from logitkit.tables import values as cells
 from logitkit.tables.columns import Column, ColumnType, Labels
 
 MAX_LEVELS = 1_000_000
-#: In each pair the second word is the event.
-PAIRS = (
-    ("no", "yes"),
-    ("n", "y"),
-    ("false", "true"),
-    ("negative", "positive"),
-    ("absent", "present"),
-    ("control", "case"),
-    ("benign", "malignant"),
-)
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?", re.ASCII)
 _EPOCH = datetime(1970, 1, 1)
 
@@ -54,12 +46,6 @@ def as_number(value: Any, kind: ColumnType = "number") -> float | None:
         return float(text.casefold() == "true")
     # Longer numbers are identifiers, which floating point would run together.
     return float(text) if len(text) < 16 + 8 * ("." in text) and _NUMBER.fullmatch(text) else None
-
-
-def is_yes_no(labels: Sequence[str]) -> bool:
-    """Whether the labels are, in any case, words of one known pair."""
-    words = {label.casefold() for label in labels[:64]}
-    return len(labels) <= 64 and any(words <= set(pair) for pair in PAIRS)
 
 
 @dataclass(frozen=True)
@@ -113,16 +99,34 @@ class Tally:
         values = self.values if self.type == "label" else self.values.tolist()
         pairs = [pair for pair in zip(values, self.weights.tolist(), strict=True) if pair[1]]
         if key is not None and self.type == "label":
-            groups: dict[Any, list[tuple[str, float]]] = {}
-            for pair in pairs:
-                groups.setdefault(key(pair[0]), []).append(pair)
-            pairs = [
-                (max(group, key=lambda pair: (pair[1], pair[0]))[0], sum(w for _, w in group))
-                for group in groups.values()
-            ]
+            pairs = _merged(pairs, key)
             if is_yes_no([label for label, _ in pairs]) and not self.declared:
                 return dict(sorted(pairs, key=lambda pair: pair[0].casefold()))
         return dict(pairs if self.declared else sorted(pairs))
+
+    def labels(self) -> list[str]:
+        """The labels that occur, in every spelling and in no order; none if it counts numbers."""
+        return list(compress(self.values, self.weights.tolist())) if self.type == "label" else []
+
+    def levels(self, folding: Folding) -> dict[Any, float]:
+        return self.present(partial(label_key, folding=folding) if folding else None)
+
+    def spelling_notices(self, lookup: Lookup) -> list[str]:
+        """Say which labels were merged into the levels of `lookup`."""
+        if len(labels := self.labels()) <= len(lookup.levels):
+            return []
+        others = set(labels).difference(lookup.levels)
+        return spelling_notices(self.name, {o: lookup.levels[lookup.find(o)] for o in others})
+
+
+def _merged(pairs: list[tuple[str, float]], key: Callable[[str], Any]) -> list[tuple[str, float]]:
+    keys = [key(label) for label, _ in pairs]
+    if len(set(keys)) == len(keys):
+        return pairs
+    groups: dict[Any, list[tuple[float, str]]] = {}
+    for shared, (label, weight) in zip(keys, pairs, strict=True):
+        groups.setdefault(shared, []).append((weight, label))
+    return [(max(group)[1], sum(weight for weight, _ in group)) for group in groups.values()]
 
 
 def count_numbers(values: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
@@ -146,15 +150,21 @@ def count_numbers(values: Floats, weights: Floats | None) -> tuple[Floats, Float
 class Lookup:
     """Finds the place of each value among known levels; -1 where it is missing or unknown."""
 
-    def __init__(self, levels: Sequence[Any], folded: bool = False) -> None:
+    def __init__(self, levels: Sequence[Any], folded: Folding = Folding.NONE) -> None:
         self.levels = levels
         self.folded = folded
         self._last: tuple[Any, Any] = (None, None)
 
     @cached_property
     def places(self) -> dict[Any, int]:
-        levels = map(str.casefold, self.levels) if self.folded else self.levels
-        return {level: place for place, level in enumerate(levels)}
+        """Each level's place by its key."""
+        if not self.folded:
+            return self._as_spelt
+        return {label_key(level, self.folded): place for place, level in enumerate(self.levels)}
+
+    @cached_property
+    def _as_spelt(self) -> dict[Any, int]:
+        return {level: place for place, level in enumerate(self.levels)}
 
     @cached_property
     def by_number(self) -> dict[float | None, int]:
@@ -172,8 +182,11 @@ class Lookup:
         return np.append(values, np.nan), np.append(order, -1).astype(np.int32)
 
     def find(self, label: str) -> int:
-        place = self.places.get(label.casefold() if self.folded else label)
-        return self.by_number.get(as_number(label), -1) if place is None else place
+        if (place := self._as_spelt.get(label)) is not None:
+            return place
+        key = label_key(label, self.folded)
+        place = self.places.get(key)
+        return self.by_number.get(as_number(key), -1) if place is None else place
 
     def __call__(self, column: Column) -> Ints:
         if isinstance(column, Labels):

@@ -10,7 +10,8 @@ import numpy as np
 from logitkit.arrays import Array, Floats
 from logitkit.errors import OptionError, OutcomeError, did_you_mean
 from logitkit.formula.expression import Expression
-from logitkit.formula.levels import PAIRS, Lookup, Tally, as_number, spell
+from logitkit.formula.labels import PAIRS
+from logitkit.formula.levels import Lookup, Tally, as_number, spell
 from logitkit.tables.columns import Column, Labels, Numbers
 from logitkit.tables.values import clean
 

@@ -84,7 +84,7 @@ def _check_size(n_terms: float, steps: float = 0) -> None:
 
 
 def _tokens(formula: str, columns: Collection[str]) -> Iterator[Written | str]:
-    at, depth, left, count = 0, 0, True, 0
+    at, depth, count = 0, 0, 0
     formula = formula.rstrip()
     while match := _TOKEN.match(formula, at):
         quoted, word, call, brace, operator, other = match.groups()
@@ -98,9 +98,8 @@ def _tokens(formula: str, columns: Collection[str]) -> Iterator[Written | str]:
             )
         if call or brace:
             start, at = match.start(2) if call else at, _closing(formula, at)
-            yield read_factor(formula[start : at if call else at - 1], columns, fold=left)
+            yield read_factor(formula[start : at if call else at - 1], columns)
         elif operator:
-            left &= operator != "~"
             depth += (operator == "(") - (operator == ")")
             if depth > MAX_DEPTH:
                 raise FormulaError(f"The formula's brackets are nested more than {MAX_DEPTH} deep.")

@@ -22,7 +22,14 @@ from logitkit.formula.expression import (
     numbers_in,
 )
 from logitkit.formula.factors import Factor, Variable
-from logitkit.formula.learn import absent_choices, categories, learn_factor, learn_variable
+from logitkit.formula.labels import column_folding, outcome_folding
+from logitkit.formula.learn import (
+    absent_choices,
+    categories,
+    learn_comparisons,
+    learn_factor,
+    learn_variable,
+)
 from logitkit.formula.levels import Lookup, Tally
 from logitkit.formula.outcome import Outcome, check_roles, choose_outcome, counts_outcome
 from logitkit.formula.parse import Formula, parse
@@ -64,9 +71,12 @@ class Prepared:
     left_out: dict[str, str] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
     n_clusters: int | None = None
+    #: As the data settled them. The model keeps these, not the ones that were asked for.
+    roles: Roles = field(default_factory=Roles)
 
 
 def prepare(formula: str, table: "Table", roles: Roles) -> Prepared:
+    roles = replace(roles, keep_case=getattr(table.reading, "case", None) == "keep")
     return _prepare(formula, table.names, table, roles)
 
 
@@ -98,7 +108,7 @@ def apply_encoding(encoding: Encoding, outcome: Outcome, table: "Table", roles: 
     complete = partial(complete_rows, names=names, roles=roles, outcome=expression)
     with _naming_rows(table):
         rows = Rows(frames, partial(complete, encoding=encoding), roles.weights)
-        clusters, _ = rows.learn(together([_learn_clusters(roles.cluster), check()]))
+        clusters, _ = rows.learn(together([_learn_clusters(roles, []), check()]))
     terms = ["0"] * (not encoding.intercept) + [term.text for term in encoding.terms]
     left = outcome.name if outcome.expression else written_column(outcome.name).text
     return _finish(f"{left} ~ {' + '.join(terms) or 1}", rows, encoding, outcome, roles, clusters)
@@ -140,9 +150,9 @@ def _prepare(
         text, used = str(formula), _used_columns(formula, role_of, names)
     complete = partial(complete_rows, names=used, roles=roles, outcome=formula.outcome.expression)
     learners: list[Learning[Any]] = [
-        _learn_encoding(formula, offset, notices),
+        _learn_encoding(formula, offset, roles, notices),
         _learn_outcome(formula.outcome, roles, notices),
-        _learn_clusters(roles.cluster),
+        _learn_clusters(roles, notices),
     ]
     with _naming_rows(origin):
         rows = Rows(frames, complete, roles.weights)
@@ -181,6 +191,7 @@ def _finish(
         {},
         gaps.notices(),
         None if clusters is None else len(clusters.levels),
+        roles,
     )
 
 
@@ -241,6 +252,8 @@ def _pulled_in(formula: Formula) -> list[str]:
 
 
 def _learn_outcome(written: Written, roles: Roles, notices: list[str]) -> Learning[Outcome]:
+    folding_of = partial(outcome_folding, keep_case=roles.keep_case)
+    written = yield from learn_comparisons(written, folding_of)
     expression, trials = written.expression, roles.trials
     name = expression[1] if expression[0] == "column" else written.text
 
@@ -260,19 +273,24 @@ def _learn_outcome(written: Written, roles: Roles, notices: list[str]) -> Learni
     return outcome if expression[0] == "column" else replace(outcome, expression=expression)
 
 
-def _learn_clusters(name: str | None) -> Learning[Lookup | None]:
-    if name is None:
+def _learn_clusters(roles: Roles, notices: list[str]) -> Learning[Lookup | None]:
+    if (name := roles.cluster) is None:
         return None
     tally = yield lambda frame, weights: Tally.of(name, frame.columns[name], None, math.inf)
-    if tally.type == "label":
-        return Lookup(list(tally.present()))
-    return Lookup(tally.values)
+    if tally.type != "label":
+        return Lookup(tally.values)
+    folding = column_folding(tally.labels(), roles.keep_case)
+    clusters = Lookup(list(tally.levels(folding)), folding)
+    notices.extend(tally.spelling_notices(clusters))
+    return clusters
 
 
 def _learn_encoding(
-    formula: Formula, offset: Written | None, notices: list[str]
+    formula: Formula, offset: Written | None, roles: Roles, notices: list[str]
 ) -> Learning[Encoding]:
     written = _predictors(formula) + ([offset] if offset else [])
+    folding_of = partial(column_folding, keep_case=roles.keep_case)
+    written = yield from together([learn_comparisons(factor, folding_of) for factor in written])
     names = columns_of(*(factor.expression for factor in written))
     found = yield from together(
         [*map(learn_variable, names), *(learn_factor(factor, notices) for factor in written)]
@@ -283,12 +301,12 @@ def _learn_encoding(
     for source, factor in zip(written, found[len(names) :], strict=True):
         notices.extend(absent_choices(source, tallies))
         if factor is None and (tally := tallies.get(source.expression[1])):
-            factor = categories(source, source.expression, tally, notices)
+            factor = categories(source, source.expression, tally, notices, roles.keep_case)
         factors.append(factor or Factor(source.name, source.text, source.expression))
     shift = factors.pop() if offset else None
     if shift and shift.levels:
         raise DataError(f"An offset needs numbers, but {shift.name!r} holds categories.")
-    _add_levels(variables, factors, tallies)
+    _add_levels(variables, factors, tallies, roles.keep_case)
     by_name = {factor.name: factor for factor in factors}
     products = [[by_name[factor.name] for factor in term] for term in formula.terms]
     encoding = Encoding.build(products, formula.intercept, variables, shift)
@@ -301,14 +319,23 @@ def _learn_encoding(
 
 
 def _add_levels(
-    variables: dict[str, Variable], factors: list[Factor], tallies: dict[str, Tally]
+    variables: dict[str, Variable],
+    factors: list[Factor],
+    tallies: dict[str, Tally],
+    keep_case: bool,
 ) -> None:
     """Note on each raw column the levels that it has as a factor."""
     direct = {f.expression[1]: f for f in factors[::-1] if f.levels and f.expression[0] == "column"}
     for name in tallies.keys() - direct.keys():  # labels that are only compared
-        direct[name] = categories(written_column(name), ("column", name), tallies[name], [])
+        direct[name] = categories(
+            written_column(name), ("column", name), tallies[name], [], keep_case
+        )
     for name, factor in direct.items():
         reference = factor.levels[factor.reference]
         variables[name] = replace(
-            variables[name], levels=factor.levels, shares=factor.shares, reference=reference
+            variables[name],
+            levels=factor.levels,
+            shares=factor.shares,
+            reference=reference,
+            folded=factor.folded,
         )

@@ -43,6 +43,8 @@ class Roles:
     #: An expression.
     offset: str | None = None
     cluster: str | None = None
+    #: Whether labels match only as they are spelt.
+    keep_case: bool = False
 
     def columns(self) -> dict[str, str]:
         """The role of each column that is named directly."""

@@ -14,6 +14,7 @@ from logitkit.errors import ModelFileError
 from logitkit.formula.basis import Basis
 from logitkit.formula.expression import MAX_DEPTH, Expression, choices_as_numbers, nodes
 from logitkit.formula.factors import Factor, Variable
+from logitkit.formula.labels import Folding, is_yes_no
 from logitkit.formula.operations import OPERATIONS
 from logitkit.formula.parse import MAX_ORDER, MAX_TERMS
 
@@ -118,9 +119,13 @@ def _variable(fields: Any) -> Variable:
     levels, shares = _levels(fields)
     _require(reference in (levels or [None]), "a reference is not among the levels")
     _require(levels or kind != "label", "a column of labels has no levels")
-    return Variable(
-        kind, low, high, mean, _typed(fields["binary"], bool), levels, shares, reference
-    )
+    folded = _folding(fields.get("folded", kind == "label" and is_yes_no(levels)))
+    binary = _typed(fields["binary"], bool)
+    return Variable(kind, low, high, mean, binary, levels, shares, reference, folded)
+
+
+def _folding(value: Any) -> Folding:
+    return Folding(_typed(value, int, bool, Folding))
 
 
 def _expression(tree: Any, depth: int = 0) -> Expression:
@@ -129,7 +134,7 @@ def _expression(tree: Any, depth: int = 0) -> Expression:
     if head in ("column", "number") and not rest:
         return (head, _typed(first, str if head == "column" else float))
     if head == "is" and len(rest) > 1:
-        return (head, _typed(first, str), _typed(rest[0], bool), *_items(rest[1:], str, float))
+        return (head, _typed(first, str), _folding(rest[0]), *_items(rest[1:], str, float))
     known = _typed(head, str) in OPERATIONS and OPERATIONS[head].arity == 1 + len(rest)
     _require(known, f"the operation {head!r} is unknown")
     return (head, *(_expression(argument, depth + 1) for argument in (first, *rest)))
@@ -155,7 +160,7 @@ def _factor(fields: Any, variables: dict[str, Variable]) -> Factor:
         _items(fields["values"], float),
         shares,
         _typed(fields["reference"], int),
-        _typed(fields["folded"], bool),
+        _folding(fields["folded"]),
     )
     problem = f"the factor {factor.name!r} is inconsistent"
     _require(0 <= factor.reference < factor.size and not (levels and factor.basis), problem)

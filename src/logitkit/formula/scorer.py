@@ -14,9 +14,9 @@ from logitkit.arrays import Floats
 from logitkit.formula.design import Piece
 from logitkit.formula.expression import Expression, choices_as_labels, choices_as_numbers
 from logitkit.formula.factors import Factor, Variable
-from logitkit.formula.levels import Lookup, as_number, is_yes_no
+from logitkit.formula.levels import Lookup, as_number
 from logitkit.formula.operations import HUGE, OPERATIONS
-from logitkit.tables.values import clean
+from logitkit.tables.values import MARKS, MISSING, clean
 
 if TYPE_CHECKING:
     from logitkit.formula.encoding import Encoding
@@ -71,11 +71,14 @@ def row_scorer(
 
 def _reader(variable: Variable) -> Callable[[Any], Any]:
     """Turns a label, boolean or date into a level or number, where that is beyond doubt."""
-    lookup = Lookup(variable.levels, is_yes_no(variable.levels))
+    lookup, levels = Lookup(variable.levels, variable.folded), set(variable.levels)
 
     def label(value: Any) -> str:
-        place = lookup.find(clean(str(value))) if isinstance(value, str | int) else -1
-        if place < 0:
+        if type(value) is str and value in levels:
+            return value
+        text = clean(str(value)) if isinstance(value, str | int) else ""
+        # A mark for a missing value could pass for another spelling of a level.
+        if text in MISSING or text in MARKS or (place := lookup.find(text)) < 0:
             raise LookupError
         return variable.levels[place]
 

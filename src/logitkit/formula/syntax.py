@@ -11,7 +11,8 @@ from typing import Any
 
 from logitkit.errors import FormulaError, LogitkitError, did_you_mean
 from logitkit.formula.expression import MAX_DEPTH, Expression
-from logitkit.formula.levels import as_number, is_yes_no
+from logitkit.formula.labels import Folding
+from logitkit.formula.levels import as_number
 from logitkit.formula.operations import HUGE, OPERATIONS
 from logitkit.tables.values import clean
 
@@ -83,12 +84,12 @@ def written_column(name: str) -> Written:
     return Written(name, f"Q({name!r})" if "`" in name else f"`{name}`", ("column", name))
 
 
-def read_factor(text: str, columns: Collection[str], fold: bool = False) -> Written:
-    """Read a call or the inside of braces. `fold` makes comparisons with labels ignore case."""
+def read_factor(text: str, columns: Collection[str]) -> Written:
+    """Read a call or the inside of braces."""
     if len(text) > MAX_FACTOR_LENGTH:
         raise FormulaError(f"{text[:40]}... is longer than {MAX_FACTOR_LENGTH:,} characters.")
     try:
-        return _Reader(text, columns, fold).factor()
+        return _Reader(text, columns).factor()
     except LogitkitError:
         raise
     except (SyntaxError, ValueError, TypeError, OverflowError, RecursionError, MemoryError):
@@ -96,8 +97,8 @@ def read_factor(text: str, columns: Collection[str], fold: bool = False) -> Writ
 
 
 class _Reader:
-    def __init__(self, text: str, columns: Collection[str], fold: bool) -> None:
-        self.text, self.fold = text, fold
+    def __init__(self, text: str, columns: Collection[str]) -> None:
+        self.text = text
         # Names that Python would not take as they are stand behind plain ones.
         self.prefix = "_column" + "_" * (1 + max(map(len, re.findall("_+", text)), default=0))
         self.hidden: list[tuple[str, str]] = []
@@ -230,7 +231,7 @@ class _Reader:
         if not isinstance(listed, list) or not listed:
             raise self.refuse("a list of values, such as ['a', 'b'], is needed.")
         choices = [str(c) if isinstance(c, str | bool) else float(c) for c in listed]
-        test = ("is", subject[1], self.fold or is_yes_no([str(c) for c in choices]), *choices)
+        test = ("is", subject[1], Folding.NONE, *choices)  # the rows decide the folding
         return test if symbol == "==" else ("not", test)
 
     def call(self, node: ast.Call, depth: int) -> Expression:

@@ -18,7 +18,7 @@ from logitkit.data.block import Block
 from logitkit.data.source import Source
 from logitkit.formula.encoding import Encoding
 from logitkit.formula.factors import Variable
-from logitkit.formula.levels import spell
+from logitkit.formula.levels import Lookup, spell
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.formula.rows import make_block
 from logitkit.model import scoring
@@ -153,11 +153,8 @@ def observed(model: Model, rows: Rows, names: Sequence[str]) -> Source[Observed]
 def _column_values(column: Column, variable: Variable) -> Floats:
     if isinstance(column, Numbers):
         return column.values
-    # A yes/no column matches its levels in any case.
-    places = {level.casefold(): i for i, level in enumerate(variable.levels)}
-    places |= {level: i for i, level in enumerate(variable.levels)}
-    table = [places.get(level, places.get(level.casefold(), np.nan)) for level in column.levels]
-    return np.array([*table, np.nan], np.float64)[column.codes]
+    places = Lookup(variable.levels, variable.folded)(column)
+    return np.where(places < 0, np.nan, places)
 
 
 def sample(source: Source[Observed], most: int) -> Observed:
