@@ -202,7 +202,7 @@ def test_scoring_keeps_every_row_and_counts_the_gaps():
     assert "4 rows" in gaps.notices()[0] and "'new'" in gaps.notices()[0]
     score = encoding.row_scorer(np.ones(encoding.width), np.zeros(1))
     found = [score(dict(zip(rows, row, strict=True))) for row in zip(*rows.values(), strict=True)]
-    assert found == [1, None, None, pytest.approx(1 + np.log(99)), None, None]
+    assert found == [1, None, None, None, None, None]
     with pytest.raises(OptionError):
         encoding.block(frame_of(rows, encoding), "zero")
 

@@ -12,6 +12,7 @@ import numpy as np
 from logitkit.arrays import Floats, Ints, Mask
 from logitkit.data.block import Block
 from logitkit.errors import DataError, FormulaError, OptionError, did_you_mean
+from logitkit.formula import saved, scorer
 from logitkit.formula.design import (
     Evaluated,
     Gaps,
@@ -27,10 +28,12 @@ from logitkit.formula.factors import Factor, Term, Variable, column_names, count
 from logitkit.formula.levels import as_number, spell
 from logitkit.formula.operations import HUGE
 from logitkit.tables.columns import Column, ColumnType, Frame, Labels, Numbers
+from logitkit.tables.reading import Conventions
 from logitkit.tables.values import clean
 
 MAX_COLUMNS = 2_000_000
 MAX_DENSE_COLUMNS = 20_000
+NO_CONVENTIONS = Conventions()
 
 
 def check_unseen(unseen: str) -> None:
@@ -53,6 +56,8 @@ class Encoding:
     #: The factors of each term as written, those that came to no column included.
     products: tuple[tuple[Factor, ...], ...] = field(repr=False)
     pieces: tuple[Piece, ...] = field(repr=False)
+    #: What the training table's cells meant. New tables are read with these.
+    conventions: Conventions = NO_CONVENTIONS
 
     @classmethod
     def build(
@@ -61,6 +66,7 @@ class Encoding:
         intercept: bool,
         variables: Mapping[str, Variable],
         offset: Factor | None = None,
+        conventions: Conventions = NO_CONVENTIONS,
     ) -> Encoding:
         by_term = [[c for c in term if count_columns(c)] for term in full_rank(products, intercept)]
         pieces = lay_out([coding for term in by_term for coding in term])
@@ -98,8 +104,9 @@ class Encoding:
         needed = {n: variables[n] for n in columns_of(*used, offset.expression if offset else None)}
         written = tuple(map(tuple, products))
         return cls(
-            names, slots, width, n_dense, intercept, terms, needed, offset, written, tuple(pieces)
-        )
+            names, slots, width, n_dense, intercept, terms, needed, offset, written,
+            tuple(pieces), conventions,
+        )  # fmt: skip
 
     @cached_property
     def factors(self) -> tuple[Factor, ...]:
@@ -112,6 +119,11 @@ class Encoding:
         """The reference level of each categorical factor that has one."""
         reduced = (f for piece in self.pieces for f, reduced in piece.coding if reduced)
         return {f.name: f.levels[f.reference] for f in reduced if f.levels}
+
+    @property
+    def knots(self) -> dict[str, tuple[float, ...]]:
+        """Each spline's knots from bound to bound, in the units of what the spline encloses."""
+        return {factor.name: factor.knots for factor in self.factors if factor.knots}
 
     @property
     def types(self) -> dict[str, ColumnType]:
@@ -160,7 +172,7 @@ class Encoding:
                 return None
             absent = column.missing()
         else:
-            x, low, high = column.values, variable.low or 0.0, variable.high or 0.0
+            x, (low, high) = column.values, variable.bounds
             if x.min() >= low and x.max() <= high:
                 return None
             absent = ~(np.abs(x) <= HUGE)
@@ -211,20 +223,17 @@ class Encoding:
         self, coef: Floats, centre: Floats
     ) -> Callable[[Mapping[str, Any]], float | None]:
         """A function from one row to its linear predictor, or to None if `block` must decide."""
-        from logitkit.formula.scorer import row_scorer
-
-        return row_scorer(self, coef, centre)
+        marks = self.conventions.missing
+        return scorer.row_scorer(self.pieces, self.offset, self.variables, marks, coef, centre)
 
     def to_json(self) -> dict[str, Any]:
-        from logitkit.formula.saved import encoding_to_json
-
-        return encoding_to_json(self)
+        return saved.encoding_to_json(
+            self.products, self.intercept, self.variables, self.offset, self.conventions
+        )
 
     @classmethod
     def from_json(cls, record: Any) -> Encoding:
-        from logitkit.formula.saved import encoding_parts
-
-        with encoding_parts(record) as parts:
+        with saved.encoding_parts(record) as parts:
             return cls.build(*parts)
 
 

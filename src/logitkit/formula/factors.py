@@ -32,6 +32,11 @@ class Variable:
     reference: str | None = None
     folded: Folding = Folding.NONE
 
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The range of a column that does not hold labels."""
+        return self.low or 0.0, self.high or 0.0
+
 
 @dataclass(frozen=True, eq=False)
 class Factor:
@@ -50,6 +55,8 @@ class Factor:
     reference: int = 0
     #: Which other spellings match a level.
     folded: Folding = Folding.NONE
+    #: A spline's knots, from bound to bound. Models of format 1 did not keep them.
+    knots: tuple[float, ...] = ()
 
     @cached_property
     def lookup(self) -> Lookup:

@@ -34,8 +34,8 @@ from logitkit.formula.levels import Lookup, Tally
 from logitkit.formula.outcome import Outcome, check_roles, choose_outcome, counts_outcome
 from logitkit.formula.parse import Formula, parse
 from logitkit.formula.rows import (
+    CompleteRows,
     Roles,
-    Rows,
     check_classes,
     complete_rows,
     detached,
@@ -76,8 +76,9 @@ class Prepared:
 
 
 def prepare(formula: str, table: "Table", roles: Roles) -> Prepared:
-    roles = replace(roles, keep_case=getattr(table.reading, "case", None) == "keep")
-    return _prepare(formula, table.names, table, roles)
+    roles = replace(roles, keep_case=table.conventions.case == "keep")
+    prepared = _prepare(formula, table.names, table, roles)
+    return replace(prepared, encoding=replace(prepared.encoding, conventions=table.conventions))
 
 
 def prepare_frames(formula: str, frames: Source[Frame], roles: Roles) -> Prepared:
@@ -91,8 +92,11 @@ def prepare_frames(formula: str, frames: Source[Frame], roles: Roles) -> Prepare
 
 def apply_encoding(encoding: Encoding, outcome: Outcome, table: "Table", roles: Roles) -> Prepared:
     """Encode rows as in training. Those that cannot be scored are dropped and counted."""
+    from logitkit.tables.table import open_table
+
     if (outcome.kind == "counts") != (roles.trials is not None):
         raise OptionError("trials= is needed for a model of counts, and for no other.")
+    table = open_table(table, known=encoding.conventions)
     expression = outcome_expression(outcome)
     names = [*columns_of(expression), *encoding.variables, *roles.columns()]
     names = list(dict.fromkeys(names))
@@ -107,7 +111,7 @@ def apply_encoding(encoding: Encoding, outcome: Outcome, table: "Table", roles: 
 
     complete = partial(complete_rows, names=names, roles=roles, outcome=expression)
     with _naming_rows(table):
-        rows = Rows(frames, partial(complete, encoding=encoding), roles.weights)
+        rows = CompleteRows(frames, partial(complete, encoding=encoding), roles.weights)
         clusters, _ = rows.learn(together([_learn_clusters(roles, []), check()]))
     terms = ["0"] * (not encoding.intercept) + [term.text for term in encoding.terms]
     left = outcome.name if outcome.expression else written_column(outcome.name).text
@@ -155,7 +159,7 @@ def _prepare(
         _learn_clusters(roles, notices),
     ]
     with _naming_rows(origin):
-        rows = Rows(frames, complete, roles.weights)
+        rows = CompleteRows(frames, complete, roles.weights)
         try:
             encoding, outcome, clusters = rows.learn(together(learners))
         except OutcomeError as error:
@@ -166,7 +170,7 @@ def _prepare(
 
 def _finish(
     formula: str,
-    rows: Rows,
+    rows: CompleteRows,
     encoding: Encoding,
     outcome: Outcome,
     roles: Roles,

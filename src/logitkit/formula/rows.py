@@ -119,7 +119,7 @@ def complete_rows(
     return frame, Counts(n_rows, dropped, len(frame), missing, gaps + Gaps())  # the sum has no mask
 
 
-class Rows:
+class CompleteRows:
     """The complete rows of a source, and the rounds over them that learning asks for."""
 
     def __init__(

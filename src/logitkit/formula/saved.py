@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -17,9 +17,7 @@ from logitkit.formula.factors import Factor, Variable
 from logitkit.formula.labels import Folding, is_yes_no
 from logitkit.formula.operations import OPERATIONS
 from logitkit.formula.parse import MAX_ORDER, MAX_TERMS
-
-if TYPE_CHECKING:
-    from logitkit.formula.encoding import Encoding
+from logitkit.tables.reading import Conventions, Reading
 
 
 def as_lists(value: Any) -> Any:
@@ -28,18 +26,26 @@ def as_lists(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray) else value
 
 
-def encoding_to_json(encoding: Encoding) -> dict[str, Any]:
-    factors = {factor.name: factor for product in encoding.products for factor in product}
+def encoding_to_json(
+    products: Sequence[Sequence[Factor]],
+    intercept: bool,
+    variables: Mapping[str, Variable],
+    offset: Factor | None,
+    conventions: Conventions,
+) -> dict[str, Any]:
+    """From the arguments of `Encoding.build`."""
+    factors = {factor.name: factor for product in products for factor in product}
     return {
-        "intercept": encoding.intercept,
-        "variables": {name: _fields(variable) for name, variable in encoding.variables.items()},
+        "intercept": intercept,
+        "variables": {name: _fields(variable) for name, variable in variables.items()},
         "factors": [_fields(factor) for factor in factors.values()],
-        "terms": [[factor.name for factor in product] for product in encoding.products],
-        "offset": _fields(encoding.offset) if encoding.offset else None,
+        "terms": [[factor.name for factor in product] for product in products],
+        "offset": _fields(offset) if offset else None,
+        "conventions": _fields(conventions),
     }
 
 
-def _fields(record: Variable | Factor | Basis) -> dict[str, Any]:
+def _fields(record: Variable | Factor | Basis | Conventions) -> dict[str, Any]:
     values = {name: getattr(record, name) for name in record.__dataclass_fields__}
     return {k: _fields(v) if isinstance(v, Basis) else as_lists(v) for k, v in values.items()}
 
@@ -65,7 +71,14 @@ def encoding_parts(record: Any) -> Iterator[tuple[Any, ...]]:
         offset = None if record["offset"] is None else _factor(record["offset"], variables)
         _require(not (offset and (offset.levels or offset.basis)), "the offset is not a number")
         products = [[factors[name] for name in term] for term in terms]
-        yield products, _typed(record["intercept"], bool), variables, offset
+        conventions = _conventions(record.get("conventions", {"missing": []}))
+        yield products, _typed(record["intercept"], bool), variables, offset, conventions
+
+
+def _conventions(fields: Any) -> Conventions:
+    conventions = Conventions(**fields | {"missing": _items(fields["missing"], str)})
+    Reading(**vars(conventions))  # for its checks
+    return conventions
 
 
 def outcome_fields(record: Any) -> tuple[Any, ...]:
@@ -161,6 +174,7 @@ def _factor(fields: Any, variables: dict[str, Variable]) -> Factor:
         shares,
         _typed(fields["reference"], int),
         _folding(fields["folded"]),
+        _items(fields.get("knots", []), float),
     )
     problem = f"the factor {factor.name!r} is inconsistent"
     _require(0 <= factor.reference < factor.size and not (levels and factor.basis), problem)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from operator import itemgetter, mul
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,25 +16,28 @@ from logitkit.formula.expression import Expression, choices_as_labels, choices_a
 from logitkit.formula.factors import Factor, Variable
 from logitkit.formula.levels import Lookup, as_number
 from logitkit.formula.operations import HUGE, OPERATIONS
+from logitkit.tables.marks import is_marked, marked_values
 from logitkit.tables.values import MARKS, MISSING, clean
-
-if TYPE_CHECKING:
-    from logitkit.formula.encoding import Encoding
 
 #: A function of a row's clean values. It raises where the row has no result.
 Compiled: TypeAlias = Callable[[dict[str, Any]], Any]
-_NUMERIC = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
+_NUMERIC = frozenset({float, int, bool, np.float64, np.int64, np.int32, np.bool_})
 
 
 def row_scorer(
-    encoding: Encoding, coef: Floats, centre: Floats | None
+    pieces: Sequence[Piece],
+    offset: Factor | None,
+    variables: dict[str, Variable],
+    marks: tuple[str, ...],
+    coef: Floats,
+    centre: Floats,
 ) -> Callable[[Mapping[str, Any]], float | None]:
-    variables = encoding.variables
-    centre = np.zeros(encoding.n_dense) if centre is None else centre
-    numbers = [name for name, variable in variables.items() if variable.type == "number"]
-    others = [(n, _reader(v)) for n, v in variables.items() if v.type != "number"]
+    """The scorer gives None for a row that needs a notice or a closer reading, as a table has."""
+    numbers = [(name, *v.bounds) for name, v in variables.items() if v.type == "number"]
+    others = [(name, _reader(v, marks)) for name, v in variables.items() if v.type != "number"]
+    marked = set(marked_values(marks).values())
     constant, plain, parts = float(coef[0]), [], []
-    for piece in encoding.pieces:
+    for piece in pieces:
         factor = piece.coding[0][0]
         if piece.storage == "dense":
             weights = coef[piece.start : piece.start + piece.size]
@@ -44,18 +47,24 @@ def row_scorer(
                 continue
             constant -= float(weights @ means)
         parts.append(_piece(piece, coef, variables))
-    if encoding.offset:
-        parts.append(_compile(encoding.offset.expression, variables))
+    if offset:
+        parts.append(_compile(offset.expression, variables))
 
     def score(row: Mapping[str, Any]) -> float | None:
         values: dict[str, Any] = {}
         total = constant
         try:
-            for name in numbers:
-                value = row.get(name)
-                if type(value) not in _NUMERIC or not -HUGE <= (x := float(value)) <= HUGE:  # type: ignore[arg-type]
+            for name, low, high in numbers:
+                value: Any = row.get(name)
+                if type(value) not in _NUMERIC:
+                    if type(value) is not np.float32:
+                        return None
+                    value = str(value)  # 6.1, not 6.0999999
+                if not low <= (x := float(value)) <= high:
                     return None
                 values[name] = x
+            if marked and not marked.isdisjoint(values.values()):
+                return None
             for name, read in others:
                 values[name] = read(row.get(name))
             for name, weight, mean in plain:
@@ -69,16 +78,18 @@ def row_scorer(
     return score
 
 
-def _reader(variable: Variable) -> Callable[[Any], Any]:
+def _reader(variable: Variable, marks: tuple[str, ...]) -> Callable[[Any], Any]:
     """Turns a label, boolean or date into a level or number, where that is beyond doubt."""
     lookup, levels = Lookup(variable.levels, variable.folded), set(variable.levels)
+    low, high = variable.bounds
 
     def label(value: Any) -> str:
         if type(value) is str and value in levels:
             return value
         text = clean(str(value)) if isinstance(value, str | int) else ""
         # A mark for a missing value could pass for another spelling of a level.
-        if text in MISSING or text in MARKS or (place := lookup.find(text)) < 0:
+        absent = text in MISSING or text in MARKS or is_marked(text, marks)
+        if absent or (place := lookup.find(text)) < 0:
             raise LookupError
         return variable.levels[place]
 
@@ -87,7 +98,8 @@ def _reader(variable: Variable) -> Callable[[Any], Any]:
             known = type(value) in _NUMERIC and value in (0, 1)
         else:
             known = isinstance(value, date) or (isinstance(value, str) and value[4:5] == "-")
-        if not known or (result := as_number(value, variable.type)) is None:
+        result = as_number(value, variable.type) if known else None
+        if result is None or not low <= result <= high or is_marked(value, marks):
             raise LookupError
         return result
 
