@@ -41,7 +41,7 @@ def test_a_rare_exposure_is_fitted_to_the_end():
 
 @pytest.mark.parametrize(
     ("options", "slope"),
-    [({}, -2.349969), ({"firth": True}, -2.220347), ({"separation": "limit"}, -math.inf)],
+    [({}, -2.381353), ({"firth": True}, -2.220347), ({"separation": "limit"}, -math.inf)],
 )
 def test_separation_is_named_and_remedied(options, slope):
     with pytest.warns(lk.Notice, match=r"x \(0/10 events\)"):
@@ -56,7 +56,7 @@ def test_no_events_are_not_turned_into_harm():
     table = groups((1, 0, 1), (0, 20, 10_000))
     with pytest.warns(lk.Notice, match="Separation"):
         model = lk.fit("y ~ x", table)
-    assert model.coef["x"] == approx(-0.012346, abs=1e-6)
+    assert model.coef["x"] == approx(-0.012347, abs=1e-6)
     assert model.probability({"x": 1})[0] == approx(0.00198, abs=5e-6)
     with pytest.warns(lk.Notice) as notices:
         model = lk.fit("y ~ x", table, firth=True)

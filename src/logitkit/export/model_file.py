@@ -31,12 +31,12 @@ _KEYS = (
 
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:
-    model.finish()
+    result = model.storable_result()
     values = (
         FORMAT, FORMAT_VERSION, f"logitkit {logitkit.__version__}", model.formula,
         encode(_named_coefficients(model)), model.threshold, model.outcome.to_json(),
         encode(model.roles), encode(model.options), model.encoding.to_json(),
-        encode(model.result), encode(model.cv_scores),
+        encode(result), encode(model.cv_scores),
     )  # fmt: skip
     # A line for each key: readable at a glance, and far quicker than indenting every number.
     lines = (

@@ -14,6 +14,8 @@ from logitkit.solve.likelihood import BINARY, Likelihood, Multinomial
 
 #: A move this small, as a share of the terms that cancelled in it, is rounding error.
 NEGLIGIBLE = 1e-7
+#: The share of a standard error that only rounding puts along `one_cluster`.
+NOTHING_MISSED = 1e-5
 NOT_ESTIMABLE = "it rests on a column that was dropped as dependent, so the data cannot say"
 
 
@@ -84,7 +86,8 @@ class Estimate:
             return np.full(len(self.theta), np.nan)
         errors = np.sqrt(np.square(self.for_user_columns(self.root)).sum(axis=1))
         if self.one_cluster is not None:
-            errors[self.moved_by(self.one_cluster)] = np.nan
+            missed = np.linalg.norm(self.for_user_columns(self.one_cluster), axis=1)
+            errors[missed > NOTHING_MISSED * errors] = np.nan
         return np.where(self.estimated, errors, np.nan)
 
     def moved_by(self, directions: Floats) -> Mask:

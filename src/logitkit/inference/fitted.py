@@ -1,12 +1,17 @@
 """What a fit says about each row. Arrays here have a row for each equation or class."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, Mask
 from logitkit.data import products
 from logitkit.data.block import NOTHING, Block
+from logitkit.data.design import Design
 from logitkit.kernels import link
+from logitkit.solve import factors
 from logitkit.solve.likelihood import Likelihood
+from logitkit.solve.objective import Objective
 
 
 def linear_predictors(block: Block, theta: Floats) -> Floats:
@@ -40,6 +45,17 @@ def residuals(likelihood: Likelihood, block: Block, p: Floats) -> Floats:
         return block.outcomes() - p
     classes = np.arange(likelihood.classes)[:, None]
     return ((block.outcomes() == classes) - p)[-likelihood.equations :]  # type: ignore[no-any-return]
+
+
+def whitening_root(design: Design, kept: Mask) -> tuple[Floats, float]:
+    """F with F'X'WXF = I for the rows' own weights, and the kept columns' largest inflation."""
+    gram = design.source.sum(lambda block: products.gram(block, block.weights()))
+    if (factor := factors.cholesky(gram, kept, 1e-8)) is not None:
+        return factor.root()
+    bare = design.source.derive(lambda block: block.replace(offset=None))
+    plain = Objective(replace(design, source=bare, intercept=True), free=kept)
+    upper = 2 * plain.hessian_root(np.zeros(design.width))  # p (1 - p) is 1/4 there
+    return factors.Triangle(np.asfortranarray(upper), kept).root()
 
 
 def copies(block: Block, sampling: bool) -> Floats:

@@ -4,13 +4,17 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
-from logitkit.arrays import Floats, Mask
+from logitkit.arrays import Floats, Ints, Mask
 from logitkit.data import products
 from logitkit.data.block import Block
 from logitkit.data.design import Design
 from logitkit.data.source import Source
-from logitkit.solve.maximum import Maximum, Optimum, exact_optimum
+from logitkit.solve.firth import Tilted
+from logitkit.solve.loop import EXACT, minimise
+from logitkit.solve.maximum import Maximum, Optimum, exact_optimum, not_converged
+from logitkit.solve.newton import Newton
 
 #: The prior's standard deviation (Gelman, Jakulin, Pittau and Su 2008 use this scale).
 PRIOR_SD = 2.5
@@ -30,6 +34,8 @@ class Separation:
     status: list[str]
     #: For each term whose column is 0 or 1, the events and the total where it is 1.
     events: list[tuple[float, float] | None] = field(default_factory=list)
+    #: The terms whose column separates by itself, without any other's help.
+    alone: list[str] | list[tuple[Any, str]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -78,17 +84,87 @@ def _other_values(block: Block) -> Floats:
 
 
 def shrink(maximum: Maximum, facts: ColumnFacts, max_iter: int, row_weight: float = 1.0) -> Optimum:
-    """Give the diverging slopes a normal prior: per unit of an indicator, else per two SDs.
+    """Settle the directions that diverge by a normal prior on their slopes, and move no other.
 
-    `row_weight` is the weight that stands for one observation.
+    The prior is per unit of an indicator, else per two SDs. `row_weight` is the weight that stands
+    for one observation. Left to itself, the posterior's mode would also move the estimable
+    functions from their limits. The objective returned is tilted just enough to prevent that, so
+    it has its minimum at the estimate, and its profiles allow for every coefficient's uncertainty.
     """
     assert maximum.separated is not None
-    objective = maximum.objective
+    objective, flat, limit = maximum.objective, maximum.separated.flat, maximum.optimum.theta
     unit = np.where(facts.indicator | (facts.sd == 0), 1.0, 2 * facts.sd)
     precision = row_weight * np.square(unit / PRIOR_SD)
     precision[0] = 0.0
     ridge = np.tile(precision, objective.likelihood.equations) * maximum.separated.diverging
-    return exact_optimum(objective.but(ridge=ridge), max_iter=max_iter)
+    posterior = objective.but(ridge=ridge)
+    if maximum.separated.complete:
+        return exact_optimum(posterior, max_iter=max_iter)
+
+    scale = np.sqrt(ridge)
+    nearest_zero = limit - flat @ np.linalg.lstsq(flat * scale[:, None], limit * scale)[0]
+    moving = flat.any(axis=1)
+    # Each direction is 1 in a parameter that the limit dropped, and 0 in the others dropped.
+    dropped = moving & ~maximum.separated.limit.free_mask()
+    kept = np.flatnonzero(moving & ~dropped)
+    estimable = np.zeros((objective.size, len(kept)))
+    estimable[kept, np.arange(len(kept))] = 1.0
+    estimable[dropped] = -np.linalg.solve(flat[dropped].T, flat[kept].T)
+    step = Newton(posterior.but(free=moving), EXACT, held=estimable if len(kept) else None)
+    solution = minimise(step, nearest_zero, max_iter)
+    if solution.status != "converged":
+        raise not_converged(solution)
+    theta = solution.theta
+    tilt = -posterior.evaluate(theta).gradient
+    tilted = Tilted(
+        objective.design, objective.likelihood, ridge, free=objective.free, tilt=tilt,
+        level=-float(tilt @ theta),
+    )  # fmt: skip
+    return exact_optimum(tilted, theta, max_iter)
+
+
+def shrunk_root(shrunk: Optimum, flat: Floats, limit_root: Floats, row_weight: float) -> Floats:
+    """The covariance's root: the limit's for what is estimable, and the posterior's given that.
+
+    `limit_root` may be a sandwich. The separated rows need none: their residuals are near zero
+    whatever the truth is, so only the model can speak for them.
+    """
+    upper, free = shrunk.factor.upper, shrunk.objective.free_mask()
+    axes, triangle = np.linalg.qr(upper @ flat[free])
+    settled = solve_triangular(triangle, flat.T, "T").T
+    following = limit_root - settled @ (axes.T @ (upper @ limit_root[free]))
+    return np.hstack([following, np.sqrt(row_weight) * settled])
+
+
+def separating_alone(design: Design, slots: Ints) -> Ints:
+    """Those slots whose column has some class all on one side of a value, cleanest gap first."""
+    classes = len(design.class_weights)
+
+    def ranges(block: Block) -> Floats:
+        """By class, the highest value of each column and of its negative."""
+        y, counted = block.outcomes(), block.weights() > 0
+        members = [y < 1, y > 0] if classes == 2 else [y == k for k in range(classes)]
+        highest = np.full((classes, 2, block.width), -np.inf)
+        for part, tile, rest in products.pieces(block):
+            for k, rows in enumerate(member[part] & counted[part] for member in members):
+                if rows.any():
+                    pieces = [tile[rows]] if rest is None else [tile[rows], rest[rows]]
+                    ends = [np.hstack([_highest(s * p) for p in pieces]) for s in (1, -1)]
+                    np.maximum(highest[k], ends, out=highest[k])
+        return highest[:, :, slots]
+
+    highest = design.source.reduce(ranges, np.maximum)
+    gaps = np.full(len(slots), -np.inf)
+    for k in range(classes):
+        own, others = highest[k], np.delete(highest, k, axis=0).max(axis=0)
+        gaps = np.maximum(gaps, (-own - others[::-1]).max(axis=0))
+    order = np.argsort(gaps <= 0, kind="stable")
+    return slots[order[gaps[order] >= 0]]
+
+
+def _highest(matrix: Any) -> Floats:
+    highest = matrix.max(axis=0)
+    return np.ravel(highest if isinstance(highest, np.ndarray) else highest.toarray())
 
 
 def at_the_limit(maximum: Maximum) -> Floats:

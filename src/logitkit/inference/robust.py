@@ -113,7 +113,7 @@ def _merge(size: int, total: tuple[Ints, Floats], more: tuple[Ints, Floats]) -> 
 
 
 def separated_share(maximum: Maximum, optimum: Optimum) -> Floats:
-    """The part of the whitened Hessian that comes from the separated rows and the prior.
+    """The part of the whitened Hessian that comes from the separated rows.
 
     Their residuals are near zero whatever the truth is, so a plain sandwich would give a
     diverging term the smallest error in the table. The model's variance stands in for theirs.
@@ -132,8 +132,10 @@ def mean_sampling_weight(design: Design) -> float:
     return design.total_weight / (design.source.sum(trials) if design.has_trials else design.n_rows)
 
 
-def sandwich_root(root: Floats, meat: Floats) -> Floats:
+def sandwich_root(root: Floats, meat: Floats) -> tuple[Floats, bool]:
+    """The covariance's root, and whether it has next to no variance in some direction."""
     sizes, axes = np.linalg.eigh(meat)
     # Fewer clusters than parameters leave directions with no variance but rounding error.
     sizes[sizes < 1e-13 * sizes.max(initial=0.0)] = 0.0
-    return np.asarray(root @ (axes * np.sqrt(sizes)))
+    has_gaps = sizes.min(initial=np.inf) <= 1e-8 * max(sizes.max(initial=0.0), 1.0)
+    return np.asarray(root @ (axes * np.sqrt(sizes))), bool(has_gaps)

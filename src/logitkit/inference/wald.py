@@ -14,7 +14,7 @@ from logitkit.data import products
 from logitkit.data.block import Block
 from logitkit.errors import OptionError
 from logitkit.inference.dependence import rows_moved_by
-from logitkit.inference.estimate import NEGLIGIBLE, NOT_ESTIMABLE, Estimate
+from logitkit.inference.estimate import NEGLIGIBLE, NOT_ESTIMABLE, NOTHING_MISSED, Estimate
 from logitkit.inference.fitted import from_predictors, linear_predictors
 
 #: An average over the rows keeps its error if what a sandwich misses of it is at most this share,
@@ -80,12 +80,12 @@ def _moved_by(directions: Floats | None, functions: Floats) -> Mask:
     return np.asarray((np.abs(moves) > NEGLIGIBLE * added).any(axis=1))
 
 
-def _on_one_cluster(estimate: Estimate, functions: Floats, averaged: bool) -> Mask:
-    if not averaged or estimate.one_cluster is None:
-        return _moved_by(estimate.one_cluster, functions)
-    assert estimate.root is not None
+def _on_one_cluster(estimate: Estimate, functions: Floats, averaged: bool = False) -> Mask:
+    if estimate.one_cluster is None or estimate.root is None:
+        return np.zeros(functions.shape[1], bool)
     missed = np.linalg.norm(functions.T @ estimate.one_cluster, axis=1)
-    return np.asarray(missed > _MOST_MISSED * np.linalg.norm(functions.T @ estimate.root, axis=1))
+    seen = np.linalg.norm(functions.T @ estimate.root, axis=1)
+    return np.asarray(missed > (_MOST_MISSED if averaged else NOTHING_MISSED) * seen)
 
 
 def standard_errors(estimate: Estimate, functions: Floats, averaged: bool = False) -> Floats:
@@ -133,8 +133,8 @@ def joint_chi2(estimate: Estimate, functions: Floats, targets: Floats | float = 
         return 0.0
     whitened, gaps = functions.T @ estimate.root, estimate.theta @ functions - targets
     errors = np.linalg.norm(whitened, axis=1)
-    unknown = (estimate.flat, estimate.one_cluster, estimate.withheld)
-    if not errors.all() or any(_moved_by(directions, functions).any() for directions in unknown):
+    unknown = undetermined(estimate, functions) | _moved_by(estimate.withheld, functions)
+    if not errors.all() or unknown.any() or _on_one_cluster(estimate, functions).any():
         return np.nan
     solved, _, rank, _ = np.linalg.lstsq(whitened / errors[:, None], gaps / errors, 1e-12)
     return float(solved @ solved) if rank == len(gaps) else np.nan
@@ -158,9 +158,14 @@ def prediction_intervals(estimate: Estimate, z: float, block: Block) -> Floats:
     limits = special.expit([logits - z * errors, logits + z * errors])
     if estimate.flat is not None:  # the Wald interval of a diverging prediction tends to 0 to 1
         limits[:, :, _rows_moved_by(estimate.flat, block)] = np.array([0.0, 1.0])[:, None, None]
-    for directions in (estimate.one_cluster, estimate.withheld):
-        if directions is not None:
-            limits[:, :, _rows_moved_by(directions, block)] = np.nan
+    if estimate.withheld is not None:
+        limits[:, :, _rows_moved_by(estimate.withheld, block)] = np.nan
+    if estimate.one_cluster is not None:
+        missed, seen = (
+            products.quadratic_forms(block, _side_by_side(root, block))
+            for root in (estimate.one_cluster, estimate.root)
+        )
+        limits[:, :, missed > NOTHING_MISSED**2 * seen] = np.nan
     return np.vstack([p, *limits]).T.copy()
 
 
@@ -169,7 +174,7 @@ def _class_logits(estimate: Estimate, block: Block, scores: Floats) -> tuple[Flo
     assert estimate.root is not None
     scores = np.vstack([np.zeros(len(block)), scores])
     logits, errors = np.empty_like(scores), np.empty_like(scores)
-    side_by_side = np.hstack(np.split(estimate.root, estimate.equations))
+    side_by_side = _side_by_side(estimate.root, block)
     for part, product in products.times(block, side_by_side):
         by_equation = product.reshape(len(product), estimate.equations, -1)
         for k in range(estimate.classes):
@@ -185,5 +190,9 @@ def _class_logits(estimate: Estimate, block: Block, scores: Floats) -> tuple[Flo
 
 
 def _rows_moved_by(directions: Floats, block: Block) -> Mask:
-    side_by_side = np.hstack(np.split(directions, len(directions) // block.width))
-    return rows_moved_by(block, side_by_side, 0.0, NEGLIGIBLE)
+    return rows_moved_by(block, _side_by_side(directions, block), 0.0, NEGLIGIBLE)
+
+
+def _side_by_side(by_parameter: Floats, block: Block) -> Floats:
+    """A row for each slot, with one equation's columns after another's."""
+    return np.hstack(np.split(by_parameter, len(by_parameter) // block.width))

@@ -97,7 +97,8 @@ def _matching_columns(small: Model, large: Model) -> Ints:
     for name, slot in zip(small.encoding.names, small.encoding.slots, strict=True):
         squares = ours[0, slot]
         scale = np.array([squares, *[math.sqrt(squares * ours[0, 0]) * len(small.classes)] * 2])
-        same = (np.abs(theirs.T - ours[:, slot]) <= 1e-12 * scale).all(axis=1)
+        # A saved model withholds the sums that rest on a row or two, and those differ from none.
+        same = ~(np.abs(theirs.T - ours[:, slot]) > 1e-12 * scale).any(axis=1)
         if name in by_name and (named or same[by_name[name]]):
             if not same[by_name[name]]:
                 raise DataError(

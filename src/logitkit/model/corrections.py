@@ -12,8 +12,9 @@ from logitkit.data import products
 from logitkit.data.block import Block
 from logitkit.data.design import survey, without_columns
 from logitkit.errors import DataError, OptionError
-from logitkit.inference import robust
+from logitkit.inference import remedies, robust
 from logitkit.inference.estimate import Estimate
+from logitkit.inference.lone_clusters import one_cluster_directions
 from logitkit.solve.loop import FULL
 from logitkit.solve.maximum import Optimum
 from logitkit.solve.objective import Objective
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from logitkit.model.options import Options
     from logitkit.model.result import Result, Training
 
-FEW_CLUSTERS = 30
 #: With fewer events for each slope, estimates are often biased (Peduzzi et al. 1996).
 FEW_EVENTS = 10
 
@@ -53,26 +53,34 @@ def make_robust(result: Result, training: Training, options: Options) -> None:
             f"Robust errors come from the residuals, and {n:,g} rows leave none for {k:,g} "
             "coefficients. Use fewer terms, or a row for each observation."
         )
+    separated, design = maximum.separated, maximum.objective.design
+    shrunk = separated is not None and not options.firth and options.separation == "shrink"
+    # What is estimable under a prior is the limit's, and so is its sandwich.
+    scored, df = maximum.optimum if shrunk else optimum, math.inf
     if options.clustered:
-        meat, count = robust.cluster_meat(optimum, training.rows.n_clusters)
+        meat, count = robust.cluster_meat(scored, training.rows.n_clusters)
         if count < 2:
             raise DataError("Clustered errors need at least two clusters, and there is one.")
         meat *= count / (count - 1) * ((n - 1) / (n - k) if kind == "hc1" else 1)
-        result.cov, result.clusters = "cluster", count
-        result.estimate = replace(result.estimate, df=count - 1)
-        if count < FEW_CLUSTERS:
-            result.notices.append(
-                f"There are only {count} clusters. With fewer than about {FEW_CLUSTERS}, clustered "
-                "errors tend to be too small."
-            )
+        result.cov, result.clusters, df = "cluster", count, count - 1
     else:
         result.cov = kind or "sampling"
-        meat = robust.row_meat(optimum, result.cov, options.sampling)
+        meat = robust.row_meat(scored, result.cov, options.sampling)
         meat *= {"hc1": n / (n - k), "sampling": n / (n - 1)}.get(result.cov, 1)
-    if maximum.separated is not None and optimum is not maximum.optimum:
-        scale = robust.mean_sampling_weight(maximum.objective.design) if options.sampling else 1
-        meat += scale * robust.separated_share(maximum, optimum)
-    result.estimate = replace(result.estimate, root=robust.sandwich_root(optimum.root, meat))
+    row_weight = robust.mean_sampling_weight(design) if options.sampling else 1.0
+    if separated is not None and options.firth:
+        meat += row_weight * robust.separated_share(maximum, optimum)
+    root, has_gaps = robust.sandwich_root(scored.root, meat)
+    one_cluster = None
+    # A single trial alone in its direction is separated, which the remedy has dealt with.
+    if (options.clustered or design.has_trials) and (has_gaps or optimum is not maximum.optimum):
+        one_cluster = one_cluster_directions(optimum, by_row=not options.clustered)
+    if shrunk:
+        assert separated is not None
+        root = remedies.shrunk_root(optimum, separated.flat, root, row_weight)
+    if one_cluster is not None:
+        one_cluster *= math.sqrt(row_weight)
+    result.estimate = replace(result.estimate, root=root, df=df, one_cluster=one_cluster)
 
 
 def with_intercept_moved(estimate: Estimate, shift: float) -> Estimate:

@@ -51,7 +51,8 @@ def vif(model: Model, data: Any) -> pd.DataFrame:
     root, terms = require_errors(model, "variance inflation factors"), model.table_encoding.terms
     if not terms:
         raise OptionError("The model has no predictors, so no variance is inflated.")
-    if model.result.cov != "model":  # collinearity is in the information, not in the sandwich
+    # Collinearity is in the whole information, not in a sandwich or in what a file keeps.
+    if model.result.cov != "model" or model.estimate.withheld is not None:
         optimum = model.training(data).optimum
         assert optimum is not None
         root = optimum.root

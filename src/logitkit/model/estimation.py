@@ -128,7 +128,7 @@ def _by_likelihood(
         best.iterations,
         pearson=best.pearson,
     )
-    optimum, theta, separation, flat = best, best.theta, None, None
+    optimum, theta, root, separation, flat = best, best.theta, best.root, None, None
     if maximum.separated is not None:
         facts = remedies.column_facts(design)
         separation = _describe_separation(rows, maximum, facts, options)
@@ -136,10 +136,11 @@ def _by_likelihood(
             row_weight = robust.mean_sampling_weight(design) if options.sampling else 1.0
             optimum = remedies.shrink(maximum, facts, max_iter, row_weight)
             theta = optimum.theta
+            root = remedies.shrunk_root(optimum, maximum.separated.flat, best.root, 1.0)
         else:
             theta, flat = remedies.at_the_limit(maximum), maximum.separated.flat
     found = Estimate(
-        theta, design.centre, len(design.class_weights), design.width, free, optimum.root, flat
+        theta, design.centre, len(design.class_weights), design.width, free, root, flat
     )
     probe = optimum.theta, optimum.loss
     if separation is not None:
@@ -206,7 +207,10 @@ def _describe_separation(
         events.append((float(totals[equation + 1]), float(totals.sum())) if counted else None)
     kind = "complete" if separated.complete else "quasi-complete"
     remedy = "firth" if options.firth else options.separation
-    return Separation(terms, kind, remedy, separated.n_perfect, status, events)  # type: ignore[arg-type]
+    slots = places[chosen] % width
+    suffice = remedies.separating_alone(objective.design, np.unique(slots[slots > 0]))
+    alone = [terms[index] for slot in suffice for index in np.flatnonzero(slots == slot)]
+    return Separation(terms, kind, remedy, separated.n_perfect, status, events, alone)  # type: ignore[arg-type]
 
 
 def descend(objective: Objective, options: Options) -> tuple[Floats, dict[str, Any]]:

@@ -1,20 +1,30 @@
 """`fit` and `fit_arrays`."""
 
+import operator
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from logitkit.data.block import Block
 from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import DataError, OptionError
 from logitkit.feedback import notify
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.formula.prepare import Roles, prepare
+from logitkit.inference.fitted import copies
 from logitkit.model import matrices
 from logitkit.model.estimation import estimate
 from logitkit.model.model import Model
-from logitkit.model.options import Options, check_options
+from logitkit.model.options import Options, as_sampled, check_options
 from logitkit.model.rows import Rows
 
 if TYPE_CHECKING:
     from logitkit.tables.reading import Reading
+
+_FRACTIONAL_WEIGHTS = (
+    "The weights are not all whole, so they cannot count rows. They are taken as sampling "
+    "weights, whose scale does not matter and which give robust errors."
+)
 
 
 def fit(
@@ -107,6 +117,9 @@ def fit_arrays(
 def fit_rows(
     rows: Rows, formula: str | None, roles: Roles, options: Options, notices: list[str]
 ) -> Model:
+    in_doubt = roles.weights is not None and not options.sampling and options.cov != "model"
+    if in_doubt and not rows.blocks.reduce(_has_whole_weights, operator.and_):
+        options, notices = as_sampled(options), [*notices, _FRACTIONAL_WEIGHTS]
     with borrowed_cores_for(rows.blocks):
         result, training = estimate(rows, options)
     result.notices[:0] = notices
@@ -118,3 +131,8 @@ def fit_rows(
     for warning in model.warnings():
         notify(warning)
     return model
+
+
+def _has_whole_weights(block: Block) -> bool:
+    counts = copies(block, sampling=False)
+    return bool(np.allclose(counts, np.rint(counts), rtol=1e-12, atol=0))

@@ -125,9 +125,13 @@ def _profile(model: Model, training: Training, chosen: Mask, level: float, teste
         if separation is not None and separation.remedy == "limit":
             found[:2, diverging(model)] = _one_sided(model, training, level)
             chosen &= ~diverging(model)
-        surface = Surface.around(training.optimum)
-        for which, nulls in ((chosen & tested, -shifts[chosen & tested]), (chosen & ~tested, None)):
-            found[:, which] = profile(surface, functions_of(model, which), level, nulls)
+        assert training.maximum is not None
+        if (which := chosen & tested).any():
+            surface = Surface.around(training.optimum)
+            found[:, which] = profile(surface, functions_of(model, which), level, -shifts[which])
+        if (which := chosen & ~tested).any():  # under separation, these keep the limit's figures
+            surface = Surface.around(training.maximum.optimum)
+            found[:, which] = profile(surface, functions_of(model, which), level)
     if (lost := chosen & np.isnan(found[0])).any():
         names = np.array(list(map(str, parameter_names(model, estimate.equations))))[lost]
         notice = (

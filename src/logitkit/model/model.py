@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -17,6 +18,7 @@ from logitkit.formula.matrix import MatrixEncoding
 from logitkit.formula.outcome import Outcome
 from logitkit.formula.rows import Roles
 from logitkit.inference.estimate import Estimate
+from logitkit.inference.privacy import without_rare_rows
 from logitkit.inference.remedies import Separation
 from logitkit.inference.stats import Stats
 from logitkit.inference.wald import ChiSquared
@@ -25,6 +27,7 @@ from logitkit.model import (
     comparison,
     diagnostics,
     effects,
+    estimation,
     hypotheses,
     intervals,
     scoring,
@@ -129,6 +132,8 @@ class Model:
         """What anyone who reads the coefficients must know first."""
         if (
             self.separation is None
+            and not self.result.warnings
+            and self.estimate.one_cluster is None
             and self.stats.rank >= len(self.encoding.slots) * self.estimate.equations
         ):
             return []
@@ -140,7 +145,7 @@ class Model:
 
     def anova(self, data: Any = None, *, test: Test = None) -> pd.DataFrame:
         """Type II tests by term: of the likelihood ratio or, with robust errors, Wald's."""
-        return hypotheses.anova(self, test, data)
+        return hypotheses.anova(self._given(data), test, None)
 
     def compare(self, other: Model, data: Any = None, *, test: Test = None) -> ChiSquared:
         """Test the larger of two nested models, fitted on the same rows, against the smaller."""
@@ -158,13 +163,13 @@ class Model:
         self, data: Any = None, *, variables: str | Sequence[str] | None = None, level: float = 0.95
     ) -> pd.DataFrame:
         """Average marginal effects on the probability, through every term that has the variable."""
-        return effects.margins(self, variables, level, data)
+        return effects.margins(self._given(data), variables, level, None)
 
     def effect(
         self, variable: str, values: Any = None, level: float = 0.95, data: Any = None
     ) -> pd.DataFrame:
         """The mean probability if every training row had each of some values of a variable."""
-        return effects.effect(self, variable, values, level, data)
+        return effects.effect(self._given(data), variable, values, level, None)
 
     def influence(self, data: Any = None, *, top: int | None = None) -> pd.DataFrame:
         """Leverage, Cook's distance and residuals by row position, or the `top` rows by Cook's."""
@@ -172,7 +177,7 @@ class Model:
 
     def vif(self, data: Any = None) -> pd.DataFrame:
         """Generalised variance inflation by term; `se_factor` is GVIF^(1 / 2df)."""
-        return diagnostics.vif(self, data)
+        return diagnostics.vif(self._given(data), None)
 
     def publication_table(self, format: str | None = None, **options: Any) -> Any:
         """Crude and adjusted odds ratios: a DataFrame, or "markdown", "html", "latex" or "csv".
@@ -314,7 +319,13 @@ class Model:
         """The same model holding its training rows, so that several methods read them once."""
         twin = object.__new__(Model)
         twin.__dict__ = vars(self) | {"_training": self.training(data)}
+        if self.estimate.withheld is not None:  # the rows give back what the file left out
+            whole = estimation.estimate(twin.rows(), self.options)[0].estimate
+            twin.result = replace(self.result, estimate=whole)
         return twin
+
+    def _given(self, data: Any) -> Model:
+        return self if data is None else self.with_rows(data)
 
     @property
     def has_rows(self) -> bool:
@@ -368,9 +379,22 @@ class Model:
         """Complete `result` with what is computed on first use, before the rows are left behind."""
         training.finish(self)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def storable_result(self) -> Result:
+        """`result` as it is saved or pickled: complete, and with nothing that gives a row away."""
         self.finish()
-        state = vars(self) | {"_training": None}
+        estimate, digest = self.estimate, self.result.digest
+        if self._training is None or estimate.root is None or estimate.withheld is not None:
+            return self.result
+        design, order = self._training.objective.design, self.encoding.slots
+        estimate = without_rare_rows(estimate, design, order, self.options.sampling)
+        if estimate.withheld is not None and digest is not None:
+            telling = (estimate.withheld.any(axis=1) | ~estimate.estimated)[: estimate.width]
+            telling[0] = False
+            digest = np.where(telling, np.nan, digest)
+        return replace(self.result, estimate=estimate, digest=digest)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = vars(self) | {"result": self.storable_result(), "_training": None}
         state.pop("_score_row", None)
         return state
 

@@ -173,3 +173,13 @@ def check_options(given: Mapping[str, Any], roles: Mapping[str, Any]) -> Options
         if option in used and needed not in used and needed not in chosen:
             raise OptionError(f"{option} has no effect without {needed}.")
     return replace(options, sampling="sampling_weights" in used, clustered="cluster" in used)
+
+
+def as_sampled(options: Options) -> Options:
+    """The options for `weights=` that are not all whole, and so cannot be counts."""
+    if options.firth:
+        raise OptionError(
+            "The weights are not all whole, so they are sampling weights, and Firth's penalty "
+            "needs a true likelihood. If they do count rows, say so with cov='model'."
+        )
+    return replace(options, sampling=True)

@@ -31,6 +31,8 @@ class Result:
     learning_rate: float | None = None
     converged: bool = True
     notices: list[str] = field(default_factory=list)
+    #: What must be known before the coefficients are read, besides separation and dropped columns.
+    warnings: list[str] = field(default_factory=list)
     #: Where the errors come from: "model", "hc0" to "hc3", "sampling" or "cluster".
     cov: str = "model"
     clusters: int | None = None
@@ -39,6 +41,9 @@ class Result:
     #: These two cost rounds over the rows, so they wait for their first use or `Model.finish`.
     profile: Profile | None = None
     digest: Floats | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update({"warnings": []} | state)
 
 
 @dataclass

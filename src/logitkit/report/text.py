@@ -8,16 +8,28 @@ import textwrap
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
-from logitkit.model.hypotheses import overall_test
-from logitkit.model.intervals import profiled_by_default, slow_to_profile, wants_profile
+import numpy as np
+
+from logitkit.formula.encoding import Encoding
+from logitkit.inference.contrasts import predictors, readable_columns
+from logitkit.inference.wald import ChiSquared, joint_test
+from logitkit.model.hypotheses import coefficients_in, estimated, overall_test
+from logitkit.model.intervals import (
+    functions_of,
+    profiled_by_default,
+    slow_to_profile,
+    wants_profile,
+)
 from logitkit.model.result import parameter_names, parameter_places
 
 if TYPE_CHECKING:
     from logitkit.model.model import Model
 
 MOST_ROWS = 200
+_MOST_CURVES = 30
 _WIDTH = 100
 
 
@@ -80,10 +92,14 @@ def label(name: Any) -> str:
 def warnings_of(model: Model) -> list[str]:
     found = []
     if (separation := model.separation) is not None:
+        events = dict(zip(separation.terms, separation.events, strict=True))
         terms = [
-            label(term) + (f" ({count(events[0])}/{count(events[1])} events)" if events else "")
-            for term, events in zip(separation.terms, separation.events, strict=True)
+            label(term) + (f" ({count(n[0])}/{count(n[1])} events)" if (n := events[term]) else "")
+            for term in dict.fromkeys([*separation.alone, *separation.terms])
         ]
+        blame = ""
+        if separation.alone and len(terms) > len(separation.alone) + 1:
+            blame = f"Enough by itself to cause it: {listed(map(label, separation.alone), 5)}. "
         remedy = {
             "shrink": "The slopes among these (marked *) are shrunk towards zero by a weak prior, "
             "so their size says more about the prior than about the data.",
@@ -92,7 +108,7 @@ def warnings_of(model: Model) -> list[str]:
         }[separation.remedy]
         found.append(
             f"Separation ({separation.type}): some outcomes can be predicted perfectly, so there "
-            f"is no finite best value for {listed(terms)}. {remedy}"
+            f"is no finite best value for {listed(terms)}. {blame}{remedy}"
         )
         if separation.remedy == "firth" and (against := _against_the_data(model)):
             found.append(
@@ -105,9 +121,19 @@ def warnings_of(model: Model) -> list[str]:
     if dropped.any():
         names = [name for name, out in zip(model.encoding.names, dropped, strict=True) if out]
         found.append(
-            f"Dropped, being constant or a linear combination of earlier columns: {listed(names)}."
+            f"Dropped, being constant or a linear combination of earlier columns: {listed(names)}. "
+            "A prediction, contrast or effect that rests on a dropped column is left blank."
         )
-    return found
+    if estimate.one_cluster is not None:
+        places = parameter_places(model.encoding, estimate.equations)
+        blank = np.isnan(estimate.standard_errors()[places]) & estimate.estimated[places]
+        names = compress(parameter_names(model, estimate.equations), blank)
+        unit = "cluster" if model.result.cov == "cluster" else "group of trials"
+        found.append(
+            f"No error, test or interval for {listed(map(label, names))}: each rests on one "
+            f"{unit}, and robust errors come from the variation between several."
+        )
+    return found + model.result.warnings
 
 
 def _against_the_data(model: Model) -> list[str]:
@@ -175,9 +201,10 @@ def method_facts(model: Model) -> list[tuple[str, str]]:
         refitted = ", with the intercept refitted (FLIC)" * (options.firth == "flic")
         facts.append(("Method", f"Firth's penalised likelihood{refitted}"))
     if result.cov == "cluster":
-        facts.append(
-            ("Errors", f"clustered by {model.roles.cluster} ({result.clusters:,} clusters)")
-        )
+        errors = f"clustered by {model.roles.cluster} ({result.clusters:,} clusters)"
+        if math.isfinite(df := model.estimate.df):
+            errors += f", with t and F on {df:,g} degrees of freedom"
+        facts.append(("Errors", errors))
     elif result.cov != "model":
         facts.append(("Errors", "robust" + f" ({result.cov.upper()})" * (result.cov != "sampling")))
     if options.prevalence is not None:
@@ -193,18 +220,42 @@ def _coefficient_rows(model: Model, ci: Any, level: float) -> tuple[list[str], l
     names, shown = parameter_names(model, model.estimate.equations), range(len(table))
     if len(table) > MOST_ROWS and model.estimate.root is None:
         shown = sorted((-table["coef"].abs().to_numpy()).argsort()[:MOST_ROWS])  # type: ignore[assignment]
-    rows = []
+    rows, unreadable = [], _without_a_ratio(model)
     for place, row in zip(shown, table.iloc[list(shown)].itertuples(index=False), strict=True):
         coef, se, _, p, _, _, ratio, lower, upper = row
         name = names[place]
-        intercept = (name[1] if isinstance(name, tuple) else name) == "Intercept"
+        column = name[1] if isinstance(name, tuple) else name
+        intercept = column == "Intercept"
         interval = "" if math.isnan(lower) else f"{_ratio(lower)} to {_ratio(upper)}"
-        odds = ["", ""] if intercept else [_ratio(ratio), interval]
+        odds = ["", ""] if intercept or column in unreadable else [_ratio(ratio), interval]
         mark = " *" * (name in shrunk and not intercept)
         rows.append([label(name) + mark, number(coef) or "-", number(se), p_value(p), *odds])
     if model.estimate.root is None:
         return [header[0], header[1], header[4]], [[row[0], row[1], row[4]] for row in rows]
     return header, rows
+
+
+def _without_a_ratio(model: Model) -> set[str]:
+    """The slopes of curves and interactions, which are not log odds ratios as they stand."""
+    if not isinstance(encoding := model.encoding, Encoding):
+        return set()
+    return {name for term in encoding.terms for name in term.columns} - readable_columns(encoding)
+
+
+def _curve_notes(model: Model) -> list[str]:
+    if not _without_a_ratio(model):
+        return []
+    notes = [
+        "The coefficients of a curve or an interaction are not odds ratios one by one. "
+        "publication_table() gives the ratios, and effect() the curve."
+    ]
+    curves = [found for found in predictors(model.table_encoding) if found.factor is None]
+    for curve in curves[:_MOST_CURVES] if model.estimate.root is not None else []:
+        chosen = coefficients_in(model, curve.terms) & estimated(model)
+        test = joint_test(model.estimate, functions_of(model, chosen))
+        if not math.isnan(test.p):
+            notes.append(f"All the terms of {curve.name} at once (Wald): {spelt_test(test)}.")
+    return notes
 
 
 def _ratio(value: float) -> str:
@@ -229,10 +280,13 @@ def _notes(model: Model, ci: str | None) -> list[str]:
         figures[1:1] = [f"AIC {stats.aic:,.2f}", f"BIC {stats.bic:,.2f}"]
     notes.append(", ".join(figures) + ".")
     if not math.isnan((test := overall_test(model)).p):
-        p, kind = p_value(test.p), f" ({test.test})" * (test.test != "likelihood ratio")
+        kind = "" if test.test == "likelihood ratio" else f" ({test.test})"
+        notes.append(f"Against the model with no predictors{kind}: {spelt_test(test)}.")
+    notes += _curve_notes(model)
+    if model.estimate.withheld is not None:
         notes.append(
-            f"Against the model with no predictors{kind}: chi-squared {test.chi2:,.2f} on "
-            f"{test.df} df, p {'< ' + p[1:] if p[0] == '<' else '= ' + p}."
+            "Some covariances rest on one or two rows and were not saved, so that no row can be "
+            "read back. Intervals and contrasts that need them are blank."
         )
     notes += filter(None, [_kind_of_intervals(model, ci)])
     if model.estimate.root is None:
@@ -245,6 +299,14 @@ def _notes(model: Model, ci: str | None) -> list[str]:
     if model.cv_scores is not None:
         notes.append(model.cv_scores.headline())
     return notes + model.result.notices
+
+
+def spelt_test(test: ChiSquared) -> str:
+    p = p_value(test.p)
+    p = f"p < {p[1:]}" if p.startswith("<") else f"p = {p}"
+    if math.isinf(test.df_denominator):
+        return f"chi-squared {test.chi2:,.2f} on {test.df} df, {p}"
+    return f"F {test.f:,.2f} on {test.df} and {test.df_denominator:,g} df, {p}"
 
 
 def _kind_of_intervals(model: Model, ci: str | None) -> str | None:
