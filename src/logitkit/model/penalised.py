@@ -1,7 +1,7 @@
 """A fit with a penalty or bounds."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -23,13 +23,18 @@ from logitkit.solve.penalised import solve_penalised
 _ACCURACY = Accuracy(2e-5, 1e-11)
 #: A path of more values than this is not kept with the model.
 _MOST_PATH_VALUES = 200_000
+_SCALED = {
+    "numeric": "standardised numbers and unscaled 0/1 columns",
+    True: "standardised columns",
+    False: "unscaled columns",
+}
 
 
 @dataclass(frozen=True)
 class Penalty:
     alpha: float
     l1_ratio: float
-    standardize: bool
+    standardize: bool | Literal["numeric"]
     #: How many slopes there are, how many are not zero, and how many are held by a bound.
     slopes: int
     nonzero: int
@@ -48,8 +53,7 @@ class Penalty:
         if self.alpha:
             mixed = f"elastic net (l1_ratio {self.l1_ratio:g})"
             kind = {0.0: "ridge", 1.0: "lasso"}.get(self.l1_ratio, mixed)
-            scale = "standardised" if self.standardize else "unscaled"
-            parts.append(f"{kind} on {scale} columns, alpha {self.alpha:.4g}")
+            parts.append(f"{kind} on {_SCALED[self.standardize]}, alpha {self.alpha:.4g}")
         if self.folds:
             rule = "the best" if self.rule == "best" else "within one standard error of the best"
             parts[0] += f" ({rule} in {self.folds}-fold cross-validation)"

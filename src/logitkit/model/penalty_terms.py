@@ -12,6 +12,7 @@ from logitkit.data.design import Design, uncentred
 from logitkit.errors import OptionError, SeparationError, did_you_mean
 from logitkit.formula.operations import HUGE
 from logitkit.model.options import Options
+from logitkit.model.penalty_units import numeric_units
 from logitkit.solve.columns import Columns
 from logitkit.solve.costs import MOST_HESSIAN_SIZE
 from logitkit.solve.likelihood import BINARY, Likelihood, Multinomial
@@ -76,7 +77,7 @@ class Scheme:
         # Without an intercept, a constant column stands in for it, and has no spread to penalise.
         idle = (sd == 0) & (design.intercept | (mean == 0))
         idle[0] = False
-        unit = np.where(idle, 1.0, sd) if self.options.standardize else 1.0
+        unit = np.where(idle, 1.0, self._units(design, mean, sd))
         weights, equations = design.total_weight * self.factors, likelihood.equations
         ridge, lasso = (1 - l1_ratio) * weights * unit**2, l1_ratio * weights * unit
         free = self.independent & ~(idle & self.unbounded)
@@ -89,6 +90,12 @@ class Scheme:
             and (np.tile(self.bounds[0], equations), np.tile(self.bounds[1], equations)),
             None if free.all() else np.tile(free, equations),
         )
+
+    def _units(self, design: Design, mean: Floats, sd: Floats) -> Floats:
+        """What each coefficient is multiplied by before it is penalised."""
+        if self.options.standardize == "numeric":
+            return numeric_units(self.encoding, design.centre, mean, sd)
+        return sd if self.options.standardize else np.ones(len(sd))
 
     def reported(self, objective: Objective, theta: Floats) -> Floats:
         """Theta for `likelihood`. What every class could share freely is made to sum to zero."""
