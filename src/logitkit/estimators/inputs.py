@@ -14,6 +14,7 @@ from sklearn.utils.validation import validate_data
 
 from logitkit.arrays import Array, Floats
 from logitkit.data.cluster import is_dask
+from logitkit.data.labels import column_labels, has_plain_labels, in_training_order
 from logitkit.errors import DataError, OptionError
 from logitkit.feedback import notify
 
@@ -28,7 +29,10 @@ _CONVERSION = {
 def checked_matrix(estimator: Any, X: Any, reset: bool) -> Any:
     """X as floats, or a Dask array. Its columns are recorded if `reset`, and else compared."""
     matrix, names, fitted = X, None, vars(estimator)
+    if reset:
+        fitted.pop("_column_labels", None)
     if type(X) is not np.ndarray:
+        X = _matched_by_label(estimator, X, reset)
         if is_dask(X):
             return _dask_matrix(estimator, X, reset)
         if type(X).__name__ == "DataFrame" and hasattr(type(X), "to_pandas"):
@@ -46,6 +50,17 @@ def checked_matrix(estimator: Any, X: Any, reset: bool) -> Any:
         if same_names and matrix.shape[1] == fitted.get("n_features_in_"):
             return matrix
     return validate_data(estimator, X, reset=reset, **_CONVERSION)
+
+
+def _matched_by_label(estimator: Any, X: Any, reset: bool) -> Any:
+    """scikit-learn compares labels that are text, and would take any others by their order."""
+    if not reset and not hasattr(estimator, "_column_labels"):
+        return X
+    if has_plain_labels(X):
+        return X
+    if reset:
+        estimator._column_labels = column_labels(X)
+    return in_training_order(X, estimator._column_labels)
 
 
 def _is_float(dtype: np.dtype[Any]) -> bool:

@@ -10,18 +10,19 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model._base import LinearClassifierMixin, SparseCoefMixin
 from sklearn.metrics import get_scorer
 from sklearn.utils.validation import check_is_fitted
 
 from logitkit.arrays import Floats
 from logitkit.data.cluster import is_dask
+from logitkit.data.labels import check_paired
 from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import ConvergenceError, DataError
 from logitkit.estimators import inputs, prediction
 from logitkit.estimators.callbacks import CallbackSupport, run_with_callbacks
 from logitkit.estimators.parameters import CONSTRAINTS, Settings, settings_of
 from logitkit.estimators.problem import Fit, Problem, Record
+from logitkit.estimators.sklearn_private import LinearClassifierMixin, SparseCoefMixin
 from logitkit.estimators.training import TrainingRows, training_rows
 from logitkit.feedback import notify
 from logitkit.solve.costs import MOST_HESSIAN_SIZE
@@ -97,6 +98,7 @@ class LogisticRegression(CallbackSupport, LinearClassifierMixin, SparseCoefMixin
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to arrays, frames, sparse matrices or Dask collections, and keep none of them."""
         settings = settings_of(self)
+        check_paired({"X": X, "y": y, "sample_weight": sample_weight})
         fit = partial(self._fit, X, y, sample_weight, settings)
         run_with_callbacks(self, fit, X, y, sample_weight)
         return self
@@ -226,6 +228,7 @@ class LogisticRegression(CallbackSupport, LinearClassifierMixin, SparseCoefMixin
         return self._score_by(get_scorer("accuracy"), X, y, weights)
 
     def _score_by(self, scorer: Any, X: Any, y: Any, params: dict[str, Any]) -> Any:
+        check_paired({"X": X, "y": y, **params})
         if not is_dask(X):
             return scorer(self, X, y, **params)
         # Metrics need arrays of known length, and those have no column names.

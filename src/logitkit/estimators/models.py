@@ -27,9 +27,9 @@ from logitkit.solve.objective import Objective
 
 
 def _encoding(estimator: Any, intercept: bool) -> MatrixEncoding:
-    labels = tuple(getattr(estimator, "feature_names_in_", ()))
-    usable = labels and "Intercept" not in labels and len(set(labels)) == len(labels)
-    return MatrixEncoding(estimator.n_features_in_, intercept, labels if usable else None)
+    names = tuple(getattr(estimator, "feature_names_in_", ())) or None
+    labels = getattr(estimator, "_column_labels", names)
+    return MatrixEncoding(estimator.n_features_in_, intercept, labels)
 
 
 def _outcome(classes: Array) -> Outcome:

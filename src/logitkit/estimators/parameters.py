@@ -6,9 +6,8 @@ from numbers import Integral, Real
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
-
 from logitkit.errors import OptionError
+from logitkit.estimators.sklearn_private import Interval, StrOptions, validate_parameter_constraints
 from logitkit.feedback import notify
 from logitkit.solve.loop import PRACTICAL, Accuracy
 from logitkit.solve.optimise import MAX_ITER

@@ -34,17 +34,31 @@ class MatrixEncoding:
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
+        """What a table calls the columns."""
         return self.labels or tuple([f"x{j}" for j in range(self.n_columns)])
+
+    @cached_property
+    def slope_names(self) -> tuple[str, ...]:
+        """The columns' names, except that "Intercept" always means the model's own constant."""
+        if not self.labels or "Intercept" not in self.labels:
+            return self.columns
+        renamed = "Intercept_"
+        while renamed in self.labels:
+            renamed += "_"
+        return tuple(renamed if label == "Intercept" else label for label in self.labels)
 
     @property
     def names(self) -> tuple[str, ...]:
-        return ("Intercept",) * self.intercept + self.columns
+        return ("Intercept",) * self.intercept + self.slope_names
 
     @cached_property
     def for_tables(self) -> Encoding:
         """The same model as a formula, in which the offset is a column named "offset"."""
         anything = Variable("number", -HUGE, HUGE, 0.0)
-        factors = [Factor(name, f"`{name}`", ("column", name)) for name in self.columns]
+        factors = [
+            Factor(name, f"`{column}`", ("column", column))
+            for name, column in zip(self.slope_names, self.columns, strict=True)
+        ]
         offset = Factor("offset", "offset", ("column", "offset")) if self.has_offset else None
         variables = dict.fromkeys((*self.columns, "offset"), anything)
         return Encoding.build([[factor] for factor in factors], self.intercept, variables, offset)

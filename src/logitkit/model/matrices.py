@@ -9,6 +9,7 @@ from logitkit.arrays import Array, Floats, Mask
 from logitkit.data import cluster as dask_rows
 from logitkit.data.block import Block
 from logitkit.data.from_arrays import split, whole_block
+from logitkit.data.labels import column_labels as column_labels
 from logitkit.data.source import Source
 from logitkit.errors import DataError, OptionError
 from logitkit.formula.operations import HUGE
@@ -36,13 +37,6 @@ def as_matrix(X: Any) -> Any:
     if X.ndim != 2:
         raise DataError(f"X must have rows and columns, but its shape is {X.shape}.")
     return X
-
-
-def column_labels(X: Any) -> tuple[str, ...] | None:
-    """A data frame's column names, if they can name coefficients."""
-    labels = () if type(X) is np.ndarray else tuple(getattr(X, "columns", ()))
-    usable = all(isinstance(label, str) for label in labels) and "Intercept" not in labels
-    return labels if labels and usable and len(set(labels)) == len(labels) else None
 
 
 def _floats(values: Any, name: str) -> Array:

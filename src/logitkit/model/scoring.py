@@ -10,6 +10,7 @@ from logitkit.data import cluster as dask_rows
 from logitkit.data import products
 from logitkit.data.block import NOTHING, Block
 from logitkit.data.from_arrays import split, whole_block
+from logitkit.data.labels import check_paired, frame_labels, has_plain_labels, in_training_order
 from logitkit.errors import DataError, OptionError
 from logitkit.feedback import notify
 from logitkit.formula.design import Gaps
@@ -65,7 +66,7 @@ def score(
     from logitkit.tables.table import open_table
 
     check_unseen(unseen)
-    if isinstance(encoding, MatrixEncoding) and _is_matrix(encoding, data):
+    if isinstance(encoding, MatrixEncoding) and _is_matrix(encoding, data, offset):
         return _score_matrix(encoding, scorer, width, data, offset)
     if offset is not None:
         raise OptionError("With a table, the offset is computed from its columns.")
@@ -87,19 +88,30 @@ def score(
     return values[0] if len(values) == 1 else np.concatenate(values)
 
 
-def _is_matrix(encoding: MatrixEncoding, data: Any) -> bool:
-    """Whether columns go by position. They go by name wherever both sides have names."""
-    if (labels := matrices.column_labels(data)) is not None:
-        return encoding.labels is None and not set(labels) & set(encoding.columns[:1])
+def _is_matrix(encoding: MatrixEncoding, data: Any, offset: Any) -> bool:
+    """Whether to take `data` as `fit_arrays` took X, and not to read it as a table."""
+    if labels := frame_labels(data):
+        is_named = encoding.labels is not None or "x0" in labels
+        return not is_named or offset is not None or not has_plain_labels(data)
     if isinstance(data, list | tuple):
         return not (data and isinstance(data[0], dict | str))
     return hasattr(data, "ndim")
 
 
+def _is_labelled_row(encoding: MatrixEncoding, data: Any) -> bool:
+    """Whether `data` is a pandas series that can only be one row, as from `X.iloc[0]`."""
+    is_series = hasattr(type(data), "iloc") and data.ndim == 1
+    return is_series and encoding.n_columns > 1
+
+
 def _score_matrix(
     encoding: MatrixEncoding, scorer: Scorer, width: int | None, data: Any, offset: Any
 ) -> Any:
-    X = matrices.as_matrix(data)
+    if _is_labelled_row(encoding, data):
+        data = data.to_frame().T
+    check_paired({"X": data, "offset": offset})
+    names = encoding.columns if "x0" in frame_labels(data) else encoding.labels
+    X = matrices.as_matrix(in_training_order(data, names))
     if X.shape == (encoding.n_columns, 1) and np.ndim(data) == 1:
         X = X.T  # one row
     if X.shape[1] != encoding.n_columns:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from logitkit.data.design import survey
+from logitkit.data.labels import check_paired, in_training_order
 from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import ConvergenceError, DataError
 from logitkit.feedback import notify
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from logitkit.model.model import Model
     from logitkit.tables.reading import Reading
 
+_ROLES = ("trials", "weights", "sampling_weights", "offset", "cluster")
 _AS_A_PAIR = "Give arrays as one tuple: (X, y), or (X, y, {'weights': ..., 'offset': ...})."
 
 
@@ -54,16 +56,19 @@ def new_rows(
 def _matrix_rows(model: "Model", encoding: MatrixEncoding, data: tuple[Any, ...]) -> Rows:
     if not (len(data) == 2 or (len(data) == 3 and isinstance(data[2], dict))):
         raise DataError(_AS_A_PAIR)
-    given = data[2] if len(data) == 3 else {}
+    named = data[2] if len(data) == 3 else {}
+    for role in named.keys() - _ROLES:
+        raise DataError(f"{role!r} cannot go with (X, y). The choices are {', '.join(_ROLES)}.")
+    given = {role: values for role, values in named.items() if values is not None}
+    if "sampling_weights" in given:
+        if "weights" in given:
+            raise DataError("Give weights or sampling_weights: a row has one kind of weight.")
+        given["weights"] = given.pop("sampling_weights")
     for role in ("trials", "offset"):
         if (getattr(model.roles, role) is None) != (given.get(role) is None):
             raise DataError(f"Give {role} as in training: (X, y, {{{role!r}: ...}}) or not at all.")
-    X, labels = data[0], matrices.column_labels(data[0])
-    if labels and encoding.labels and labels != encoding.labels:
-        if absent := [name for name in encoding.labels if name not in labels]:
-            raise DataError(f"X has no column {absent[0]!r}.")
-        X = X[list(encoding.labels)]
-    X = matrices.as_matrix(X)
+    check_paired({"X": data[0], "y": data[1], **given})
+    X = matrices.as_matrix(in_training_order(data[0], encoding.labels))
     if X.shape[1] != encoding.n_columns:
         raise DataError(f"The model has {encoding.n_columns} columns, but X has {X.shape[1]}.")
     blocks = matrices.blocks_of(X, data[1], model.outcome, given)[1]
