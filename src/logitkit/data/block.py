@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from logitkit.arrays import Array, Floats, Ints
+from logitkit.data.averaged import Averaged
 from logitkit.kernels.passes import by_rows as by_rows
 from logitkit.kernels.rows import gather_rows
 
@@ -21,7 +22,7 @@ from logitkit.kernels.rows import gather_rows
 NOTHING: Floats = np.empty(0)
 _NO_CODES: Ints = np.empty((0, 0), np.int32)
 _NO_INDICES: Ints = np.empty(0, np.int32)
-_PER_ROW = ("codes", "y", "weight", "trials", "offset", "cluster", "positions")
+_PER_ROW = ("codes", "averaged", "y", "weight", "trials", "offset", "cluster", "positions")
 
 
 @dataclass
@@ -47,6 +48,8 @@ class Block:
     start: int = 0
     #: What every product subtracts from the dense columns. None means nothing.
     centre: Floats | None = None
+    #: In scoring alone: what rows with an unseen category add to the coded and sparse columns.
+    averaged: Averaged | None = None
 
     def __len__(self) -> int:
         return len(self.dense)

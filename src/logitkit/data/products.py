@@ -32,6 +32,9 @@ def scores(block: Block, coef: Floats, with_offset: bool = True) -> Floats:
 def write_scores(block: Block, coef: Floats, out: Floats, with_offset: bool = True) -> float:
     """Write scores, or both probabilities if `out` is twice as long; return the scores' sum."""
     offset = _given(block.offset if with_offset else None)
+    if block.averaged is not None:
+        stand_ins = block.averaged @ coef[1 + block.dense.shape[1] :]
+        offset = offset + stand_ins if len(offset) else stand_ins
     return passes.scores(*block.columns, np.ascontiguousarray(coef), offset, out)
 
 
@@ -162,6 +165,8 @@ def sparse_part(block: Block) -> Any:
 def pieces(block: Block, rows: int = 0) -> Iterator[tuple[slice, Array, Any]]:
     """X a few rows at a time, as a dense tile and a CSR remainder (or None)."""
     rest = sparse_part(block)
+    if block.averaged is not None:
+        rest = block.averaged.plus(rest)
     if rest is not None and not rows:  # slicing CSR is slow, so take many rows
         rows = max(2_000_000 // (1 + block.dense.shape[1]), 512)
     for part, tile in dense_tiles(block, rows=rows):
