@@ -7,18 +7,16 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.model_selection import check_cv
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metadata_routing import (
     UNUSED,
     MetadataRouter,
     MethodMapping,
-    _raise_for_params,
-    _routing_enabled,
     process_routing,
 )
 
 from logitkit.arrays import Array, Floats
 from logitkit.data import cluster
+from logitkit.data.labels import check_paired
 from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import OptionError
 from logitkit.estimators import inputs
@@ -27,6 +25,12 @@ from logitkit.estimators.folds import Folds
 from logitkit.estimators.logistic import LogisticRegression
 from logitkit.estimators.parameters import CONSTRAINTS, Settings, overruled
 from logitkit.estimators.problem import Fit, Problem
+from logitkit.estimators.sklearn_private import (
+    Interval,
+    StrOptions,
+    raise_for_params,
+    routing_enabled,
+)
 from logitkit.estimators.training import TrainingRows, training_rows
 from logitkit.solve.loop import NotFiniteError
 
@@ -123,7 +127,8 @@ class LogisticRegressionCV(LogisticRegression):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Search the grid, then fit. With metadata routing, `params` go to `cv` and `scoring`."""
         self._validate_params()
-        _raise_for_params(params, self, "fit")
+        raise_for_params(params, self, "fit")
+        check_paired({"X": X, "y": y, "sample_weight": sample_weight, **params})
         fit = partial(self._search_and_fit, X, y, sample_weight, params)
         run_with_callbacks(self, fit, X, y, sample_weight)
         return self
@@ -184,7 +189,7 @@ class LogisticRegressionCV(LogisticRegression):
         codes = np.concatenate(rows.blocks.map(lambda block: block.outcomes().astype(np.intp)))
         weight = inputs.checked_weights(sample_weight, len(codes))
         split_params, score_params = {}, {} if weight is None else {"sample_weight": weight}
-        if _routing_enabled():
+        if routing_enabled():
             routed = process_routing(self, "fit", sample_weight=weight, **params)
             split_params = routed.splitter.split
             if self.scoring != _UNSET:
@@ -250,10 +255,10 @@ class LogisticRegressionCV(LogisticRegression):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, **score_params: Any) -> Any:
         """The score named by `scoring`, or by default the accuracy."""
-        _raise_for_params(score_params, self, "score")
+        raise_for_params(score_params, self, "score")
         if sample_weight is not None:
             score_params["sample_weight"] = sample_weight
-        if _routing_enabled():
+        if routing_enabled():
             score_params = process_routing(self, "score", **score_params).scorer.score
         return self._score_by(self._get_scorer(), X, y, score_params)
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import _check_method_params
 
 from logitkit.arrays import Array, Floats, Ints
 from logitkit.estimators.logistic import LogisticRegression
 from logitkit.estimators.problem import Problem
+from logitkit.estimators.sklearn_private import check_method_params
 from logitkit.estimators.training import TrainingRows, training_rows
 
 
@@ -43,7 +43,7 @@ class Folds:
         """The score on these rows, as a function of a fit's coefficients and its C."""
         X, codes = self.rows.X[test], self.codes[test]
         X = X if self.rows.blocks.in_memory else X.persist()
-        params = _check_method_params(self.codes, self.score_params, test)
+        params = check_method_params(self.codes, self.score_params, test)
         scorer = self.scorer and _knowing_classes(self.scorer, self.rows.classes)
 
         def score(coef: Floats, C: float) -> float:

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from logitkit.arrays import Floats
+from logitkit.data.labels import check_paired, column_labels
 from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import DataError, OptionError
 from logitkit.feedback import notify, progress
@@ -38,7 +39,7 @@ class Path:
 
     @property
     def names(self) -> tuple[str, ...]:
-        return self.encoding.columns
+        return self.encoding.slope_names
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each coefficient against alpha, on `ax` or on new axes, which are returned."""
@@ -59,8 +60,8 @@ class Path:
 
 
 def path(
-    X: Any, y: Any, alphas: Any = None, l1_ratio: float = 1.0, standardize: bool = True,
-    **options: Any,
+    X: Any, y: Any, alphas: Any = None, l1_ratio: float = 1.0,
+    standardize: bool | Literal["numeric"] = "numeric", **options: Any,
 ) -> Path:  # fmt: skip
     """Fit a penalised model at many penalties, each starting from the last.
 
@@ -70,7 +71,8 @@ def path(
         alphas: Penalties on glmnet's scale, in any order, which the result keeps. Or how many
             to choose, 100 unless given, down from the least that makes every slope zero.
         l1_ratio: From 0 (ridge) to 1 (lasso).
-        standardize: Penalise the coefficients of columns scaled to unit variance.
+        standardize: Scale numbers but not 0/1 columns to unit variance for the penalty. True
+            scales all, as glmnet does, and False none.
         **options: `positive`, `multinomial`, `trials`, `weights`, `offset`, `intercept`,
             `penalty_factor`, `bounds` and `max_iter`, as in `fit_arrays`.
     """
@@ -82,7 +84,8 @@ def path(
     wanted, roles = _checked_alphas(alphas), {name: options.pop(name, None) for name in _ROLES}
     penalty = {"alpha": 1.0, "l1_ratio": l1_ratio, "standardize": standardize}
     checked = check_options(options | penalty, roles)
-    labels, X = matrices.column_labels(X), matrices.as_matrix(X)
+    check_paired({"X": X, "y": y, **roles})
+    labels, X = column_labels(X), matrices.as_matrix(X)
     if not X.shape[1]:
         raise DataError("X has no columns, so there is nothing to penalise.")
     encoding = MatrixEncoding(X.shape[1], checked.intercept, labels)
