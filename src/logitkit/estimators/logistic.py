@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
+import zlib
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -31,6 +32,10 @@ from logitkit.solve.loop import NotFiniteError
 if TYPE_CHECKING:
     from logitkit.model.model import Model
     from logitkit.report.text import Summary
+
+
+def _checksum(coef: Floats) -> int:
+    return zlib.crc32((coef + 0.0).data)  # adding 0 makes -0 plain 0, as `sparsify` does
 
 
 class LogisticRegression(CallbackSupport, LinearClassifierMixin, SparseCoefMixin, BaseEstimator):  # type: ignore[misc]
@@ -159,6 +164,7 @@ class LogisticRegression(CallbackSupport, LinearClassifierMixin, SparseCoefMixin
         self.classes_ = rows.classes
         self.coef_: Any = fit.coef[:, 1:].astype(dtype, order="C")
         self.intercept_: Any = fit.coef[:, 0].astype(dtype)
+        self._fitted_checksum = _checksum(self._coefficients())
         self.converged_ = fit.status == "converged"
         if not self.converged_:
             self._warn_not_converged("The fit", fit.status)
@@ -174,14 +180,28 @@ class LogisticRegression(CallbackSupport, LinearClassifierMixin, SparseCoefMixin
     def to_model(self) -> Model:
         """The fit as a `logitkit.Model`, for its table, its SQL or a model file.
 
-        It holds no rows, so give its `anova`, `margins` and the like `data=(X, y)`.
+        It has `coef_` and `intercept_` as they are now. If they were edited, it has no errors or
+        likelihood. It holds no rows, so give its `anova`, `margins` and the like `data=(X, y)`.
         """
-        from logitkit.estimators.models import model_from_record
+        from logitkit.estimators import models
 
         check_is_fitted(self, "_found")
-        if isinstance(self._found, Record):
-            return model_from_record(self, self._coefficients(), self._found)
-        return copy.deepcopy(self._found)
+        coef, found = self._coefficients(), self._found
+        if self._was_edited(coef):
+            return models.model_from_record(self, coef, models.record_after_edit(found))
+        if isinstance(found, Record):
+            return models.model_from_record(self, coef, found)
+        return copy.deepcopy(found)
+
+    def _was_edited(self, coef: Floats) -> bool:
+        if hasattr(self, "_fitted_checksum"):
+            return _checksum(coef) != self._fitted_checksum
+        if isinstance(self._found, Record):  # pickled by 0.1.0, which kept nothing to compare
+            return False
+        from logitkit.estimators.models import coefficients_of
+
+        fitted = coefficients_of(self._found)
+        return coef.shape != fitted.shape or not np.allclose(coef, fitted, 1e-7, 0)
 
     def summary(self) -> Summary:
         """The coefficients and odds ratios; with `C=inf`, their errors, tests and intervals too."""
@@ -202,7 +222,11 @@ class LogisticRegression(CallbackSupport, LinearClassifierMixin, SparseCoefMixin
         X, coef = inputs.checked_matrix(self, X, reset=False), self._coefficients()
         single = X.dtype.char == "f" and getattr(self.coef_, "dtype", None) == np.float32
         dtype = np.float32 if single else np.float64
-        return prediction.scores(X, coef, probabilities, dtype, type(self).__name__)
+        scores = prediction.scores(X, coef, probabilities, dtype, type(self).__name__)
+        estimate = getattr(vars(self).get("_found"), "estimate", None)
+        if estimate is None or estimate.dependences is None or self._was_edited(coef):
+            return scores
+        return prediction.with_dependence_notice(scores, X, estimate)
 
     def decision_function(self, X: Any) -> Any:
         """The log odds of the second class or, for more classes, a column of scores each."""

@@ -1,5 +1,6 @@
 """The `Model` behind an estimator, which has its summary and any inference."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +11,8 @@ from logitkit.data.block import Block
 from logitkit.data.design import survey
 from logitkit.data.from_arrays import whole_block
 from logitkit.data.source import MemorySource
+from logitkit.errors import DataError
+from logitkit.estimators.parameters import Settings
 from logitkit.estimators.problem import Fit, Record
 from logitkit.estimators.training import TrainingRows
 from logitkit.formula.matrix import MatrixEncoding
@@ -24,6 +27,11 @@ from logitkit.model.penalised import Penalty
 from logitkit.model.result import Result
 from logitkit.model.rows import Rows
 from logitkit.solve.objective import Objective
+
+_EDITED = (
+    "coef_ or intercept_ was changed after the fit, so its errors, tests and likelihood no longer "
+    "hold and are left out."
+)
 
 
 def _encoding(estimator: Any, intercept: bool) -> MatrixEncoding:
@@ -50,19 +58,47 @@ def fit_unpenalised(estimator: Any, rows: TrainingRows, max_iter: int) -> tuple[
         encoding.intercept, max_iter=max_iter, sampling=rows.class_factors is not None
     )
     found = fit_rows(Rows(encoding, _outcome(rows.classes), blocks), None, roles, options, [])
-    model = Model(None, encoding, found.outcome, roles, options, found.result)
+    model = Model(None, encoding, found.outcome, roles, found.options, found.result)
+    iterations = max(model.stats.iterations, 1)
+    return Fit(coefficients_of(model), iterations, "converged", -model.stats.loglik), model
+
+
+def coefficients_of(model: Model) -> Floats:
+    """An unpenalised model's coefficients in scikit-learn's form: summing to zero over classes."""
     estimate = model.estimate
     coef = estimate.for_user_columns(estimate.theta).reshape(-1, estimate.width)
-    if len(rows.classes) > 2:
+    if estimate.classes > 2:
         coef = np.vstack([np.zeros(estimate.width), coef])
         coef -= coef.mean(axis=0)
-    iterations = max(model.stats.iterations, 1)
-    return Fit(coef, iterations, "converged", -model.stats.loglik), model
+    return coef
+
+
+def record_after_edit(found: Model | Record) -> Record:
+    """What is still true of a fit once its coefficients have been changed by hand."""
+    if isinstance(found, Record):
+        return found._replace(loss=math.nan, notices=[_EDITED])
+    stats = found.stats
+    return Record(
+        settings=Settings.of(math.inf, 0.0, 0.0, 0),
+        intercept=found.encoding.intercept,
+        iterations=stats.iterations,
+        loss=math.nan,
+        n_rows=stats.rows_used,
+        class_weights=np.array(stats.class_counts),
+        weighted=found.roles.weights is not None,
+        notices=[_EDITED],
+    )
 
 
 def model_from_record(estimator: Any, coef: Floats, record: Record) -> Model:
     """A model with the fit's coefficients and likelihood, and no standard errors."""
     classes, settings, nothing = estimator.classes_, record.settings, np.empty(0)
+    if coef.shape != (len(classes) if len(classes) > 2 else 1, estimator.n_features_in_ + 1):
+        raise DataError("coef_ does not have the shape that classes_ and n_features_in_ call for.")
+    if not np.isfinite(coef).all():
+        raise DataError("coef_ or intercept_ holds a missing or infinite value.")
+    if coef[:, 0].any():  # even if none was fitted
+        record = record._replace(intercept=True)
     width, total = coef.shape[1], float(record.class_weights.sum())
     no_rows = MemorySource[Block]([whole_block(np.empty((0, width - 1)), y=nothing)])
     design = survey(no_rows, len(classes), record.intercept, np.zeros(width - 1))

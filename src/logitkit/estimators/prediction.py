@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from math import isfinite
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,7 +14,11 @@ from logitkit.data.cluster import is_dask
 from logitkit.data.from_arrays import split, whole_block
 from logitkit.data.threads import on_this_thread
 from logitkit.estimators import inputs
+from logitkit.feedback import notify
 from logitkit.kernels.link import softmax
+
+if TYPE_CHECKING:
+    from logitkit.inference.estimate import Estimate
 
 #: Values of X that stay in cache while one class after another is scored.
 _CACHEFUL = 1 << 17
@@ -38,6 +42,29 @@ def scores(X: Any, coef: Floats, probabilities: bool, dtype: Any, estimator_name
     if not isfinite(total):
         inputs.refuse_non_finite(estimator_name, X)
     return out.astype(dtype, copy=False)
+
+
+def with_dependence_notice(scores: Any, X: Any, estimate: "Estimate") -> Any:
+    """The same scores, with a notice of the rows whose scores rest on a dropped column.
+
+    They are numbers, not NaN, because scikit-learn's metrics and meta-estimators refuse NaN.
+    """
+    if is_dask(X):
+        import dask.array as da
+
+        axes = "ik"[: scores.ndim]
+        return da.blockwise(
+            partial(with_dependence_notice, estimate=estimate), axes, scores, axes, X, "ij",
+            concatenate=True, meta=scores._meta,
+        )  # fmt: skip
+    arbitrary = estimate.not_estimable(whole_block(inputs.checked_chunk(X)))
+    if arbitrary is not None and (count := np.count_nonzero(arbitrary)):
+        notify(
+            f"The predictions for {count:,} of the rows are arbitrary: they rest on a column that "
+            "was dropped as dependent and given a coefficient of 0. Fit with a finite C, or use "
+            "to_model().probability(), which gives them NaN."
+        )
+    return scores
 
 
 def labels(classes: Array, z: Array) -> Array:

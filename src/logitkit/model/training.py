@@ -1,11 +1,13 @@
 """Getting rows for a fitted model: new ones, or its training rows again."""
 
 import math
+import operator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from logitkit.data.block import Block
 from logitkit.data.design import survey
 from logitkit.data.labels import check_paired, in_training_order
 from logitkit.data.threads import borrowed_cores_for
@@ -13,6 +15,7 @@ from logitkit.errors import ConvergenceError, DataError
 from logitkit.feedback import notify
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.formula.prepare import apply_encoding
+from logitkit.inference.fitted import copies
 from logitkit.model import comparison, corrections, intervals, matrices
 from logitkit.model.estimation import estimate
 from logitkit.model.result import Training
@@ -75,6 +78,16 @@ def _matrix_rows(model: "Model", encoding: MatrixEncoding, data: tuple[Any, ...]
     return Rows(encoding, model.outcome, blocks).complete()
 
 
+def has_whole_weights(rows: Rows) -> bool:
+    """Whether the weights can be counts of rows. It takes one round."""
+
+    def are_whole(block: Block) -> bool:
+        counts = copies(block, sampling=False)
+        return bool(np.allclose(counts, np.rint(counts), rtol=1e-12, atol=0))
+
+    return rows.blocks.reduce(are_whole, operator.and_)
+
+
 def refitted(model: "Model", rows: Rows) -> Training:
     """The state of the fit, made again from rows whose likelihood shows them to be the same."""
     stats, penalised = model.stats, model.estimate.root is None
@@ -88,7 +101,8 @@ def refitted(model: "Model", rows: Rows) -> Training:
     total, fitted = training.objective.design.total_weight, sum(stats.class_counts)
     # An estimator's coefficients may be float32, and its last step is not evaluated.
     same = _same(loglik, stats.loglik_kernel, 1e-6 if penalised else 1e-8)
-    if not same or not _same(total, fitted):
+    was_edited = math.isnan(stats.loglik_kernel)  # then only the rows' total can be compared
+    if not (same or was_edited) or not _same(total, fitted):
         raise DataError(
             f"These are not the rows that the model was fitted on: they count as {total:,.10g} "
             f"with a log-likelihood of {loglik:.10g}, and those as {fitted:,.10g} with "
