@@ -1,6 +1,8 @@
 """Scoring new rows, whatever holds them, in order and without dropping any."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -16,7 +18,7 @@ from logitkit.feedback import notify
 from logitkit.formula.design import Gaps
 from logitkit.formula.encoding import Encoding, check_unseen
 from logitkit.formula.matrix import MatrixEncoding
-from logitkit.inference.estimate import Estimate
+from logitkit.inference.estimate import NOT_ESTIMABLE, Estimate
 from logitkit.kernels import link
 from logitkit.model import matrices
 from logitkit.tables.columns import Frame
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 
 #: From a block, not centred, to a value or a row of values for each of its rows.
 Scorer: TypeAlias = Callable[[Block], Floats]
+_NO_GAPS = Gaps()
 
 
 def log_odds(estimate: Estimate, block: Block) -> Floats:
@@ -46,11 +49,52 @@ def to_probabilities(scores: Floats) -> Floats:
     return np.ascontiguousarray(by_class.T)
 
 
+def not_estimable_notice(count: int) -> str:
+    rows = "1 row" if count == 1 else f"{count:,} rows"
+    return f"No probability for {rows} whose combination of values is new: {NOT_ESTIMABLE}."
+
+
+@dataclass(frozen=True)
+class Unscored:
+    """The rows that scoring could not treat as ordinary, counted by cause. These add."""
+
+    gaps: Gaps = _NO_GAPS
+    #: Rows of an array with a missing or infinite value.
+    not_finite: int = 0
+    not_estimable: int = 0
+
+    def __add__(self, other: "Unscored") -> "Unscored":
+        not_finite = self.not_finite + other.not_finite
+        return Unscored(
+            self.gaps + other.gaps, not_finite, self.not_estimable + other.not_estimable
+        )
+
+    def notices(self) -> list[str]:
+        notices = self.gaps.notices()
+        if self.not_finite:
+            notices.append(
+                f"No probability for {self.not_finite:,} of the rows: a value is missing or "
+                "infinite."
+            )
+        if self.not_estimable:
+            notices.append(not_estimable_notice(self.not_estimable))
+        return notices
+
+
 def score_frame(
     encoding: Encoding, scorer: Scorer, unseen: str, frame: Frame
 ) -> tuple[Floats, Gaps]:
+    values, unscored = score_rows(encoding, None, scorer, unseen, frame)
+    return values, unscored.gaps
+
+
+def score_rows(
+    encoding: Encoding, estimate: Estimate | None, scorer: Scorer, unseen: str, frame: Frame
+) -> tuple[Floats, Unscored]:
     block, gaps = encoding.block(frame, unseen)
-    return _blanked(scorer(block), gaps.unusable), gaps
+    values = scorer(block)
+    not_estimable = _blank(values, gaps.unusable, estimate, block)
+    return values, Unscored(gaps, not_estimable=not_estimable)
 
 
 def score(
@@ -61,31 +105,44 @@ def score(
     unseen: str = "missing",
     offset: Any = None,
     reading: "Reading | None" = None,
+    estimate: Estimate | None = None,
 ) -> Any:
     """`scorer`'s values, `width` to a row, NaN where a row cannot be scored. Lazy for Dask."""
     from logitkit.tables.table import open_table
 
     check_unseen(unseen)
     if isinstance(encoding, MatrixEncoding) and _is_matrix(encoding, data, offset):
-        return _score_matrix(encoding, scorer, width, data, offset)
+        return _score_matrix(encoding, estimate, scorer, width, data, offset)
     if offset is not None:
         raise OptionError("With a table, the offset is computed from its columns.")
     tabular = encoding.for_tables if isinstance(encoding, MatrixEncoding) else encoding
-    table, names = open_table(data, reading=reading), list(tabular.variables)
-
-    def on_frame(frame: Frame) -> tuple[Floats, Gaps]:
-        return score_frame(tabular, scorer, unseen, frame)
-
+    table = open_table(data, reading=reading, known=tabular.conventions)
+    names, on_frame = (
+        list(tabular.variables),
+        partial(score_rows, tabular, estimate, scorer, unseen),
+    )
     if dask_rows.is_dask(data):
-        return table.map_rows(names, tabular.types, lambda frame: on_frame(frame)[0], width)
+        return table.map_rows(
+            names, tabular.types, lambda frame: _on_worker(*on_frame(frame)), width
+        )
     from logitkit.formula.rows import cut_for_threads
 
-    values, gaps = zip(
-        *cut_for_threads(table.frames(names, tabular.types)).map(on_frame), strict=True
-    )
-    for notice in sum(gaps[1:], gaps[0]).notices():
+    return _gathered(cut_for_threads(table.frames(names, tabular.types)).map(on_frame))
+
+
+def _gathered(parts: list[tuple[Floats, Unscored]]) -> Floats:
+    values, unscored = zip(*parts, strict=True)
+    for notice in sum(unscored[1:], unscored[0]).notices():
         notify(notice)
-    return values[0] if len(values) == 1 else np.concatenate(values)
+    whole: Floats = values[0] if len(values) == 1 else np.concatenate(values)
+    return whole
+
+
+def _on_worker(values: Floats, unscored: Unscored) -> Floats:
+    """A lazy result has no total. Each part names the one cause that its rows do not show."""
+    if unscored.not_estimable:
+        notify(not_estimable_notice(unscored.not_estimable))
+    return values
 
 
 def _is_matrix(encoding: MatrixEncoding, data: Any, offset: Any) -> bool:
@@ -105,8 +162,9 @@ def _is_labelled_row(encoding: MatrixEncoding, data: Any) -> bool:
 
 
 def _score_matrix(
-    encoding: MatrixEncoding, scorer: Scorer, width: int | None, data: Any, offset: Any
-) -> Any:
+    encoding: MatrixEncoding, estimate: Estimate | None, scorer: Scorer, width: int | None,
+    data: Any, offset: Any,
+) -> Any:  # fmt: skip
     if _is_labelled_row(encoding, data):
         data = data.to_frame().T
     check_paired({"X": data, "offset": offset})
@@ -120,12 +178,14 @@ def _score_matrix(
         with_or_without = "with" if encoding.has_offset else "without"
         raise OptionError(f"The model was fitted {with_or_without} offset=, so score it alike.")
 
-    def on_block(block: Block) -> tuple[list[Floats], int]:
+    def on_block(block: Block) -> tuple[Floats, Unscored]:
         values = scorer(block)  # a gap in X makes its row's scores NaN, or 0 and 1 if infinite
         if values.size == 0 or (values.min() > 0 and values.max() < 1):
-            return [values], 0
-        unusable = ~np.isfinite(products.scores(block, np.zeros(block.width)))
-        return [_blanked(values, unusable)], int(unusable.sum())
+            not_finite = np.zeros(len(block), bool)
+        else:
+            not_finite = ~np.isfinite(products.scores(block, np.zeros(block.width)))
+        not_estimable = _blank(values, not_finite, estimate, block)
+        return values, Unscored(_NO_GAPS, int(np.count_nonzero(not_finite)), not_estimable)
 
     def block_of(X: Any, offset: Any) -> Block:
         shift = None if offset is None else matrices.per_row(offset, "offset", X.shape[0])
@@ -133,13 +193,14 @@ def _score_matrix(
 
     if dask_rows.is_dask(X):
         parts = dask_rows.from_arrays({"X": X, "offset": offset})
-        return parts.to_array(lambda rows: on_block(block_of(**rows.arrays))[0][0], width)
-    values, unusable = split(block_of(X, offset)).sum(on_block)
-    if unusable:
-        notify(f"No probability for {unusable:,} of the rows: a value is missing or infinite.")
-    return values[0] if len(values) == 1 else np.concatenate(values)
+        return parts.to_array(lambda rows: _on_worker(*on_block(block_of(**rows.arrays))), width)
+    return _gathered(split(block_of(X, offset)).map(on_block))
 
 
-def _blanked(values: Floats, unusable: Mask) -> Floats:
+def _blank(values: Floats, unusable: Mask, estimate: Estimate | None, block: Block) -> int:
+    """Write NaN over the unusable rows, and over any others that are not estimable. Count those."""
     values[unusable] = np.nan
-    return values
+    if estimate is None or (arbitrary := estimate.not_estimable(block)) is None:
+        return 0
+    values[arbitrary] = np.nan
+    return int(np.count_nonzero(arbitrary & ~unusable))
