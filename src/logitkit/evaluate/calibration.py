@@ -1,7 +1,13 @@
-"""Whether probabilities mean what they say: by tenths of risk, and by refitting on the scores."""
+"""Whether probabilities mean what they say: by tenths of risk, and by refitting on the scores.
+
+As in `discrimination`, each fold of a cross-validation is a ranking of its own. Groups of risk
+and the slope compare rows only within a fold.
+"""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -26,15 +32,38 @@ class HosmerLemeshow:
     group_sizes: tuple[float, ...]
 
 
-def risk_groups(ranking: Ranking, rows_per_weight: float) -> Floats:
-    """Rows of size, mean probability and observed rate, for groups cut at the deciles."""
-    p, weight = np.empty(len(ranking.scores)), ranking.events + ranking.others
+class RiskGroups(NamedTuple):
+    #: Rows of each group's weight, mean probability and observed rate.
+    table: Floats
+    #: For each fold: where in its ranking each run of scores starts, and the run's group.
+    runs: list[tuple[Ints, Ints]]
+
+
+def probabilities(ranking: Ranking) -> Floats:
+    p = np.empty(len(ranking.scores))
     link.sigmoid(ranking.middles(), p)
-    starts = _decile_starts(p, weight.cumsum() * rows_per_weight)
-    size, expected, seen = (
-        np.add.reduceat(v, starts) for v in (weight, weight * p, ranking.events)
-    )
-    return np.array([size * rows_per_weight, expected / size, seen / size])
+    return p
+
+
+def risk_groups(folds: Sequence[Ranking], rows_per_weight: float) -> RiskGroups:
+    """Groups cut at the deciles of risk. Over folds, a group joins the same tenth of each."""
+    sums, runs = np.zeros((3, 10)), []
+    for ranking in folds:
+        p, weight = probabilities(ranking), ranking.events + ranking.others
+        if len(folds) == 1:
+            starts = _decile_starts(p, weight.cumsum() * rows_per_weight)
+            tenths = np.arange(len(starts))
+        else:
+            midranks = (weight.cumsum() - weight / 2) / weight.sum()
+            tenths, starts = np.unique((10 * midranks).astype(int).clip(max=9), return_index=True)
+        sums[:, tenths] += [
+            np.add.reduceat(v, starts) for v in (weight, weight * p, ranking.events)
+        ]
+        runs.append((starts, tenths))
+    used = np.flatnonzero(sums[0])
+    size, expected, seen = sums[:, used]
+    runs = [(starts, np.searchsorted(used, tenths)) for starts, tenths in runs]
+    return RiskGroups(np.array([size, expected / size, seen / size]), runs)
 
 
 def _decile_starts(p: Floats, cumulative: Floats) -> Ints:
@@ -52,40 +81,102 @@ def _decile_starts(p: Floats, cumulative: Floats) -> Ints:
     return starts[starts < len(p)]
 
 
-def hosmer_lemeshow(groups: Floats, fitted_here: bool) -> HosmerLemeshow:
-    """Fitting the model to these same rows costs the test two degrees of freedom."""
+def hosmer_lemeshow(
+    groups: Floats, rows_per_weight: float, fitted: int, covariance: Floats | None
+) -> HosmerLemeshow:
+    """`fitted` is 2 where the model's level and slope suit these rows by construction.
+
+    `covariance` is that of the groups' observed less expected events, if rows are clustered or
+    sampled. The statistic is then corrected as by Rao and Scott (1981): divided by the mean design
+    effect, and referred to the chi-squared distribution that has its mean and variance.
+    """
     size, expected, seen = groups
+    sizes, df = tuple((size * rows_per_weight).tolist()), max(len(size) - fitted, 0)
     with np.errstate(divide="ignore", invalid="ignore"):
-        terms = size * np.square(seen - expected) / (expected * (1 - expected))
-    chi2, df = float(np.nansum(terms)), max(len(size) - 2 * fitted_here, 0)
-    p = float(special.chdtrc(df, chi2)) if df else math.nan
-    return HosmerLemeshow(chi2, df, p, tuple(size.tolist()))
+        chi2 = float(np.nansum(size * np.square(seen - expected) / (expected * (1 - expected))))
+    if not df:
+        return HosmerLemeshow(chi2 * rows_per_weight, df, math.nan, sizes)
+    if covariance is None:
+        return HosmerLemeshow(chi2, df, float(special.chdtrc(df, chi2)), sizes)
+    effects = _design_effects(groups, covariance, fitted)
+    total, squares = float(effects.sum()), float(effects @ effects)
+    if not squares > 0:
+        return HosmerLemeshow(math.nan, df, math.nan, sizes)
+    p = float(special.chdtrc(total**2 / squares, chi2 * total / squares))
+    return HosmerLemeshow(chi2 * df / total, df, p, sizes)
 
 
-def intercept_and_slope(ranking: Ranking) -> tuple[float, float]:
-    """The shift in log odds that makes the mean right, and the slope of outcome on log odds."""
-    z, weight = ranking.middles(), ranking.events + ranking.others
-    has_events, has_others = ranking.events > 0, ranking.others > 0
-    if not (has_events.any() and has_others.any()):
-        return math.nan, math.nan
-    rows = Block(np.empty((len(z), 0)), 1, y=ranking.events / weight, weight=weight)
-    intercept = _refit(rows.replace(offset=z), 0.0)
-    # With the classes apart, or meeting at one score, no finite slope is best.
-    for low, high, limit in (has_others, has_events, math.inf), (has_events, has_others, -math.inf):
-        if len(z) - 1 - low[::-1].argmax() <= high.argmax():
-            return intercept, limit if len(z) > 1 else math.nan
-    return intercept, _refit(rows.replace(dense=z[:, None], width=2), 1.0)
+def _design_effects(groups: Floats, covariance: Floats, fitted: int) -> Floats:
+    """The variances of the standardised residuals, in the directions that the fit left free."""
+    size, expected, _ = groups
+    spread = np.sqrt(size * expected * (1 - expected))
+    scale = 1 / np.where(spread > 0, spread, np.inf)
+    level_and_slope = np.column_stack([spread, spread * special.logit(expected).clip(-750, 750)])
+    free = np.linalg.qr(level_and_slope, "complete").Q[:, fitted:] * scale[:, None]
+    return np.linalg.eigvalsh(free.T @ covariance @ free)
+
+
+def independent_rows(groups: Floats, rows_per_weight: float, covariance: Floats | None) -> Floats:
+    """How many independent rows would give each group's observed rate the error that it has."""
+    size, expected, _ = groups
+    most: Floats = size * rows_per_weight
+    if covariance is None:
+        return most
+    with np.errstate(divide="ignore", invalid="ignore"):
+        worth = np.square(size) * expected * (1 - expected) / covariance.diagonal()
+    # A group without events has tiny residuals, which is no evidence of a small error.
+    return np.where(worth > 0, np.minimum(worth, most), most)
+
+
+def intercept(ranking: Ranking) -> float:
+    """The shift in log odds that makes the mean probability right."""
+    if not ranking.pairs > 0:
+        return math.nan
+    weight = ranking.events + ranking.others
+    rows = Block(np.empty((len(weight), 0)), 1, y=ranking.events / weight, weight=weight)
+    return _refit(rows.replace(offset=ranking.middles()), 0.0)
+
+
+def slope(folds: Sequence[Ranking], rows_per_weight: float) -> float:
+    """The slope of the outcome on the log odds, with an intercept for each fold."""
+    mixed = [ranking for ranking in folds if ranking.pairs > 0 and len(ranking.scores) > 1]
+    if not mixed:
+        return math.nan
+    if all(_all_below(ranking.others, ranking.events) for ranking in mixed):
+        return math.inf
+    if all(_all_below(ranking.events, ranking.others) for ranking in mixed):
+        return -math.inf
+    z = np.concatenate([ranking.middles() for ranking in mixed])
+    events = np.concatenate([ranking.events for ranking in mixed])
+    weight = events + np.concatenate([ranking.others for ranking in mixed])
+    rows = Block(z[:, None], 1 + len(mixed), y=events / weight, weight=weight)
+    if len(mixed) == 1:
+        return _refit(rows, 1.0)
+    slots = np.array([0, *range(2, 1 + len(mixed))], np.int32)  # the first fold is the reference
+    codes = np.repeat(slots, [len(ranking.scores) for ranking in mixed])[:, None]
+    # An intercept for every m rows inflates a slope by about m / (m - 1): twofold for pairs.
+    rows_per_fold = max(float(weight.sum()) * rows_per_weight / len(mixed), 2.0)
+    return _refit(rows.replace(codes=codes), 1.0) * (1 - 1 / rows_per_fold)
+
+
+def _all_below(low: Floats, high: Floats) -> bool:
+    """Whether two classes are apart or meet at one score, so that no finite slope is best."""
+    return bool(len(low) - 1 - (low[::-1] > 0).argmax() <= (high > 0).argmax())
 
 
 def _refit(block: Block, ideal: float) -> float:
-    """The last coefficient, sought from its ideal value and then from the solver's own start."""
-    design = survey(split(block))
-    perfect = np.array([*design.centre, ideal])
+    """The dense column's coefficient, or without one the intercept.
+
+    It is sought from its ideal value, and then from the solver's own start.
+    """
+    design, slot = survey(split(block)), block.dense.shape[1]
+    perfect = np.zeros(block.width)
+    perfect[: slot + 1] = [*design.centre, ideal]
     for start in (perfect, None):
         try:
             solution = optimise(Objective(design), FULL, start, 100)
         except LogitkitError:
             continue
         if solution.status == "converged":
-            return float(uncentred(solution.theta, design.centre)[-1])
+            return float(uncentred(solution.theta, design.centre)[slot])
     return math.nan

@@ -1,6 +1,12 @@
-"""How well scores put events above the others: ROC, AUC, precision and recall."""
+"""How well scores put events above the others: ROC, AUC, precision and recall.
+
+Each fold of a cross-validation is a ranking of its own, and rows are compared only within it.
+A fold's model is shifted away from the outcomes that it did not see, so comparing the scores of
+different folds would count that shift as a failure to discriminate.
+"""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -40,35 +46,81 @@ def placements(ranking: Ranking) -> tuple[Floats, Floats]:
     return (below - 0.5 * ranking.others) / below[-1], (above - 0.5 * ranking.events) / above[0]
 
 
-def discriminate(ranking: Ranking, rows_per_weight: float = 1.0) -> Discrimination:
-    """`rows_per_weight` turns weights into numbers of independent rows."""
-    events, others = ranking.events[::-1].copy(), ranking.others[::-1].copy()
-    caught, alarms = events.cumsum(), others.cumsum()
-    n_events, n_others = float(caught[-1]), float(alarms[-1])
-    if not n_events > 0 < n_others:
+def discriminate(*folds: Ranking, rows_per_weight: float = 1.0) -> Discrimination:
+    """The AUC is the share of the folds' pairs that are in order, with DeLong's error.
+
+    `rows_per_weight` turns weights into numbers of independent rows.
+    """
+    mixed = [ranking for ranking in folds if ranking.pairs > 0]
+    if not mixed:
         return Discrimination(math.nan, math.nan, math.nan, 0.0, np.empty((2, 0)), np.empty((2, 0)))
-    of_events, of_others = placements(ranking)
-    auc = float(ranking.events @ of_events) / n_events
-    variance = sum(
-        float(weights @ np.square(shares - auc)) / total / (total * rows_per_weight - 1)
-        if total * rows_per_weight > 1
-        else math.nan
-        for weights, shares, total in (
-            (ranking.events, of_events, n_events),
-            (ranking.others, of_others, n_others),
-        )
+    pairs = np.array([ranking.pairs for ranking in mixed])
+    pair_shares = pairs / pairs.sum()
+    events = np.array([ranking.events.sum() for ranking in mixed])
+    event_shares = events / events.sum()
+    places = [placements(ranking) for ranking in mixed]
+    aucs = [r.events @ of_events for r, (of_events, _) in zip(mixed, places, strict=True)] / events
+    auc = float(pair_shares @ aucs)
+    sides = (
+        [(r.events, of_events) for r, (of_events, _) in zip(mixed, places, strict=True)],
+        [(r.others, of_others) for r, (_, of_others) in zip(mixed, places, strict=True)],
     )
-    precision = caught / (caught + alarms)
-    recall, fallout = caught / n_events, alarms / n_others
-    kept = _thinned(recall + fallout)
+    variance = sum(_variance_from(side, pair_shares, auc, rows_per_weight) for side in sides)
+    pooled_ties = sum(float(r.events @ r.others) for r in mixed if r.cell)
+    average_precisions, rocs, precision_recalls = zip(*map(_curves, mixed), strict=True)
     return Discrimination(
         auc,
         math.sqrt(variance),
-        float(events @ precision) / n_events,
-        0.5 * float(events @ others) / n_events / n_others if ranking.cell else 0.0,
+        float(event_shares @ average_precisions),
+        0.5 * pooled_ties / float(pairs.sum()),
+        _mean_roc(rocs, pair_shares),
+        _mean_precision_recall(precision_recalls, event_shares),
+    )
+
+
+def _variance_from(
+    side: list[tuple[Floats, Floats]], pair_shares: Floats, auc: float, rows_per_weight: float
+) -> float:
+    """One class's part of the AUC's variance, from its weights and placements in each fold."""
+    totals = np.array([weights.sum() for weights, _ in side])
+    degrees_of_freedom = rows_per_weight * totals.sum() - 1
+    if degrees_of_freedom <= 0:
+        return math.nan
+    squares = [weights @ np.square(places - auc) for weights, places in side]
+    return float(np.square(pair_shares / totals) @ squares * totals.sum() / degrees_of_freedom)
+
+
+def _curves(ranking: Ranking) -> tuple[float, Floats, Floats]:
+    """The average precision, the ROC curve and the precision-recall curve."""
+    events = ranking.events[::-1].copy()
+    caught, alarms = events.cumsum(), ranking.others[::-1].cumsum()
+    precision = caught / (caught + alarms)
+    recall, fallout = caught / caught[-1], alarms / alarms[-1]
+    kept = _thinned(recall + fallout)
+    return (
+        float(events @ precision / caught[-1]),
         np.array([[0.0, *fallout[kept]], [0.0, *recall[kept]]]),
         np.array([[0.0, *recall[kept]], [precision[0], *precision[kept]]]),
     )
+
+
+def _mean_roc(curves: Sequence[Floats], shares: Floats) -> Floats:
+    """The mean sensitivity at each false positive rate, so that its area is the mean area."""
+    if len(curves) == 1:
+        return curves[0]
+    fallout = np.linspace(0, 1, _CURVE_POINTS + 1)
+    recall = shares @ [np.interp(fallout, *curve) for curve in curves]
+    return np.array([[0.0, *fallout], [0.0, *recall]])
+
+
+def _mean_precision_recall(curves: Sequence[Floats], shares: Floats) -> Floats:
+    """The mean precision with which each recall is first reached."""
+    if len(curves) == 1:
+        return curves[0]
+    recall = np.linspace(0, 1, _CURVE_POINTS + 1)
+    middles = (recall[:-1] + recall[1:]) / 2
+    precision = shares @ [values[np.searchsorted(steps, middles)] for steps, values in curves]
+    return np.array([recall, [precision[0], *precision]])
 
 
 def _thinned(distance: Floats) -> Ints:

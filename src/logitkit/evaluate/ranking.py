@@ -25,6 +25,11 @@ class Ranking(NamedTuple):
     def middles(self) -> Floats:
         return self.scores + self.cell / 2 if self.cell else self.scores
 
+    @property
+    def pairs(self) -> float:
+        """The weight of all its pairs of an event and a non-event."""
+        return float(self.events.sum() * self.others.sum())
+
 
 def rank(scores: Floats, y: Floats, weight: Floats | None) -> Ranking:
     """`y` is the share of each row's weight that is events."""

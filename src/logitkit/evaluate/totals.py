@@ -17,6 +17,7 @@ from logitkit.kernels import link
 MOST_SCORES_STREAMED = 1 << 20
 #: The same for several classes in memory. Two classes in memory are always exact.
 MOST_SCORES_IN_MEMORY = 1 << 25
+_FEWEST_SCORES = 256
 _LARGEST_SCORE = 1e150
 
 
@@ -26,12 +27,15 @@ class Scored(NamedTuple):
     y: Floats
     weight: Floats | None
     cluster: Ints | None = None
+    #: How many rows were left out because the model cannot say what their scores are.
+    not_estimable: int = 0
 
 
 class Sums(NamedTuple):
     rows: int
     #: How many of them have a cluster.
     clustered: int
+    not_estimable: int
     squared_weights: float
     loss: float
     brier: float
@@ -58,8 +62,8 @@ class Totals(NamedTuple):
         return [merge(pieces, self.most) for pieces in self.pieces]
 
 
-def collect(source: Source[Scored], classes: int, threshold: float) -> Totals:
-    """One round. Memory is bounded unless the rows are in memory anyway."""
+def collect(source: Source[Scored], classes: int, threshold: float, folds: int = 1) -> Totals:
+    """One round. Memory is bounded, for all `folds` together, unless the rows are in memory."""
     if classes == 2 and source.in_memory:
         parts, sums = source.sum(lambda part: ([part], _binary_sums(part, threshold)))
         scores, y, weight = (
@@ -68,7 +72,7 @@ def collect(source: Source[Scored], classes: int, threshold: float) -> Totals:
         )
         return Totals(sums, [[rank(_bounded(scores), y, weight)]], math.inf)  # type: ignore[arg-type]
     budget = MOST_SCORES_IN_MEMORY if source.in_memory else MOST_SCORES_STREAMED
-    most = budget if classes == 2 else budget // classes
+    most = max(budget // folds // (1 if classes == 2 else classes), _FEWEST_SCORES)
 
     def on_part(part: Scored) -> Totals:
         if classes > 2:
@@ -102,7 +106,9 @@ def _binary_sums(part: Scored, threshold: float) -> Sums:
 
 def _sums(part: Scored, weight: Floats, loss: float, brier: float, confusion: Floats) -> Sums:
     clustered = 0 if part.cluster is None else len(weight)
-    return Sums(len(weight), clustered, float(weight @ weight), loss, brier, confusion)
+    return Sums(
+        len(weight), clustered, part.not_estimable, float(weight @ weight), loss, brier, confusion
+    )
 
 
 def _class_totals(part: Scored, most: int) -> Totals:

@@ -3,21 +3,25 @@
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from functools import reduce
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from logitkit.arrays import Floats
-from logitkit.data.source import Source
+from logitkit.data.source import Source, add
 from logitkit.evaluate import calibration
-from logitkit.evaluate.calibration import HosmerLemeshow
-from logitkit.evaluate.clustered import auc_errors
-from logitkit.evaluate.discrimination import discriminate, rates_at
-from logitkit.evaluate.ranking import Ranking
-from logitkit.evaluate.totals import Scored, Totals
+from logitkit.evaluate.calibration import HosmerLemeshow, RiskGroups
+from logitkit.evaluate.design_errors import DesignErrors, design_errors
+from logitkit.evaluate.discrimination import Discrimination, discriminate, rates_at
+from logitkit.evaluate.ranking import Ranking, merge
+from logitkit.evaluate.totals import Scored, Sums, Totals
 
 _THRESHOLDS = np.array([0.01, 0.02, 0.05, *np.arange(1, 10) / 10])
+#: The degrees of freedom that Hosmer and Lemeshow's test loses. The folds' models have seen all
+#: the rows between them, so their mean probability is right by construction.
+_FITTED = {"training": 2, "cross-validation": 1, "new": 0}
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,7 @@ class Evaluation:
     """Counts are weighted, and a trial counts as a row. An undefined score is NaN.
 
     With more than two classes, the scores from `auc` to `calibration_slope` are plain means of
-    those in `by_class`.
+    those in `by_class`. In cross-validation, scores that order the rows do so within each fold.
     """
 
     rows: Literal["training", "new", "cross-validation"]
@@ -139,20 +143,33 @@ _AVERAGED = (
 )  # fmt: skip
 
 
-def from_totals(
-    totals: Totals, classes: tuple[str, ...], threshold: float, sampling: bool,
-    clustered: Sequence[Source[Scored]], **about: Any,
-) -> Evaluation:  # fmt: skip
-    """`clustered` is the rows again, if they are in clusters. `about` says which rows they are."""
-    sums, rankings = totals.sums, totals.rankings()
+class Fold(NamedTuple):
+    """Rows that one model scored: all of them, unless this is a cross-validation."""
+
+    rows: Source[Scored]
+    totals: Totals
+
+
+def from_folds(
+    scored: Sequence[Fold], classes: tuple[str, ...], threshold: float, sampling: bool, **about: Any
+) -> Evaluation:
+    """`about` says which rows they are. Clusters and sampling weights take one more round."""
+    folds = [fold for fold in scored if fold.totals.sums.rows]
+    sums: Sums = reduce(add, [fold.totals.sums for fold in folds])
     confusion, binary = sums.confusion, len(classes) == 2
     total = float(confusion.sum())
     # Sampling weights are not counts. Kish's effective size says how many rows they are worth.
     rows_per_weight = total / sums.squared_weights if sampling else 1.0
-    errors = auc_errors(clustered, rankings) if clustered else [None] * len(rankings)
+    rankings = list(zip(*(fold.totals.rankings() for fold in folds), strict=True))
+    ranked = [discriminate(*of_class, rows_per_weight=rows_per_weight) for of_class in rankings]
+    groups = [calibration.risk_groups(of_class, rows_per_weight) for of_class in rankings]
+    errors: Sequence[DesignErrors | None] = [None] * len(rankings)
+    if sums.clustered or sampling:
+        aucs = [found.auc for found in ranked]
+        errors = design_errors([fold.rows for fold in folds], rankings, aucs, groups)
     by_class = [
-        _class_scores(classes[k], k, ranking, error, confusion, rows_per_weight)
-        for k, (ranking, error) in enumerate(zip(rankings, errors, strict=True), start=int(binary))
+        _class_scores(classes[k], k, confusion, rows_per_weight, *found)
+        for k, found in enumerate(zip(rankings, ranked, groups, errors, strict=True), int(binary))
     ]
     fields: dict[str, Any] = {
         name: _mean([getattr(scores, name) for scores in by_class]) for name in _AVERAGED
@@ -160,9 +177,12 @@ def from_totals(
     fields |= {"auc_se": math.nan, "auc_ci": (math.nan, math.nan)}
     if binary:
         event = by_class[0]
-        test = calibration.hosmer_lemeshow(event.calibration, about["rows"] == "training")
+        covariance = None if errors[0] is None else errors[0].residual_covariance
+        fitted = _FITTED[about["rows"]]
+        test = calibration.hosmer_lemeshow(groups[0].table, rows_per_weight, fitted, covariance)
+        rates = rates_at(merge(rankings[0]), _THRESHOLDS)
         fields |= {"auc_se": event.auc_se, "auc_ci": event.auc_ci, "hosmer_lemeshow": test}
-        fields |= {"threshold": threshold, "by_threshold": rates_at(rankings[0], _THRESHOLDS)}
+        fields |= {"threshold": threshold, "by_threshold": rates}
         if (costs := about.get("costs")) is not None:
             fields["mean_cost"] = float(np.dot(costs, confusion[[0, 1], [1, 0]])) / total
     shares = confusion.sum(axis=1) / total
@@ -182,14 +202,17 @@ def from_totals(
 
 
 def _class_scores(
-    label: str, k: int, ranking: Ranking, auc_se: float | None, confusion: Floats,
-    rows_per_weight: float,
+    label: str, k: int, confusion: Floats, rows_per_weight: float, folds: Sequence[Ranking],
+    found: Discrimination, groups: RiskGroups, errors: DesignErrors | None,
 ) -> ClassScores:  # fmt: skip
-    found, rest = discriminate(ranking, rows_per_weight), np.arange(len(confusion)) != k
-    found = found if auc_se is None else found._replace(auc_se=auc_se)
+    covariance = None
+    if errors is not None:
+        found, covariance = found._replace(auc_se=errors.auc_se), errors.residual_covariance
+    sizes = calibration.independent_rows(groups.table, rows_per_weight, covariance)
+    _, expected, seen = groups.table
+    rest = np.arange(len(confusion)) != k
     caught, missed, alarms = confusion[k, k], confusion[k, rest].sum(), confusion[rest, k].sum()
     cleared = confusion[rest][:, rest].sum()
-    intercept, slope = calibration.intercept_and_slope(ranking)
     return ClassScores(
         label=label,
         count=float(caught + missed),
@@ -202,12 +225,12 @@ def _class_scores(
         ppv=_share(caught, alarms),
         npv=_share(cleared, missed),
         f1=_share(2 * caught, missed + alarms),
-        calibration_intercept=intercept,
-        calibration_slope=slope,
+        calibration_intercept=calibration.intercept(merge(folds)),
+        calibration_slope=calibration.slope(folds, rows_per_weight),
         auc_error=found.auc_error,
         roc=found.roc,
         precision_recall=found.precision_recall,
-        calibration=calibration.risk_groups(ranking, rows_per_weight),
+        calibration=np.array([sizes, expected, seen])[:, expected.argsort(kind="stable")],
     )
 
 

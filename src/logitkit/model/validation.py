@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import hashlib
+import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,13 +17,14 @@ from logitkit.data.source import Source
 from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import DataError, LogitkitError, OptionError, OutcomeError, did_you_mean
 from logitkit.evaluate.folds import Folds, make_folds
-from logitkit.evaluate.totals import Scored, Totals, collect
-from logitkit.feedback import Notice, progress
+from logitkit.evaluate.totals import Scored, collect
+from logitkit.feedback import Notice, notify, progress
 from logitkit.formula.expression import numbers_in
+from logitkit.formula.labels import Folding, label_key
 from logitkit.formula.prepare import prepare_frames
-from logitkit.inference.estimate import Estimate
+from logitkit.inference.estimate import NOT_ESTIMABLE, Estimate
 from logitkit.model import estimation, scoring, slices, training
-from logitkit.model.evaluation import Evaluation, from_totals
+from logitkit.model.evaluation import Evaluation, Fold, from_folds
 from logitkit.model.options import Options, check_options
 from logitkit.model.rows import Rows
 from logitkit.report.text import listed
@@ -59,16 +60,20 @@ def evaluate(
     elif options.get("threshold") is not None:
         cut = given.threshold, None
     rows = model.rows() if data is None else training.new_rows(model, data, reading, memory_limit)
+    fitted_with = model.options
+    may_be_weighted = model.roles.weights is not None or isinstance(data, tuple)
+    in_doubt = data is not None and may_be_weighted and fitted_with.cov != "model"
+    sampling = fitted_with.sampling or (in_doubt and not training.has_whole_weights(rows))
     if given.cv is None:
-        return evaluate_rows(model, rows, data is None, cut)
+        return evaluate_rows(model, rows, data is None, cut, sampling)
     if data is not None:
         training.refitted(model, rows)  # refuses any but the training rows
-    return _cross_validate(model, rows, given.cv, cut)
+    return _cross_validate(model, rows, given.cv, cut, sampling)
 
 
 def cross_validate(model: Model, k: int) -> Evaluation:
-    """Score each of k folds by a model fitted to the others, and pool the predictions."""
-    return _cross_validate(model, model.rows(), k, _cut(model))
+    """Score each of k folds by a model fitted to the others."""
+    return _cross_validate(model, model.rows(), k, _cut(model), model.options.sampling)
 
 
 #: A threshold, and the costs that set it.
@@ -81,13 +86,18 @@ def _cut(model: Model) -> Cut:
     return model.threshold, costs if current else None
 
 
-def evaluate_rows(model: Model, rows: Rows, fitted_on: bool, cut: Cut | None = None) -> Evaluation:
+def evaluate_rows(
+    model: Model, rows: Rows, fitted_on: bool, cut: Cut | None = None, sampling: bool = False
+) -> Evaluation:
+    """`sampling` says that these rows have sampling weights, even if the model's rows did not."""
     cut, estimate = cut or _cut(model), model.estimate
+    if fitted_on:  # these rows define the dependences, so none can break one
+        estimate = replace(estimate, dependences=None)
     with borrowed_cores_for(rows.blocks):
         scored = rows.blocks.derive(lambda block: _scored(estimate, block))
-        totals = collect(scored, len(model.classes), cut[0])
-        clustered = [scored] if totals.sums.clustered else []
-        scores = _finish(model, rows, totals, clustered, cut, "training" if fitted_on else "new")
+        whole = Fold(scored, collect(scored, len(model.classes), cut[0]))
+        kind, sampling = "training" if fitted_on else "new", sampling or model.options.sampling
+        scores = _finish(model, rows, [whole], cut, sampling, kind)
     if fitted_on:
         scores.notes.insert(
             0, "A model tends to score better on the rows it was fitted on than on new ones."
@@ -96,61 +106,83 @@ def evaluate_rows(model: Model, rows: Rows, fitted_on: bool, cut: Cut | None = N
 
 
 def _scored(estimate: Estimate, block: Block) -> Scored:
-    classes = estimate.classes
+    classes, left_out = estimate.classes, 0
+    if len(block) and (unknown := estimate.not_estimable(block)) is not None and unknown.any():
+        block, left_out = block.take(np.flatnonzero(~unknown)), int(unknown.sum())
+    scores = np.empty(0 if classes == 2 else (0, classes))
     if not len(block):
-        return Scored(np.empty(0 if classes == 2 else (0, classes)), np.empty(0), block.weight)
-    return Scored(scoring.log_odds(estimate, block), block.outcomes(), block.weight, block.cluster)
+        return Scored(scores, np.empty(0), block.weight, None, left_out)
+    scores = scoring.log_odds(estimate, block)
+    return Scored(scores, block.outcomes(), block.weight, block.cluster, left_out)
 
 
 def _finish(
-    model: Model, rows: Rows, totals: Totals, clustered: list[Source[Scored]], cut: Cut,
-    kind: str, **about: Any,
-) -> Evaluation:  # fmt: skip
-    if not totals.sums.rows:
-        raise DataError("There are no rows to score: each lacks a value or has no weight.")
-    outcome, sampling = model.outcome, model.options.sampling
+    model: Model, rows: Rows, scored: list[Fold], cut: Cut, sampling: bool, kind: str, **about: Any
+) -> Evaluation:
+    sums = [fold.totals.sums for fold in scored]
+    used, not_estimable = sum(s.rows for s in sums), sum(s.not_estimable for s in sums)
+    if not used:
+        cause = NOT_ESTIMABLE if not_estimable else "it lacks a value or has no weight"
+        raise DataError(f"There are no rows to score. For each, {cause}.")
+    outcome = model.outcome
     labels = ("failure", "success") if outcome.kind == "counts" else map(str, outcome.classes)
-    about = {"rows_used": totals.sums.rows, "rows_dropped": rows.n_dropped} | about
-    scores = from_totals(
-        totals, tuple(labels), cut[0], sampling, clustered, rows=kind, costs=cut[1],
+    about = {"rows_used": used, "rows_dropped": rows.n_dropped + not_estimable} | about
+    scores = from_folds(
+        scored, tuple(labels), cut[0], sampling, rows=kind, costs=cut[1],
         outcome=outcome.describe() if len(outcome.classes) == 2 else outcome.name, **about,
     )  # fmt: skip
-    counts, notes = scores.confusion.sum(axis=1), scores.notes
+    notes = scores.notes
     if rows.missing:
         gaps = listed(f"{name} {n:,}" for name, n in rows.missing.items())
         notes.append(f"Rows with a missing value or an unseen category are not scored: {gaps}.")
-    if absent := [label for label, n in zip(scores.classes, counts, strict=True) if not n]:
-        notes.append(f"No row has the outcome {listed(absent)}, so some scores are undefined.")
-    if scores.auc_error:
-        notes.append(
-            "There were too many distinct scores to hold, so close ones were pooled. That "
-            f"changes the AUC by at most {scores.auc_error:.1e}."
-        )
-    if len(counts) > 2:
-        notes.append("AUC, precision, rates and calibration are means over the classes.")
-    if sampling:
-        notes.append("Intervals and tests use the sampling weights' effective number of rows.")
-    if clustered:
-        notes.append("The AUC's interval allows for clusters; the calibration's checks do not.")
+    if not_estimable:
+        notes.append(scoring.not_estimable_notice(not_estimable))
+        notify(notes[-1])
+    notes.extend(_method_notes(scores))
+    if any(s.clustered for s in sums):
+        notes.append("Intervals and tests allow for the clusters.")
     elif model.roles.cluster is not None:
         notes.append("These rows have no clusters, so intervals treat them as independent.")
+    if sampling:
+        notes.append("Intervals and tests take the weights as sampling weights.")
     if model.options.prevalence is not None and kind != "new":
         notes.append("The intercept suits the population, so it is miscalibrated on this sample.")
     return scores
 
 
-def _cross_validate(model: Model, rows: Rows, k: int, cut: Cut) -> Evaluation:
+def _method_notes(scores: Evaluation) -> Iterator[str]:
+    """Why a score is undefined or inexact, and what it is a mean of."""
+    counts = dict(zip(scores.classes, scores.confusion.sum(axis=1), strict=True))
+    if absent := [label for label, count in counts.items() if not count]:
+        yield f"No row has the outcome {listed(absent)}, so some scores are undefined."
+    elif unranked := [each.label for each in scores.by_class if math.isnan(each.auc)]:
+        yield (
+            f"No fold has rows both with and without the outcome {listed(unranked)}. Rows are "
+            "compared only within a fold, so there is no AUC, average precision or calibration "
+            "slope. Use fewer folds."
+        )
+    if scores.auc_error:
+        yield (
+            "There were too many distinct scores to hold, so close ones were pooled. That "
+            f"changes the AUC by at most {scores.auc_error:.1e}."
+        )
+    if len(counts) > 2:
+        yield "AUC, precision, rates and calibration are means over the classes."
+
+
+def _cross_validate(model: Model, rows: Rows, k: int, cut: Cut, sampling: bool) -> Evaluation:
     options, classes = model.options, len(model.classes)
     # Errors are not needed, and an infinite coefficient would make a held-out loss infinite.
     inner_folds = options.cv if options.alpha == "cv" else None
-    options = replace(options, cv=inner_folds, cov=None, separation="shrink", clustered=False)
+    options = replace(
+        options, cv=inner_folds, cov=None, separation="shrink", clustered=False, sampling=sampling
+    )
     refit = _refit_arrays if rows.typed is None else _refit_table
     blocks = rows.blocks if rows.typed is None else rows.typed.derive(_fold_block(model))
     with borrowed_cores_for(rows.blocks), progress("Cross-validating", k) as advance:
-        folds = make_folds(blocks, classes, k, options.seed, frequencies=not options.sampling)
-        clustered: list[Source[Scored]] = []
+        folds = make_folds(blocks, classes, k, options.seed, frequencies=not sampling)
 
-        def on_fold(fold: int) -> Totals:
+        def on_fold(fold: int) -> Fold:
             try:
                 with warnings.catch_warnings(action="ignore", category=Notice):
                     held_out = refit(model, rows, options, folds, fold)
@@ -158,16 +190,17 @@ def _cross_validate(model: Model, rows: Rows, k: int, cut: Cut) -> Evaluation:
                 raise type(error)(
                     f"Cross-validation cannot fit the model without fold {fold + 1} of {k}. {error}"
                 ) from error
-            totals = collect(held_out, classes, cut[0])
-            clustered.extend([held_out] if totals.sums.clustered else [])
+            totals = collect(held_out, classes, cut[0], k)
             advance(1)
-            return totals
+            return Fold(held_out, totals)
 
-        totals = reduce(Totals.join, map(on_fold, range(k)))
-        about = {"folds": k, "rows_used": model.stats.rows_used}
-        scores = _finish(model, rows, totals, clustered, cut, "cross-validation", **about)
+        scored = [on_fold(fold) for fold in range(k)]
+        not_estimable = sum(fold.totals.sums.not_estimable for fold in scored)
+        # A row with a frequency weight is in several folds, so their counts cannot be added up.
+        about = {"folds": k, "rows_used": max(model.stats.rows_used - not_estimable, 1)}
+        scores = _finish(model, rows, scored, cut, sampling, "cross-validation", **about)
     if (lost := sum(model.stats.class_counts) - scores.nobs) > 1e-9 * scores.nobs:
-        scores.notes.append(f"{lost:,.6g} rows had no prediction from their fold's model.")
+        scores.notes.append(f"{lost:,.6g} rows in all had no prediction from their fold's model.")
     return scores
 
 
@@ -228,13 +261,19 @@ def _fold_block(model: Model) -> Callable[[Frame], Block]:
     outcomes, cluster = slices.outcomes_of(model), model.roles.cluster
     if cluster is None:
         return outcomes
-    return lambda frame: outcomes(frame).replace(cluster=_cluster_numbers(frame.columns[cluster]))
+    folding = Folding.NONE if model.roles.keep_case else Folding.ALL
+
+    def with_clusters(frame: Frame) -> Block:
+        return outcomes(frame).replace(cluster=_cluster_numbers(frame.columns[cluster], folding))
+
+    return with_clusters
 
 
-def _cluster_numbers(column: Column) -> Ints:
+def _cluster_numbers(column: Column, folding: Folding) -> Ints:
     """Numbers that every part agrees on without a round to list the clusters."""
     if isinstance(column, Numbers):
         return (column.values + 0.0).view(np.int64)
     used, places = np.unique(column.codes, return_inverse=True)
-    digests = (hashlib.blake2b(column.levels[i].encode(), digest_size=8).digest() for i in used)
+    keys = (label_key(column.levels[i], folding).encode() for i in used)
+    digests = (hashlib.blake2b(key, digest_size=8).digest() for key in keys)
     return np.frombuffer(b"".join(digests), np.int64)[places]

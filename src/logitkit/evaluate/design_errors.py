@@ -1,0 +1,153 @@
+"""The errors of the AUC and of the calibration, where rows are clustered or have sampling weights.
+
+Both are linearised and summed by independent unit: a cluster, or else a row. For the AUC that is
+Obuchowski's (1997) method, and DeLong's own if every unit is one row of equal weight.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from logitkit.arrays import Floats, Ints
+from logitkit.data.source import Source, add
+from logitkit.evaluate.calibration import RiskGroups, probabilities
+from logitkit.evaluate.discrimination import placements
+from logitkit.evaluate.ranking import Ranking
+from logitkit.evaluate.totals import Scored, as_ranked
+
+#: A unit's sums for each class, by column: its events' and its others' pull on the AUC, the
+#: weight of each, and then its observed less expected events in each risk group.
+_EVENT_PULL, _OTHER_PULL, _EVENTS, _OTHERS, _RESIDUALS = range(5)
+_WIDTH = _RESIDUALS + 10
+
+
+class DesignErrors(NamedTuple):
+    auc_se: float
+    #: That of the risk groups' observed less expected events.
+    residual_covariance: Floats
+
+
+class _Terms(NamedTuple):
+    """For one class in one fold, what a unit of weight contributes at each score."""
+
+    scores: Floats
+    event_pull: Floats
+    other_pull: Floats
+    p: Floats
+    group: Ints
+    has_pairs: bool
+
+
+class _Products(NamedTuple):
+    """By class: the units' sums of products, and how many units are not zero in each column."""
+
+    products: Floats
+    nonzero: Ints
+    units: int
+
+
+#: Clusters' numbers, and a sparse row of sums for each.
+_ByCluster = tuple[Ints, Any]
+
+
+def design_errors(
+    folds: Sequence[Source[Scored]],
+    rankings: Sequence[Sequence[Ranking]],
+    aucs: Sequence[float],
+    groups: Sequence[RiskGroups],
+) -> list[DesignErrors]:
+    """One for each class, whose `rankings` are by fold. It takes a round, and memory by cluster."""
+    by_class = [_terms(*found) for found in zip(rankings, aucs, groups, strict=True)]
+    by_fold = zip(folds, zip(*by_class, strict=True), strict=True)
+    total = reduce(add, (_fold_products(rows, terms) for rows, terms in by_fold))
+    residuals = [slice(_RESIDUALS, _RESIDUALS + found.table.shape[1]) for found in groups]
+    return [
+        DesignErrors(
+            math.nan if math.isnan(auc) else _auc_error(products, nonzero, total.units),
+            products[used, used] * total.units / max(total.units - 1, 1),
+        )
+        for auc, products, nonzero, used in zip(
+            aucs, total.products, total.nonzero, residuals, strict=True
+        )
+    ]
+
+
+def _terms(folds: Sequence[Ranking], auc: float, groups: RiskGroups) -> list[_Terms]:
+    pairs, found = sum(ranking.pairs for ranking in folds), []
+    for ranking, (starts, numbers) in zip(folds, groups.runs, strict=True):
+        event_pull = other_pull = np.zeros(len(ranking.scores))
+        if ranking.pairs > 0:
+            of_events, of_others = placements(ranking)
+            event_pull = (of_events - auc) * (ranking.others.sum() / pairs)
+            other_pull = (of_others - auc) * (ranking.events.sum() / pairs)
+        group = np.repeat(numbers, np.diff(starts, append=len(ranking.scores)))
+        p = probabilities(ranking)
+        found.append(_Terms(ranking.scores, event_pull, other_pull, p, group, ranking.pairs > 0))
+    return found
+
+
+def _fold_products(rows: Source[Scored], terms: Sequence[_Terms]) -> _Products:
+    """A cluster may span parts, so its sums are complete only at the end. It never spans folds."""
+    of_rows, (_, of_clusters) = rows.reduce(
+        partial(_on_part, terms), lambda a, b: (add(a[0], b[0]), _joined(a[1], b[1]))
+    )
+    total: _Products = add(of_rows, _products(of_clusters))
+    return total
+
+
+def _on_part(terms: Sequence[_Terms], part: Scored) -> tuple[_Products, _ByCluster]:
+    nothing = scipy.sparse.csr_array((0, _WIDTH * len(terms)))
+    sums = _row_sums(terms, part) if len(part.y) else nothing
+    if part.cluster is None:
+        return _products(sums), (np.empty(0, np.int64), nothing)
+    return _products(nothing), _by_cluster(part.cluster, sums)
+
+
+def _row_sums(terms: Sequence[_Terms], part: Scored) -> Any:
+    weight, n, by_class = 1.0 if part.weight is None else part.weight, len(part.y), []
+    for term, (scores, y) in zip(terms, as_ranked(part), strict=True):
+        at = np.searchsorted(term.scores, scores, "right") - 1
+        compared = weight if term.has_pairs else 0.0
+        events, others = compared * y, compared * (1 - y)
+        pulls = events * term.event_pull[at], others * term.other_pull[at]
+        values = np.column_stack([*pulls, events, others, weight * (y - term.p[at])])
+        columns = np.tile(np.arange(_RESIDUALS + 1), (n, 1))
+        columns[:, _RESIDUALS] += term.group[at]
+        entries = values.ravel(), columns.ravel(), np.arange(n + 1) * values.shape[1]
+        by_class.append(scipy.sparse.csr_array(entries, shape=(n, _WIDTH)))
+    return by_class[0] if len(by_class) == 1 else scipy.sparse.hstack(by_class, "csr")
+
+
+def _by_cluster(cluster: Ints, sums: Any) -> _ByCluster:
+    numbers, members = np.unique(cluster, return_inverse=True)
+    entries = np.ones(len(cluster)), members, np.arange(len(cluster) + 1)
+    membership = scipy.sparse.csr_array(entries, shape=(len(cluster), len(numbers)))
+    return numbers, membership.T.tocsr() @ sums
+
+
+def _joined(first: _ByCluster, second: _ByCluster) -> _ByCluster:
+    sums = scipy.sparse.vstack([first[1], second[1]], "csr")
+    return _by_cluster(np.concatenate([first[0], second[0]]), sums)
+
+
+def _products(sums: Any) -> _Products:
+    units, width = sums.shape
+    by_class = [sums[:, start : start + _WIDTH] for start in range(0, width, _WIDTH)]
+    nonzero = np.bincount(sums.indices[sums.data != 0], minlength=width).reshape(-1, _WIDTH)
+    return _Products(np.array([(part.T @ part).toarray() for part in by_class]), nonzero, units)
+
+
+def _auc_error(products: Floats, nonzero: Ints, units: int) -> float:
+    counts = np.array([nonzero[_EVENTS], nonzero[_OTHERS], units])
+    if counts.min() < 2:
+        return math.nan
+    terms = [
+        products[_EVENT_PULL, _EVENT_PULL],
+        products[_OTHER_PULL, _OTHER_PULL],
+        2 * products[_EVENT_PULL, _OTHER_PULL],
+    ]
+    return math.sqrt(max(counts / (counts - 1) @ terms, 0.0))
