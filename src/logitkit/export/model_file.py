@@ -178,7 +178,10 @@ def _check_estimate(model: Model) -> None:
     _require(finite, "a coefficient or a centre is not a number")
     for matrix in (m for m in (estimate.root, estimate.flat) if m is not None):
         _require(matrix.ndim == 2 and len(matrix) == size, "the covariance is misshapen")
-    _require((estimate.root is None) == model.options.penalised, "the covariance does not belong")
+    _require(
+        (estimate.root is None) == (model.result.penalty is not None),
+        "the covariance does not belong",
+    )
     kind, roles = model.outcome.kind, model.roles
     agree = (kind == "multinomial", kind == "counts") == (roles.multinomial, bool(roles.trials))
     _require(agree, "the roles do not fit the outcome")

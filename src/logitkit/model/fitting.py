@@ -1,22 +1,19 @@
 """`fit` and `fit_arrays`."""
 
-import operator
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from logitkit.data.block import Block
+from logitkit.data.labels import check_paired, column_labels
 from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import DataError, OptionError
 from logitkit.feedback import notify
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.formula.prepare import Roles, prepare
-from logitkit.inference.fitted import copies
 from logitkit.model import matrices
 from logitkit.model.estimation import estimate
 from logitkit.model.model import Model
 from logitkit.model.options import Options, as_sampled, check_options
 from logitkit.model.rows import Rows
+from logitkit.model.training import has_whole_weights
 
 if TYPE_CHECKING:
     from logitkit.tables.reading import Reading
@@ -104,7 +101,8 @@ def fit_arrays(
     extra = {"positive": positive is not None, "multinomial": multinomial}
     checked = check_options(options, named | extra | {"sampling_weights": sampling_weights})
     named["weights"] = weights if sampling_weights is None else sampling_weights
-    labels, X = matrices.column_labels(X), matrices.as_matrix(X)
+    check_paired({"X": X, "y": y, **named})
+    labels, X = column_labels(X), matrices.as_matrix(X)
     if not X.shape[1] and not checked.intercept:
         raise DataError("X has no columns and there is no intercept, so there is nothing to fit.")
     encoding = MatrixEncoding(X.shape[1], checked.intercept, labels, offset is not None)
@@ -118,7 +116,7 @@ def fit_rows(
     rows: Rows, formula: str | None, roles: Roles, options: Options, notices: list[str]
 ) -> Model:
     in_doubt = roles.weights is not None and not options.sampling and options.cov != "model"
-    if in_doubt and not rows.blocks.reduce(_has_whole_weights, operator.and_):
+    if in_doubt and not has_whole_weights(rows):
         options, notices = as_sampled(options), [*notices, _FRACTIONAL_WEIGHTS]
     with borrowed_cores_for(rows.blocks):
         result, training = estimate(rows, options)
@@ -131,8 +129,3 @@ def fit_rows(
     for warning in model.warnings():
         notify(warning)
     return model
-
-
-def _has_whole_weights(block: Block) -> bool:
-    counts = copies(block, sampling=False)
-    return bool(np.allclose(counts, np.rint(counts), rtol=1e-12, atol=0))

@@ -274,7 +274,9 @@ class Model:
         reading: Reading | None = None,
     ) -> Any:
         """Apply any function of a block to new rows."""
-        return scoring.score(self.encoding, scorer, width, data, unseen, offset, reading)
+        return scoring.score(
+            self.encoding, scorer, width, data, unseen, offset, reading, self.estimate
+        )
 
     @property
     def _columns(self) -> int | None:

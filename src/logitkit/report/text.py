@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from logitkit.formula.encoding import Encoding
+from logitkit.formula.levels import spell
 from logitkit.inference.contrasts import predictors, readable_columns
 from logitkit.inference.wald import ChiSquared, joint_test
 from logitkit.model.hypotheses import coefficients_in, estimated, overall_test
@@ -183,6 +184,10 @@ def _facts(model: Model) -> list[tuple[str, str]]:
     facts += [(role, column) for role, column in named.items() if column is not None]
     if references := getattr(model.encoding, "references", None):
         facts.append(("Reference levels", listed(f"{k} = {v}" for k, v in references.items())))
+    if knots := getattr(model.encoding, "knots", None):
+        facts.append(
+            ("Knots", "; ".join(_spelt_knots(model, name, at) for name, at in knots.items()))
+        )
     facts += method_facts(model)
     if model.result.learning_rate is not None and model.costs is not None:
         rate, steps = model.result.learning_rate, len(model.costs) - 1
@@ -192,6 +197,14 @@ def _facts(model: Model) -> list[tuple[str, str]]:
     if model.threshold != 0.5:
         facts.append(("Threshold", f"{model.threshold:.4g}"))
     return facts
+
+
+def _spelt_knots(model: Model, name: str, knots: Sequence[float]) -> str:
+    encoding = model.table_encoding
+    expression = next(factor.expression for factor in encoding.factors if factor.name == name)
+    is_date = expression[0] == "column" and encoding.variables[expression[1]].type == "date"
+    spelt = (spell(round(knot), "date") if is_date else f"{knot:.6g}" for knot in knots)
+    return f"{name} at {listed(spelt)}"
 
 
 def method_facts(model: Model) -> list[tuple[str, str]]:
@@ -278,7 +291,8 @@ def _notes(model: Model, ci: str | None) -> list[str]:
     figures = [f"Log-likelihood {stats.loglik:,.2f}", f"McFadden's R² {stats.mcfadden_r2:.3f}"]
     if not math.isnan(stats.aic):
         figures[1:1] = [f"AIC {stats.aic:,.2f}", f"BIC {stats.bic:,.2f}"]
-    notes.append(", ".join(figures) + ".")
+    if not math.isnan(stats.loglik):
+        notes.append(", ".join(figures) + ".")
     if not math.isnan((test := overall_test(model)).p):
         kind = "" if test.test == "likelihood ratio" else f" ({test.test})"
         notes.append(f"Against the model with no predictors{kind}: {spelt_test(test)}.")
@@ -289,7 +303,7 @@ def _notes(model: Model, ci: str | None) -> list[str]:
             "read back. Intervals and contrasts that need them are blank."
         )
     notes += filter(None, [_kind_of_intervals(model, ci)])
-    if model.estimate.root is None:
+    if model.options.penalised:
         notes.append(
             "There are no standard errors or p-values: a penalty biases the coefficients on "
             "purpose, so the usual ones would be wrong."
