@@ -43,15 +43,17 @@ def polynomial(origin: float, coefficients: Floats, first: int) -> Basis:
 
 
 def b_spline(knots: Floats, degree: int, with_first: bool) -> Basis:
-    """B-splines on sorted knots, bounds included. The outer pieces continue beyond the bounds."""
+    """B-splines on sorted knots, bounds included. They go straight on beyond the bounds."""
     from scipy.interpolate import BSpline
 
     padded = np.pad(knots, degree, mode="edge")
     spline = BSpline(padded, np.eye(len(padded) - degree - 1), degree)
-    origins = np.unique(knots)[:-1]
+    distinct = np.unique(knots)
+    origins = np.append(distinct[0], distinct)
     taylor = np.stack([spline(origins, k) / factorial(k) for k in range(degree + 1)], axis=1)
+    taylor[[0, -1], 2:] = 0.0
     first = 0 if with_first else 1
-    return Basis(origins[1:], origins, taylor[:, :, first:], first, with_first)
+    return Basis(distinct, origins, taylor[:, :, first:], first, with_first)
 
 
 def natural_spline(knots: Floats) -> Basis:

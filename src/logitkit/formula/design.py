@@ -104,9 +104,13 @@ class Gaps:
             return ", ".join(items) + (f" and {len(counts) - 10} more" if len(counts) > 10 else "")
 
         unseen = f"a category not seen in training in {listed(self.unseen, self.examples)}"
-        causes = [f"a missing value in {listed(self.missing)}"] * bool(self.missing)
-        causes += [unseen] * bool(self.unseen and not self.averaged)
-        causes += [f"an undefined value of {listed(self.undefined)}"] * bool(self.undefined)
+        causes = []
+        if self.missing:
+            causes.append(f"a missing value in {listed(self.missing)}")
+        if self.unseen and not self.averaged:
+            causes.append(unseen)
+        if self.undefined:
+            causes.append(f"an undefined value of {listed(self.undefined)}")
         notices = []
         if causes:
             notices.append(f"No probability for {_rows(self.n_unusable)}: {'; '.join(causes)}.")
@@ -118,7 +122,7 @@ class Gaps:
 
 
 def _rows(count: int) -> str:
-    return f"{count:,} row{'s' * (count != 1)}"
+    return "1 row" if count == 1 else f"{count:,} rows"
 
 
 def evaluate_factor(factor: Factor, frame: Frame) -> Array:

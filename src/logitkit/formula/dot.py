@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,15 +11,24 @@ import numpy as np
 
 from logitkit.arrays import Array, Ints
 from logitkit.data.source import Source
-from logitkit.errors import DataError
 from logitkit.formula.summaries import Moments
 from logitkit.formula.syntax import written_column
 from logitkit.tables.columns import Column, ColumnType, Frame, Labels
 
+#: What programs call the column of row numbers, and names that end in "id".
 _INDEX_NAME = re.compile(
     r"(?i:|unnamed.*|_*(row|index|idx|obs|no|nr|rowid|row.?(names?|n|no|nr|num|number|index))_*"
     r"|level_0|__index_level_\d+__|column ?_?\d+|#|\.\.\.1|(.*[\W_])?id)|.*[a-z]I[dD]"
 )
+#: Names such as SK_ID_CURR, application_no and CaseNumber, which quantities can have too.
+_KEY_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|key|seq|seqn|serial)([\W_\d].*)?|(.*[\W_])?(no|nr|nbr|num|number|code)\.?"
+    r"|.*#)|.*[a-z](I[dD]|No|Nr|Num|Number|Key|Code)|.*[a-z]I[dD][A-Z_].*"
+)
+#: What readers call any column without a name, whatever it holds.
+_NO_NAME = re.compile(r"(?i)unnamed.*|column ?_?\d+")
+#: Fewer different numbers than this could be a quantity's, one row for each.
+_LEAST_KEYS = 20
 #: Up to this many different labels are counted exactly, and more to about 1%.
 _HASHES = 8192
 #: Text with this many labels and with under 1.5 rows to a label is names or notes, not categories.
@@ -28,25 +38,36 @@ _MANY_LABELS, _LEAST_ROWS_PER_LABEL = 30, 1.5
 @dataclass(frozen=True)
 class _Survey:
     type: ColumnType
-    #: The smallest hashes of the labels, which do not depend on how the rows are cut into parts.
+    #: The smallest hashes of the values, which do not depend on how the rows are cut into parts.
     hashes: Array | None = None
-    n_labelled: int = 0
-    #: Of a column named like an index, while all its values are whole.
+    n_hashed: int = 0
+    #: Of a column named like an identifier, while all its values are whole.
     whole: Moments | None = None
+    #: Whether each of those is above the one before.
+    increasing: bool = False
 
     def __add__(self, other: _Survey) -> _Survey:
         hashes = None
         if self.hashes is not None and other.hashes is not None:
             hashes = np.union1d(self.hashes, other.hashes)[:_HASHES]
-        whole = self.whole + other.whole if self.whole and other.whole else None
-        return _Survey(self.type, hashes, self.n_labelled + other.n_labelled, whole)
+        whole, increasing = None, False
+        if self.whole and other.whole:
+            whole = self.whole + other.whole
+            increasing = self.increasing and other.increasing and self.whole.high < other.whole.low
+        return _Survey(self.type, hashes, self.n_hashed + other.n_hashed, whole, increasing)
 
     @property
-    def n_labels(self) -> float:
-        """How many labels differ, by the k-minimum-values estimate where they are many."""
+    def n_distinct(self) -> float:
+        """How many values differ, by the k-minimum-values estimate where they are many."""
         if self.hashes is None or len(self.hashes) < _HASHES:
             return 0 if self.hashes is None else len(self.hashes)
         return (_HASHES - 1) * 2.0**64 / float(self.hashes[-1])
+
+    @property
+    def unique(self) -> bool:
+        """Whether no value repeats, as far as the estimate can tell."""
+        margin = 0.0 if self.n_hashed < _HASHES else 4 / math.sqrt(_HASHES)
+        return self.hashes is not None and self.n_distinct >= (1 - margin) * self.n_hashed
 
     @property
     def consecutive(self) -> bool:
@@ -60,19 +81,39 @@ class _Survey:
 
 def _survey(name: str, column: Column) -> _Survey:
     if isinstance(column, Labels):
-        from pandas.util import hash_array
-
         counts = np.bincount(column.codes + 1, minlength=len(column.levels) + 1)[1:]
         labels = [label.encode(errors="surrogatepass") for label in column.levels]
-        hashes = np.sort(hash_array(np.array(labels, object)[counts > 0], categorize=False))[
-            :_HASHES
-        ]
+        hashes = _smallest_hashes(np.array(labels, object)[counts > 0])
         return _Survey("label", hashes, int(counts.sum()))
-    if column.type == "number" and _INDEX_NAME.fullmatch(name):
-        x = column.values
-        if (np.abs(x) < 2**53).all() and (x == np.floor(x)).all():
-            return _Survey("number", whole=Moments.of(x, None, squares=True))
+    if column.type == "number" and (_INDEX_NAME.fullmatch(name) or _KEY_NAME.fullmatch(name)):
+        x = column.values[~column.missing()]
+        if (np.abs(x) < 2**63).all() and (x == np.floor(x)).all():
+            moments, increasing = Moments.of(x, None, squares=True), bool((np.diff(x) > 0).all())
+            return _Survey("number", _smallest_hashes(x), len(x), moments, increasing)
     return _Survey(column.type)
+
+
+def _smallest_hashes(values: Array) -> Array:
+    from pandas.util import hash_array
+
+    hashes = np.sort(hash_array(values, categorize=False))
+    return np.append(hashes[:1], hashes[1:][hashes[1:] != hashes[:-1]])[:_HASHES]
+
+
+def _why_it_identifies(name: str, survey: _Survey) -> str | None:
+    if survey.type == "label":
+        if survey.n_distinct == survey.n_hashed > 2:
+            return "its text is different in every row"
+        if survey.n_distinct >= max(_MANY_LABELS, survey.n_hashed / _LEAST_ROWS_PER_LABEL):
+            return "its text seldom repeats, like names, notes or tickets"
+    elif survey.consecutive and _INDEX_NAME.fullmatch(name):
+        return "it numbers the rows"
+    elif survey.whole and survey.n_hashed >= _LEAST_KEYS:
+        if survey.increasing:
+            return "it numbers the rows"
+        if survey.unique and not _NO_NAME.fullmatch(name):
+            return "it is named like an identifier and is different in every row"
+    return None
 
 
 def _lost_rows(frame: Frame, names: Sequence[str], outcome: Sequence[str]) -> tuple[int, Ints]:
@@ -84,10 +125,10 @@ def _lost_rows(frame: Frame, names: Sequence[str], outcome: Sequence[str]) -> tu
     return int(np.count_nonzero(wanted)), np.array(lost, int)
 
 
-def identifiers(
+def unfit_columns(
     frames: Source[Frame], names: Sequence[str], outcome: Sequence[str]
 ) -> tuple[dict[str, str], list[str]]:
-    """Why each column that identifies rows is left out, and notices of doubtful ones."""
+    """Why each column that would do harm is left out, and notices of doubtful ones."""
 
     def survey_all(frame: Frame) -> tuple[tuple[int, Ints], tuple[_Survey, ...]]:
         return _lost_rows(frame, names, outcome), tuple(_survey(n, frame.columns[n]) for n in names)
@@ -96,19 +137,11 @@ def identifiers(
     left_out, notices = {}, []
     for name, n_lost, survey in zip(names, lost, surveys, strict=True):
         text = written_column(name).text
-        n_labels = survey.n_labels if n_lost <= n_rows / 2 else 0
-        if n_labels == survey.n_labelled > 2:
-            left_out[name] = "its text is different in every row"
-        elif n_labels >= max(_MANY_LABELS, survey.n_labelled / _LEAST_ROWS_PER_LABEL):
-            left_out[name] = "its text seldom repeats, like names or notes"
-        elif survey.consecutive:
-            left_out[name] = "it numbers the rows"
-        elif n_lost > n_rows / 2:
-            raise DataError(
-                f"{name!r} is missing in {n_lost:,} of {n_rows:,} rows, which would all be "
-                f"dropped. Leave it out with '. - {text}', or keep it with '. + {text}'."
-            )
-        elif survey.whole and not survey.whole.binary:
+        if n_lost > n_rows / 2:
+            left_out[name] = f"it is missing in {n_lost:,} of {n_rows:,} rows"
+        elif reason := _why_it_identifies(name, survey):
+            left_out[name] = reason
+        elif survey.whole and not survey.whole.binary and _INDEX_NAME.fullmatch(name):
             notices.append(
                 f"{name!r} is named like an identifier but is fitted as a quantity. "
                 f"To leave it out, write '. - {text}'."

@@ -78,7 +78,8 @@ class Factor:
         if self.basis:
             names = [f"{self.name}[{self.basis.first + k}]" for k in range(self.size)]
         else:
-            names = [f"{self.name}[{'T.' * reduced}{level}]" for level in self.levels]
+            prefix = "T." if reduced else ""
+            names = [f"{self.name}[{prefix}{level}]" for level in self.levels]
         if reduced:
             del names[self.reference]
         return names if self.basis or self.levels else [self.name]

@@ -23,7 +23,7 @@ from logitkit.formula.factors import Factor, Variable
 from logitkit.formula.labels import Folding, case_notices, column_folding, is_word
 from logitkit.formula.levels import Lookup, Tally, as_number, spell
 from logitkit.formula.operations import HUGE, OPERATIONS
-from logitkit.formula.summaries import Learning, Moments, Values, quantiles, together
+from logitkit.formula.summaries import Learning, Moments, Values, quantiles, together, weight_unit
 from logitkit.formula.syntax import Written
 from logitkit.tables.columns import Frame, Labels
 
@@ -74,10 +74,10 @@ def learn_comparisons(
     return replace(written, expression=(yield from settled(written.expression)))
 
 
-def learn_factor(written: Written, notices: list[str]) -> Learning[Factor | None]:
+def learn_factor(written: Written, notices: list[str], sampling: bool) -> Learning[Factor | None]:
     """None for a bare column or C() of one, which `learn_variable` may have counted already."""
     name = written.name
-    expression = yield from _resolved(name, written.expression)
+    expression = yield from _resolved(name, written.expression, sampling)
     factor = Factor(name, written.text, expression)
     if written.transform == "C":
 
@@ -88,9 +88,9 @@ def learn_factor(written: Written, notices: list[str]) -> Learning[Factor | None
         tally = yield count
         return None if tally is None else categories(written, expression, tally, notices)
     if written.transform == "poly":
-        return replace(factor, basis=(yield from _polynomial(written, expression)))
+        return replace(factor, basis=(yield from _polynomial(written, expression, sampling)))
     if written.transform is not None:
-        return (yield from _spline(written, factor))
+        return (yield from _spline(written, factor, notices, sampling))
     if expression[0] == "column":
         return None
     if written.expression[0] != "scale":
@@ -168,20 +168,22 @@ def _moments(name: str, expression: Expression) -> Learning[Moments]:
     return moments
 
 
-def _resolved(name: str, expression: Expression) -> Learning[Expression]:
+def _resolved(name: str, expression: Expression, sampling: bool) -> Learning[Expression]:
     """The expression with numbers in place of the centres and spreads that it asks for."""
     head = expression[0]
     if head in OPERATIONS:
-        return (head, *(yield from together([_resolved(name, a) for a in expression[1:]])))
+        return (
+            head,
+            *(yield from together([_resolved(name, a, sampling) for a in expression[1:]])),
+        )
     if head != "scale":
         return expression
     _, inner, centre, spread, ddof = expression
-    result = yield from _resolved(name, inner)
-    moments = yield from _moments(name, result)
+    result = yield from _resolved(name, inner, sampling)
+    moments, unit = yield from together([_moments(name, result), weight_unit(sampling)])
     centre = moments.mean if centre is True else float(centre)
     if spread is True:
-        # Weights that are shares count a mean row as one.
-        count = max(moments.weight, moments.rows)
+        count = moments.weight / unit
         mean_square = moments.squares / moments.weight + (moments.mean - centre) ** 2
         spread = math.sqrt(mean_square * count / (count - ddof)) if count > ddof else 0.0
     result = ("-", result, ("number", centre))
@@ -215,9 +217,9 @@ class _Triangle:
         return _Triangle(np.vstack([self.r, other.r]))
 
 
-def _polynomial(written: Written, expression: Expression) -> Learning[Basis]:
+def _polynomial(written: Written, expression: Expression, sampling: bool) -> Learning[Basis]:
     degree = _whole(written, "degree", 1, MAX_DEGREE)
-    moments = yield from _moments(written.name, expression)
+    moments, unit = yield from together([_moments(written.name, expression), weight_unit(sampling)])
     raw = written.options["raw"]
     centre = 0.0 if raw else moments.mean
     reach = max(moments.high - centre, centre - moments.low)
@@ -230,7 +232,7 @@ def _polynomial(written: Written, expression: Expression) -> Learning[Basis]:
 
     def decompose(frame: Frame, weights: Floats | None) -> _Triangle:
         powers = np.vander((evaluate(expression, frame) - centre) / reach, degree + 1, True)
-        return _Triangle(powers if weights is None else powers * np.sqrt(weights)[:, None])
+        return _Triangle(powers if weights is None else powers * np.sqrt(weights / unit)[:, None])
 
     r = (yield decompose).r
     if len(r) <= degree or (np.abs(np.diag(r)) <= 1e-11 * np.linalg.norm(r, axis=0)).any():
@@ -239,7 +241,9 @@ def _polynomial(written: Written, expression: Expression) -> Learning[Basis]:
     return polynomial(centre, orthonormal[:, 1:] / reach ** np.arange(degree + 1)[:, None], first=1)
 
 
-def _spline(written: Written, factor: Factor) -> Learning[Factor]:
+def _spline(
+    written: Written, factor: Factor, notices: list[str], sampling: bool
+) -> Learning[Factor]:
     options, name, expression = written.options, written.name, factor.expression
     natural, centred = written.transform == "cr", options.get("constraints") is not None
     if centred and options["constraints"] != "center":
@@ -248,7 +252,9 @@ def _spline(written: Written, factor: Factor) -> Learning[Factor]:
         raise FormulaError(f"In {name}, extrapolation is 'extend', 'clip', 'raise' or 'na'.")
     degree = 3 if natural else _whole(written, "degree", 0, MAX_DEGREE)
     least = 2 - centred if natural else degree + bool(options["include_intercept"])
-    knots = yield from _knots(written, expression, least)
+    knots = yield from _knots(written, expression, least, sampling)
+    if options["df"] is not None and (df := least + len(knots) - 2) < options["df"]:
+        notices.append(f"{name} has df={df}, as tied values leave no room for more knots.")
     low, high = ("number", float(knots[0])), ("number", float(knots[-1]))
     if options["extrapolation"] == "clip":
         expression = ("minimum", ("maximum", expression, low), high)
@@ -273,10 +279,14 @@ def _spline(written: Written, factor: Factor) -> Learning[Factor]:
         basis = replace(basis, coefficients=basis.coefficients @ others, spans_intercept=False)
     # Formulaic keeps all the columns of cr, of which the last is then the dependent one.
     reference = basis.coefficients.shape[2] - 1 if natural and not centred else 0
-    return replace(factor, expression=expression, basis=basis, reference=reference)
+    return replace(
+        factor, expression=expression, basis=basis, reference=reference, knots=tuple(knots.tolist())
+    )
 
 
-def _knots(written: Written, expression: Expression, least_df: int) -> Learning[Floats]:
+def _knots(
+    written: Written, expression: Expression, least_df: int, sampling: bool
+) -> Learning[Floats]:
     """The bounds with the inner knots between them. Without inner knots df is `least_df`."""
     options, name, natural = written.options, written.name, written.transform == "cr"
     given, df = options["knots"], options["df"]
@@ -296,13 +306,18 @@ def _knots(written: Written, expression: Expression, least_df: int) -> Learning[
     learners: list[Learning[Any]] = [_moments(name, expression)]
     if df is not None and (count := _whole(written, "df", least_df, MAX_KNOTS) - least_df):
         shares = np.linspace(0, 1, count + 2)[1:-1]
-        learners.append(quantiles(_values(name, expression), shares, low, high, natural))
+        learners.append(quantiles(_values(name, expression), shares, low, high, sampling))
     moments, *found = yield from together(learners)
     low, high = moments.low if low == -HUGE else low, moments.high if high == HUGE else high
     if not low < high or (found and not len(found[0])):
         raise _too_few(written)
     if outside := [knot for knot in inner if not low <= knot <= high]:
         raise DataError(f"The knot {outside[0]:g} of {name} is outside {low:g} to {high:g}.")
-    # Ties can put a quantile on a bound, where a knot would add only an empty column.
-    inner = sorted(knot for knot in (found[0] if found else inner) if low < knot < high)
-    return np.array([low, *inner, high])
+    if found:
+        inner = np.unique(found[0]).tolist()
+        if inner[0] <= low or inner[-1] >= high:
+            # Where many rows lie on a bound, as the zeros of a dose do, the rest place the knots.
+            within = math.nextafter(low, high), math.nextafter(high, low)
+            others = yield from quantiles(_values(name, expression), shares, *within, sampling)
+            inner = np.unique(others).tolist()
+    return np.array([low, *sorted(knot for knot in inner if low < knot < high), high])

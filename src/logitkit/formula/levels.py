@@ -16,7 +16,7 @@ from logitkit.arrays import Floats, Ints
 from logitkit.errors import DataError
 from logitkit.formula.labels import Folding, is_yes_no, label_key, spelling_notices
 from logitkit.tables import values as cells
-from logitkit.tables.columns import Column, ColumnType, Labels
+from logitkit.tables.columns import Column, ColumnType, Labels, Numbers
 
 MAX_LEVELS = 1_000_000
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?", re.ASCII)
@@ -107,6 +107,12 @@ class Tally:
     def labels(self) -> list[str]:
         """The labels that occur, in every spelling and in no order; none if it counts numbers."""
         return list(compress(self.values, self.weights.tolist())) if self.type == "label" else []
+
+    def column(self, values: Sequence[Any]) -> Column:
+        """Some of the values, as a row each."""
+        if self.type == "label":
+            return Labels(np.arange(len(values), dtype=np.int32), tuple(values))
+        return Numbers(np.array(values, float), self.type)
 
     def levels(self, folding: Folding) -> dict[Any, float]:
         return self.present(partial(label_key, folding=folding) if folding else None)

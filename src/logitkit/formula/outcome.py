@@ -2,20 +2,32 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
 from logitkit.arrays import Array, Floats
 from logitkit.errors import OptionError, OutcomeError, did_you_mean
+from logitkit.formula import saved
+from logitkit.formula.counts import CountTotals, count_problems, success_shares
 from logitkit.formula.expression import Expression
-from logitkit.formula.labels import PAIRS
+from logitkit.formula.labels import PAIRS, Folding, label_key, outcome_folding, spelling_notices
 from logitkit.formula.levels import Lookup, Tally, as_number, spell
 from logitkit.tables.columns import Column, Labels, Numbers
 from logitkit.tables.values import clean
 
 MAX_CLASSES = 1_000
+_MOST_LISTED = 20
+#: Ways to write false and true, as keys. New rows may use any of them for a model that used one.
+_TRUTHS = ((0.0, 1.0), ("no", "yes"), ("n", "y"))
+
+
+class RatesError(OutcomeError):
+    """The outcome holds proportions, and nothing says of how many trials."""
 
 
 @dataclass(frozen=True)
@@ -28,47 +40,82 @@ class Outcome:
     pooled: bool = False
     #: How it is computed, unless it is the column `name`.
     expression: Expression | None = None
+    #: Which other spellings match a class.
+    folded: Folding = Folding.CASE
+    #: The values that make up the event, where there are several.
+    events: tuple[Any, ...] = ()
+    #: Counts: whether it is the proportion of successes rather than their number.
+    rates: bool = False
+    #: What the user should know of how it was read. They are saved with the fit, not here.
+    notices: tuple[str, ...] = field(default=(), compare=False)
 
     def describe(self) -> str:
         if self.kind == "counts":
-            return f"a success, as counted in {self.name}"
+            return f"a success, as {'a proportion' if self.rates else 'counted'} in {self.name}"
         if self.kind == "multinomial":
             return f"{self.name}, in {len(self.classes)} classes against {self.classes[0]}"
         return f"{self.name} = {self.classes[1]}"
 
     def encode(self, column: Column) -> Floats:
         """Each row's class number; NaN where the value is missing or is no class."""
-        classes = self.classes[1:] if self.pooled else self.classes
+        known, other = self._class_of_values(), 0.0 if self.pooled else np.nan
         if isinstance(column, Labels):
-            known = {_key(value): place for place, value in enumerate(classes)}
-            table = np.array([known.get(_key(label), -1) for label in column.levels] + [-1])
-            places = table.take(column.codes)
-        elif self.classes == (0, 1) and _zeros_and_ones(column.values) is not None:
+            by_key = {_key(value, self.folded): number for value, number in known}
+            table = [by_key.get(_key(label, self.folded), other) for label in column.levels]
+            return np.array([*table, np.nan], float).take(column.codes)
+        if self.classes == (0, 1) and _zeros_and_ones(column.values) is not None:
             return column.values
-        else:
-            kind = "date" if column.type == "date" else "boolean"
-            numbers = [as_number(value, kind) for value in classes]  # type: ignore[arg-type]
-            places = Lookup([np.nan if n is None else n for n in numbers])(column)
+        kind: Literal["date", "boolean"] = "date" if column.type == "date" else "boolean"
+        by_number = {n: number for v, number in known if (n := as_number(v, kind)) is not None}
+        if not by_number:  # numbers cannot say which of them is an event that has a name
+            return np.full(len(column.values), np.nan)
+        places = Lookup(list(by_number))(column)
+        classes = np.array([*by_number.values(), other], float).take(places)
+        return np.where(column.missing(), np.nan, classes) if self.pooled else classes
+
+    def _class_of_values(self) -> list[tuple[Any, int]]:
+        known = [(value, number) for number, value in enumerate(self.classes)]
+        if self.events:
+            known[1:] = [(value, 1) for value in self.events]
         if self.pooled:
-            return np.where(column.missing(), np.nan, places >= 0)
-        return np.where(places < 0, np.nan, places)
+            return known[1:]
+        if tuple(_key(value, Folding.ALL) for value in self.classes) in _TRUTHS:
+            known += [(value, number) for pair in _TRUTHS for number, value in enumerate(pair)]
+        return known
+
+    def pooling_notices(self, tally: Tally) -> list[str]:
+        """List the values in `tally` that count as no event only because they are not the event."""
+        if not self.pooled:
+            return []
+        weights = tally.present(partial(_key, folding=self.folded))
+        classes = self.encode(tally.column(list(weights)))
+        others = {v: w for (v, w), k in zip(weights.items(), classes, strict=True) if k == 0}
+        if not others:
+            return []
+        return [f"These values of {self.name} count as no event: {_listed(others, tally)}."]
 
     def to_json(self) -> dict[str, Any]:
-        from logitkit.formula.saved import as_lists
-
-        return {key: as_lists(value) for key, value in vars(self).items()}
+        names = (name for name in self.__dataclass_fields__ if name != "notices")
+        return {name: saved.as_lists(getattr(self, name)) for name in names}
 
     @classmethod
     def from_json(cls, record: Any) -> Outcome:
-        from logitkit.formula.saved import outcome_fields
-
-        return cls(*outcome_fields(record))
+        return cls(*saved.outcome_fields(record))
 
 
-def _key(value: Any) -> Any:
+def _key(value: Any, folding: Folding) -> Any:
     """What is the same about "Yes" and "yes", and about 1, "1.0" and True."""
-    number = as_number(value, "boolean")
-    return clean(str(value)).casefold() if number is None else number
+    text = label_key(clean(str(value)), folding)
+    number = as_number(text if isinstance(value, str) else value, "boolean")
+    return text if number is None else number
+
+
+def as_tuple(positive: Any) -> tuple[Any, ...]:
+    """The values that `positive` names: itself, or those in a list."""
+    if isinstance(positive, set | frozenset):
+        return tuple(sorted(positive, key=str))
+    several = isinstance(positive, list | tuple | range) or getattr(positive, "ndim", 0)
+    return tuple(positive) if several else (positive,)
 
 
 def check_roles(positive: Any, multinomial: bool, has_trials: bool) -> None:
@@ -77,49 +124,118 @@ def check_roles(positive: Any, multinomial: bool, has_trials: bool) -> None:
         raise OptionError(f"{clash[0]}= and {clash[1]}= cannot be used together. Choose one.")
 
 
-def choose_outcome(tally: Tally, positive: Any, multinomial: bool) -> Outcome:
+def choose_outcome(
+    tally: Tally, positive: Any, multinomial: bool, keep_case: bool = False
+) -> Outcome:
     """Decide on the classes from the values that occur, or say what must be specified."""
-    name, weights = tally.name, tally.present(_key)
+    labels = tally.labels()
+    folding = outcome_folding(labels, keep_case, binary=not multinomial)
+    key = partial(_key, folding=folding)
+    name, weights = tally.name, tally.present(key)
     if not weights:
         raise OutcomeError(f"The outcome {name!r} has no values.")
-    shown = list(weights)[: MAX_CLASSES + 1]
-    values = [_own(value, tally) for value in shown]
-    counts = ", ".join(
-        f"{value!r} ({weights[raw]:,.10g})" for value, raw in zip(values[:8], shown, strict=False)
-    )
-    found = f"{len(weights):,} values: {counts}{', ...' * (len(weights) > 8)}"
-    if len(values) == 1:
+    if positive is None and not multinomial and _are_rates(tally, list(weights)):
+        raise RatesError(
+            f"The outcome {name!r} holds proportions: {_listed(weights, tally, 8)}. Give the "
+            "number of trials behind each as trials=, or name the event with positive=."
+        )
+    if len(weights) == 1:
         raise OutcomeError(
-            f"The outcome {name!r} has only one value, {counts}, in the rows used. "
-            "A model needs rows with the event and rows without."
+            f"The outcome {name!r} has only one value, {_listed(weights, tally)}, in the rows "
+            "used. A model needs rows with the event and rows without."
         )
     if multinomial:
-        if len(values) > MAX_CLASSES:
-            raise OutcomeError(f"{name!r} has {found}. The limit is {MAX_CLASSES:,} classes.")
-        return Outcome(name, "multinomial", tuple(values))
-    keys = [_key(value) for value in weights]
-    if positive is not None:
-        wanted = as_number(positive, "date") if tally.type == "date" else _key(positive)
-        if wanted not in keys:
-            hint = did_you_mean(str(positive), map(str, values))
-            raise OutcomeError(f"No row has {name} = {positive!r}. It has {found}.{hint}")
-        place = keys.index(wanted)
-        event = _own(list(weights)[place], tally)
-        if len(keys) > 2:
-            return Outcome(name, "binary", (f"not {event}", event), pooled=True)
-        return Outcome(name, "binary", (values[1 - place], event))
-    if len(keys) == 2 and tally.type != "date":
+        if len(weights) > MAX_CLASSES:
+            raise OutcomeError(
+                f"{name!r} has {_found(weights, tally)}. The limit is {MAX_CLASSES:,} classes."
+            )
+        outcome = Outcome(name, "multinomial", tuple(_own(value, tally) for value in weights))
+    elif positive is None:
+        outcome = Outcome(name, "binary", _plain_classes(weights, tally))
+    else:
+        outcome = _named_event(weights, tally, as_tuple(positive), folding)
+    outcome = replace(outcome, folded=folding)
+    level_by_key = {key(level): level for level in weights} if len(labels) > len(weights) else {}
+    merged = {label: level_by_key[key(label)] for label in labels if label not in weights}
+    notices = spelling_notices(name, merged) + outcome.pooling_notices(tally)
+    return replace(outcome, notices=tuple(notices))
+
+
+def _are_rates(tally: Tally, values: Sequence[float]) -> bool:
+    if tally.type != "number" or values[0] < 0 or values[-1] > 1:
+        return False
+    return any(0 < value < 1 for value in values)
+
+
+def _plain_classes(weights: Mapping[Any, float], tally: Tally) -> tuple[Any, Any]:
+    """The other value and the event, where there are two values and their order is beyond doubt."""
+    if len(weights) == 2 and tally.type != "date":
+        first, second = (_own(value, tally) for value in weights)
+        keys = tuple(_key(value, Folding.ALL) for value in weights)
         if all(isinstance(key, float) for key in keys):
-            return Outcome(name, "binary", tuple(values if keys[0] < keys[1] else values[::-1]))
-        if tuple(keys) in PAIRS or tuple(keys[::-1]) in PAIRS:
-            return Outcome(name, "binary", tuple(values if tuple(keys) in PAIRS else values[::-1]))
-    # The later of the two commonest, so that a stray typo is never offered as the event.
-    commonest = sorted(range(len(shown)), key=lambda place: weights[shown[place]])[-2:]
-    advice = f"Name the event, as in positive={values[max(commonest)]!r}"
-    if len(keys) > 2:
+            return (first, second) if keys[0] < keys[1] else (second, first)
+        if keys in PAIRS or keys[::-1] in PAIRS:
+            return (first, second) if keys in PAIRS else (second, first)
+    advice = f"Name the event, as in positive={_own(_likely_event(weights), tally)!r}"
+    if len(weights) > 2:
         advice += ", or ask for a class each with multinomial=True"
-        advice += ", or give trials= if it counts successes" * (tally.type == "number")
-    raise OutcomeError(f"The outcome {name!r} has {found}. {advice}.")
+        if tally.type == "number":
+            advice += ", or give trials= if it counts successes"
+    raise OutcomeError(f"The outcome {tally.name!r} has {_found(weights, tally)}. {advice}.")
+
+
+def _likely_event(weights: Mapping[Any, float]) -> Any:
+    """One of the two commonest values, so that a stray typo is never offered as the event."""
+    commonest = sorted(weights, key=weights.__getitem__)[-2:]
+
+    def affirmation(value: Any) -> int:
+        words = set(re.findall(r"[a-z]{2,}", str(value).casefold()))
+        if words & {"not", "non", *(other for other, _ in PAIRS)}:
+            return -1
+        return int(any(event in words for _, event in PAIRS))
+
+    return max((value for value in reversed(list(weights)) if value in commonest), key=affirmation)
+
+
+def _named_event(
+    weights: Mapping[Any, float], tally: Tally, named: Sequence[Any], folding: Folding
+) -> Outcome:
+    name, by_key = tally.name, {_key(value, folding): value for value in weights}
+    if not named:
+        raise OptionError("positive= is an empty list. Name the value or values of the event.")
+    chosen = {}
+    for value in named:
+        key = as_number(value, "date") if tally.type == "date" else _key(value, folding)
+        if key not in by_key:
+            known = (str(_own(other, tally)) for other in list(weights)[:MAX_CLASSES])
+            hint = did_you_mean(str(value), known)
+            raise OutcomeError(
+                f"No row has {name} = {value!r}. It has {_found(weights, tally)}.{hint}"
+            )
+        chosen[key] = _own(by_key[key], tally)
+    events = tuple(chosen.values())
+    others = [value for key, value in by_key.items() if key not in chosen]
+    if not others:
+        raise OutcomeError(
+            f"positive= names every value of {name!r}. A model needs rows without the event too."
+        )
+    if len(events) == 1:
+        event, rest, events = events[0], f"not {events[0]}", ()
+    else:
+        event = " or ".join(map(str, events))
+        rest = f"not ({event})"
+    if len(others) > 1:
+        return Outcome(name, "binary", (rest, event), pooled=True, events=events)
+    return Outcome(name, "binary", (_own(others[0], tally), event), events=events)
+
+
+def _found(weights: Mapping[Any, float], tally: Tally) -> str:
+    return f"{len(weights):,} values: {_listed(weights, tally, 8)}"
+
+
+def _listed(weights: Mapping[Any, float], tally: Tally, most: int = _MOST_LISTED) -> str:
+    shown = [f"{_own(value, tally)!r} ({weights[value]:,.10g})" for value in list(weights)[:most]]
+    return ", ".join(shown) + (f" and {len(weights) - most:,} more" if len(weights) > most else "")
 
 
 def _own(value: Any, tally: Tally) -> Any:
@@ -130,24 +246,20 @@ def _own(value: Any, tally: Tally) -> Any:
     return bool(value) if tally.type == "boolean" else value
 
 
-def count_problems(successes: Floats, trials: Floats) -> list[tuple[Array, str]]:
-    """For each rule that counts must keep, the rows that break it. NaN breaks none."""
-    return [
-        (np.isinf(trials) | (trials < 0), "The number of trials is negative or infinite"),
-        (np.floor(trials) < trials, "The number of trials is not a whole number"),
-        (successes < 0, "The number of successes is negative"),
-        (np.floor(successes) < successes, "The outcome is not a whole number of successes"),
-        (successes > trials, "There are more successes than trials"),
-    ]
-
-
-def counts_outcome(name: str, successes: float, trials: float) -> Outcome:
+def counts_outcome(name: str, successes: float, trials: float, rates: bool = False) -> Outcome:
     if not 0 < successes < trials:
         raise OutcomeError(
             f"{name!r} counts {'only' if successes else 'no'} successes in the rows used. "
             "A model needs both successes and failures."
         )
-    return Outcome(name, "counts", (0, 1))
+    notices = [f"{name} holds proportions, so each row is a group of trials."] if rates else []
+    return Outcome(name, "counts", (0, 1), rates=rates, notices=tuple(notices))
+
+
+def grouped_outcome(name: str, totals: CountTotals, rates: bool = False) -> Outcome:
+    """Counts, unless the values are proportions or `rates` says that they are."""
+    rates = rates or totals.are_rates
+    return counts_outcome(name, totals.successes(rates), totals.trials, rates)
 
 
 def read_outcome_array(
@@ -170,12 +282,11 @@ def read_outcome_array(
         return outcome, outcome.encode(column)
     if isinstance(column, Labels):
         raise OutcomeError("With trials=, the outcome must count successes, but it holds text.")
-    successes, trials = column.values, np.asarray(trials, float)
-    for bad, problem in count_problems(successes, trials):
+    values, trials = column.values, np.asarray(trials, float)
+    totals = CountTotals.of(values, trials)
+    for bad, problem in count_problems(values, trials, totals.are_rates):
         _refuse_first(bad, problem)
-    known = ~np.isnan(successes + trials)
-    outcome = counts_outcome("y", successes[known].sum(), trials[known].sum())
-    return outcome, successes / np.maximum(trials, 1)
+    return grouped_outcome("y", totals), success_shares(values, trials, totals.are_rates)
 
 
 def _zeros_and_ones(y: Array) -> int | None:

@@ -7,19 +7,15 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from logitkit.arrays import Floats
 from logitkit.data.block import Block
 from logitkit.data.source import MemorySource, Source
 from logitkit.errors import DataError, FormulaError, OptionError, OutcomeError, did_you_mean
-from logitkit.formula.dot import identifiers
+from logitkit.formula.dot import unfit_columns
 from logitkit.formula.encoding import Encoding
 from logitkit.formula.expression import (
     BadRow,
     columns_of,
-    evaluate,
-    evaluate_checked,
     nodes,
-    numbers_in,
 )
 from logitkit.formula.factors import Factor, Variable
 from logitkit.formula.labels import column_folding, outcome_folding
@@ -31,12 +27,18 @@ from logitkit.formula.learn import (
     learn_variable,
 )
 from logitkit.formula.levels import Lookup, Tally
-from logitkit.formula.outcome import Outcome, check_roles, choose_outcome, counts_outcome
+from logitkit.formula.outcome import Outcome, RatesError, check_roles
+from logitkit.formula.outcome_rows import (
+    Totals,
+    check_outcome,
+    dropped_totals,
+    dropped_warnings,
+    learn_outcome,
+)
 from logitkit.formula.parse import Formula, parse
 from logitkit.formula.rows import (
     CompleteRows,
     Roles,
-    check_classes,
     complete_rows,
     detached,
     make_block,
@@ -70,6 +72,8 @@ class Prepared:
     #: Why "." left out each column that it did.
     left_out: dict[str, str] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
+    #: What must not go unread: that the dropped rows are many, or unlike the rest.
+    warnings: list[str] = field(default_factory=list)
     n_clusters: int | None = None
     #: As the data settled them. The model keeps these, not the ones that were asked for.
     roles: Roles = field(default_factory=Roles)
@@ -81,13 +85,18 @@ def prepare(formula: str, table: "Table", roles: Roles) -> Prepared:
     return replace(prepared, encoding=replace(prepared.encoding, conventions=table.conventions))
 
 
-def prepare_frames(formula: str, frames: Source[Frame], roles: Roles) -> Prepared:
-    """The same from typed frames, with every level, centre and knot learnt from these alone."""
+def prepare_frames(
+    formula: str, frames: Source[Frame], roles: Roles, rates: bool = False
+) -> Prepared:
+    """The same from typed frames, with every level, centre and knot learnt from these alone.
+
+    `rates` says that the outcome is a proportion, which some of the rows may not show.
+    """
     if frames.in_memory:
         names = list(next(iter(frames)).columns)
     else:
         names = frames.reduce(lambda frame: list(frame.columns), lambda first, _: first)
-    return _prepare(formula, names, frames, roles)
+    return _prepare(formula, names, frames, roles, rates)
 
 
 def apply_encoding(encoding: Encoding, outcome: Outcome, table: "Table", roles: Roles) -> Prepared:
@@ -106,16 +115,20 @@ def apply_encoding(encoding: Encoding, outcome: Outcome, table: "Table", roles: 
         names, encoding.types, [n for n in lenient if n not in encoding.variables]
     )
 
-    def check() -> Learning[None]:
-        yield lambda frame, weights: check_classes(outcome, frame)
-
     complete = partial(complete_rows, names=names, roles=roles, outcome=expression)
     with _naming_rows(table):
         rows = CompleteRows(frames, partial(complete, encoding=encoding), roles.weights)
-        clusters, _ = rows.learn(together([_learn_clusters(roles, []), check()]))
-    terms = ["0"] * (not encoding.intercept) + [term.text for term in encoding.terms]
+        clusters, totals = rows.learn(
+            together([_learn_clusters(roles, []), check_outcome(outcome, roles)]),
+            partial(dropped_totals, expression, roles.trials),
+        )
+    terms = ([] if encoding.intercept else ["0"]) + [term.text for term in encoding.terms]
     left = outcome.name if outcome.expression else written_column(outcome.name).text
-    return _finish(f"{left} ~ {' + '.join(terms) or 1}", rows, encoding, outcome, roles, clusters)
+    formula = f"{left} ~ {' + '.join(terms) or 1}"
+    prepared = _finish(formula, rows, encoding, outcome, totals, roles, clusters)
+    if isinstance(totals, Tally):
+        prepared.notices += outcome.pooling_notices(totals)
+    return prepared
 
 
 @contextmanager
@@ -129,7 +142,11 @@ def _naming_rows(origin: "Table | Source[Frame]") -> Iterator[None]:
 
 
 def _prepare(
-    text: str, names: Sequence[str], origin: "Table | Source[Frame]", roles: Roles
+    text: str,
+    names: Sequence[str],
+    origin: "Table | Source[Frame]",
+    roles: Roles,
+    rates: bool = False,
 ) -> Prepared:
     check_roles(roles.positive, roles.multinomial, roles.trials is not None)
     offset = _read_offset(roles, names)
@@ -145,27 +162,53 @@ def _prepare(
     notices: list[str] = []
     if formula.has_dot:
         pulled_in = _pulled_in(formula)
-        found, notices = identifiers(frames, pulled_in, columns_of(formula.outcome.expression))
+        found, notices = unfit_columns(frames, pulled_in, columns_of(formula.outcome.expression))
         left_out = {
             n: f"it gives the {r}" for n, r in role_of.items() if n not in formula.mentioned
         }
         if found:
             formula, left_out = parse(text, names, role_of | found), left_out | found
         text, used = str(formula), _used_columns(formula, role_of, names)
+
+    with _naming_rows(origin):
+        try:
+            prepared = _learn(formula, offset, frames, used, roles, rates)
+        except RatesError:
+            if roles.weights is None or roles.sampling:
+                raise
+            # As in R, the weight of a proportion is its number of trials.
+            grouped = replace(roles, trials=roles.weights, weights=None)
+            prepared = _learn(formula, offset, frames, used, grouped, rates=True)
+    notices = list(dict.fromkeys(notices + prepared.notices))
+    return replace(prepared, formula=text.strip(), left_out=left_out, notices=notices)
+
+
+def _learn(
+    formula: Formula,
+    offset: Written | None,
+    frames: Source[Frame],
+    used: Sequence[str],
+    roles: Roles,
+    rates: bool,
+) -> Prepared:
     complete = partial(complete_rows, names=used, roles=roles, outcome=formula.outcome.expression)
+    rows = CompleteRows(frames, complete, roles.weights)
+    folding_of = partial(outcome_folding, keep_case=roles.keep_case)
+    left = rows.learn(learn_comparisons(formula.outcome, folding_of))
+    notices: list[str] = []
     learners: list[Learning[Any]] = [
         _learn_encoding(formula, offset, roles, notices),
-        _learn_outcome(formula.outcome, roles, notices),
+        learn_outcome(left, roles, rates),
         _learn_clusters(roles, notices),
     ]
-    with _naming_rows(origin):
-        rows = CompleteRows(frames, complete, roles.weights)
-        try:
-            encoding, outcome, clusters = rows.learn(together(learners))
-        except OutcomeError as error:
-            raise OutcomeError(f"{error}{rows.counts.describe_dropped()}") from None
-    prepared = _finish(text.strip(), rows, encoding, outcome, roles, clusters)
-    return replace(prepared, left_out=left_out, notices=list(dict.fromkeys(notices)))
+    try:
+        encoding, (outcome, totals), clusters = rows.learn(
+            together(learners), partial(dropped_totals, left.expression, roles.trials)
+        )
+    except OutcomeError as error:
+        raise type(error)(f"{error}{rows.counts.describe_dropped()}") from None
+    prepared = _finish("", rows, encoding, outcome, totals, roles, clusters)
+    return replace(prepared, notices=[*outcome.notices, *notices])
 
 
 def _finish(
@@ -173,29 +216,31 @@ def _finish(
     rows: CompleteRows,
     encoding: Encoding,
     outcome: Outcome,
+    totals: Totals,
     roles: Roles,
     clusters: Lookup | None,
 ) -> Prepared:
+    counts = rows.counts
+    roles = replace(roles, sampling=roles.sampling or counts.fractional > 0)
     make = partial(make_block, encoding=encoding, outcome=outcome, roles=roles, clusters=clusters)
     frames, blocks = rows.frames, rows.frames.derive(make).store()
     if frames.in_memory:
         frames = MemorySource(
             [detached(*pair, encoding) for pair in zip(frames, blocks, strict=True)]
         )
-    n_rows, dropped, _, missing, gaps = rows.counts
     return Prepared(
         encoding,
         outcome,
         formula,
         frames,
         blocks,
-        n_rows,
-        dropped,
-        dict(missing),
-        {},
-        gaps.notices(),
-        None if clusters is None else len(clusters.levels),
-        roles,
+        counts.rows,
+        counts.dropped,
+        dict(counts.missing),
+        notices=counts.gaps.notices(),
+        warnings=dropped_warnings(outcome, rows, totals, roles),
+        n_clusters=None if clusters is None else len(clusters.levels),
+        roles=roles,
     )
 
 
@@ -227,7 +272,7 @@ def _used_columns(formula: Formula, role_of: dict[str, str], names: Sequence[str
     used, known = list(dict.fromkeys([*columns_of(outcome), *right, *role_of])), set(names)
     for name in (*used, *formula.mentioned):
         if name not in known:
-            listed = ", ".join(map(repr, names[:20])) + ", ..." * (len(names) > 20)
+            listed = ", ".join(map(repr, names[:20])) + (", ..." if len(names) > 20 else "")
             hint = did_you_mean(name[:200], names) or f" The columns are {listed}."
             raise DataError(f"There is no column {name!r}.{hint}")
     return used
@@ -255,28 +300,6 @@ def _pulled_in(formula: Formula) -> list[str]:
     return [name for name in right if name not in named]
 
 
-def _learn_outcome(written: Written, roles: Roles, notices: list[str]) -> Learning[Outcome]:
-    folding_of = partial(outcome_folding, keep_case=roles.keep_case)
-    written = yield from learn_comparisons(written, folding_of)
-    expression, trials = written.expression, roles.trials
-    name = expression[1] if expression[0] == "column" else written.text
-
-    def count(frame: Frame, weights: Floats | None) -> Any:
-        column = evaluate_checked(name, expression, frame)
-        if trials is None:
-            return Tally.of(name, column, weights)
-        return evaluate(expression, frame).sum(), numbers_in(frame, trials).sum()
-
-    total = yield count
-    if trials is None:
-        outcome = choose_outcome(total, roles.positive, roles.multinomial)
-    else:
-        outcome = counts_outcome(name, *total)
-    if outcome.pooled:
-        notices.append(f"Every other value of {name} counts as {outcome.classes[0]!r}.")
-    return outcome if expression[0] == "column" else replace(outcome, expression=expression)
-
-
 def _learn_clusters(roles: Roles, notices: list[str]) -> Learning[Lookup | None]:
     if (name := roles.cluster) is None:
         return None
@@ -297,7 +320,10 @@ def _learn_encoding(
     written = yield from together([learn_comparisons(factor, folding_of) for factor in written])
     names = columns_of(*(factor.expression for factor in written))
     found = yield from together(
-        [*map(learn_variable, names), *(learn_factor(factor, notices) for factor in written)]
+        [
+            *map(learn_variable, names),
+            *(learn_factor(factor, notices, roles.sampling) for factor in written),
+        ]
     )
     variables = {name: pair[0] for name, pair in zip(names, found, strict=False)}
     tallies = {name: pair[1] for name, pair in zip(names, found, strict=False) if pair[1]}

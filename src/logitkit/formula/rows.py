@@ -14,20 +14,20 @@ from logitkit.arrays import Floats
 from logitkit.data.block import Block, part_bounds
 from logitkit.data.source import MemorySource, Source, add
 from logitkit.errors import DataError, LogitkitError
+from logitkit.formula.counts import fractional, snapped, success_shares, trial_problems
 from logitkit.formula.design import Gaps
 from logitkit.formula.encoding import Encoding
 from logitkit.formula.expression import (
     Expression,
     columns_of,
     evaluate,
-    evaluate_checked,
     evaluate_column,
     numbers_in,
     refuse_rows,
 )
 from logitkit.formula.levels import Lookup
 from logitkit.formula.operations import HUGE
-from logitkit.formula.outcome import Outcome, count_problems
+from logitkit.formula.outcome import Outcome, as_tuple
 from logitkit.formula.summaries import Learning, Request, Result
 from logitkit.tables.columns import Frame, Labels, Numbers
 
@@ -36,7 +36,8 @@ from logitkit.tables.columns import Frame, Labels, Numbers
 class Roles:
     """What the outcome means, and the columns that are not predictors."""
 
-    positive: Any = None
+    #: One value, or several.
+    positive: Any | tuple[Any, ...] = None
     multinomial: bool = False
     trials: str | None = None
     weights: str | None = None
@@ -45,6 +46,12 @@ class Roles:
     cluster: str | None = None
     #: Whether labels match only as they are spelt.
     keep_case: bool = False
+    #: Whether the weights say how rows compare, and not how many times each occurred.
+    sampling: bool = False
+
+    def __post_init__(self) -> None:
+        values = as_tuple(self.positive)
+        object.__setattr__(self, "positive", values[0] if len(values) == 1 else values)
 
     def columns(self) -> dict[str, str]:
         """The role of each column that is named directly."""
@@ -58,6 +65,8 @@ class Counts(NamedTuple):
     kept: int
     missing: Counter[str]
     gaps: Gaps
+    #: The kept rows whose weight is not whole.
+    fractional: int = 0
 
     def worst_columns(self) -> str:
         return ", ".join(f"{name} ({count:,})" for name, count in self.missing.most_common(5))
@@ -66,6 +75,14 @@ class Counts(NamedTuple):
         """A sentence for the end of a message, since dropping rows can lose a class."""
         dropped = f" Missing values dropped {self.dropped:,} of the {self.rows:,} rows:"
         return f"{dropped} in {self.worst_columns()}." if self.dropped else ""
+
+
+class Parted(NamedTuple):
+    """A frame's rows in use, and those dropped, of which only the outcome and roles are kept."""
+
+    kept: Frame
+    dropped: Frame
+    counts: Counts
 
 
 def cut_for_threads(frames: Source[Frame]) -> Source[Frame]:
@@ -86,12 +103,10 @@ def complete_rows(
     roles: Roles,
     outcome: Expression,
     encoding: Encoding | None = None,
-) -> tuple[Frame, Counts]:
+) -> Parted:
     """The named columns in the rows that have them all, count, and that `encoding` can score."""
-    frame, n_rows = (
-        Frame({name: frame.columns[name] for name in names}, frame.positions),
-        len(frame),
-    )
+    n_rows, judged = len(frame), _only(frame, [*columns_of(outcome), *roles.columns()])
+    frame = _only(frame, names)
     missing: Counter[str] = Counter()
     incomplete = np.zeros(n_rows, bool)
     for name, column in frame.columns.items():
@@ -105,40 +120,49 @@ def complete_rows(
     if gaps.n_unusable:
         missing += gaps.unseen + gaps.undefined
         frame = frame.take(~gaps.unusable)
-    dropped = n_rows - len(frame)
+        incomplete[~incomplete] = gaps.unusable
+    dropped = judged.take(np.flatnonzero(incomplete))
     for name in (name for name in (roles.weights, roles.trials) if name is not None):
         amounts = numbers_in(frame, name)
         if name == roles.weights:
             bad = (amounts < 0) | (amounts > HUGE)
             refuse_rows(frame, bad, "A weight is negative or infinite", [name])
         if name == roles.trials:
-            for bad, problem in count_problems(evaluate(outcome, frame), amounts):
+            for bad, problem in trial_problems(evaluate(outcome, frame), amounts):
                 refuse_rows(frame, bad, problem, [*columns_of(outcome), name])
         if not amounts.all():
             frame = frame.take(amounts > 0)
-    return frame, Counts(n_rows, dropped, len(frame), missing, gaps + Gaps())  # the sum has no mask
+    n_fractional = 0
+    if roles.weights is not None:
+        n_fractional = int(np.count_nonzero(fractional(numbers_in(frame, roles.weights))))
+    gaps += Gaps()  # a sum has no mask
+    counts = Counts(n_rows, len(dropped), len(frame), missing, gaps, n_fractional)
+    return Parted(frame, dropped, counts)
+
+
+def _only(frame: Frame, names: Sequence[str]) -> Frame:
+    return Frame({name: frame.columns[name] for name in names}, frame.positions)
 
 
 class CompleteRows:
     """The complete rows of a source, and the rounds over them that learning asks for."""
 
     def __init__(
-        self,
-        frames: Source[Frame],
-        complete: Callable[[Frame], tuple[Frame, Counts]],
-        weights: str | None,
+        self, frames: Source[Frame], complete: Callable[[Frame], Parted], weights: str | None
     ) -> None:
         self._parts: Source[Any] = cut_for_threads(frames)
-        self._complete: Callable[[Any], tuple[Frame, Counts]] = complete
+        self._complete: Callable[[Any], Parted] = complete
         self._weights = weights
         self.counts = Counts(0, 0, 0, Counter(), Gaps())
+        #: The total of what `learn` last asked of the dropped rows.
+        self.of_dropped: Any = None
         if frames.in_memory:  # drop rows once, not in each round
             self._parts = self._parts.derive(complete).store()
-            self._complete = lambda pair: pair
-        finish: Callable[[Any], Any] = self._complete
-        self.frames: Source[Frame] = self._parts.derive(lambda part: finish(part)[0])
+            self._complete = lambda parted: parted
+        part_rows = self._complete
+        self.frames: Source[Frame] = self._parts.derive(lambda part: part_rows(part).kept)
 
-    def learn(self, learner: Learning[Result]) -> Result:
+    def learn(self, learner: Learning[Result], on_dropped: Request = lambda *_: 0) -> Result:
         answer = None
         while True:
             try:
@@ -146,25 +170,30 @@ class CompleteRows:
             except StopIteration as stop:
                 result: Result = stop.value
                 return result
-            ask = partial(_ask, request, self._complete, self._weights)
+            ask = partial(_ask, request, on_dropped, self._complete, self._weights)
             total = self._parts.reduce(ask, _add_or_first_error)
             if isinstance(total, LogitkitError):
                 raise total
-            self.counts, answer = total
+            self.counts, answer, self.of_dropped = total
             if not self.counts.kept:
                 raise DataError(_why_no_rows(self.counts))
 
 
 def _ask(
     request: Request,
-    complete: Callable[[Any], tuple[Frame, Counts]],
+    on_dropped: Request,
+    complete: Callable[[Any], Parted],
     weights: str | None,
     part: Any,
 ) -> Any:
     """Errors are returned, so that the earliest part's is reported and no worker logs a failure."""
+
+    def weights_of(frame: Frame) -> Floats | None:
+        return None if weights is None else numbers_in(frame, weights)
+
     try:
-        frame, counts = complete(part)
-        return counts, request(frame, None if weights is None else numbers_in(frame, weights))
+        kept, dropped, counts = complete(part)
+        return counts, request(kept, weights_of(kept)), on_dropped(dropped, weights_of(dropped))
     except LogitkitError as error:
         return error
 
@@ -189,16 +218,6 @@ def outcome_expression(outcome: Outcome) -> Expression:
     return outcome.expression or ("column", outcome.name)
 
 
-def check_classes(outcome: Outcome, frame: Frame) -> None:
-    """Refuse a row whose outcome is none of the model's classes."""
-    expression = outcome_expression(outcome)
-    column = evaluate_checked(outcome.name, expression, frame)
-    if outcome.kind != "counts":
-        known = ", ".join(map(repr, outcome.classes[:8]))
-        problem = f"The outcome is none of the model's classes, {known},"
-        refuse_rows(frame, np.isnan(outcome.encode(column)), problem, columns_of(expression))
-
-
 def make_block(
     frame: Frame, encoding: Encoding, outcome: Outcome, roles: Roles, clusters: Lookup | None
 ) -> Block:
@@ -207,8 +226,8 @@ def make_block(
     if roles.trials is None:
         y = outcome.encode(evaluate_column(outcome_expression(outcome), frame))
     else:
-        block.trials = trials = np.array(numbers_in(frame, roles.trials))
-        y = evaluate(outcome_expression(outcome), frame) / trials
+        block.trials = trials = np.array(snapped(numbers_in(frame, roles.trials)))
+        y = success_shares(evaluate(outcome_expression(outcome), frame), trials, outcome.rates)
         weight = trials if weight is None else weight * trials
     # Copies, so that the block does not change with the caller's table.
     block.y, block.weight = np.array(y), None if weight is None else np.array(weight)

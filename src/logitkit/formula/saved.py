@@ -90,7 +90,11 @@ def outcome_fields(record: Any) -> tuple[Any, ...]:
         pooled = _typed(record["pooled"], bool)
         _require(kind == "binary" or not pooled, "only a binary outcome can be pooled")
         expression = None if record["expression"] is None else _expression(record["expression"])
-        return _typed(record["name"], str), kind, classes, pooled, expression
+        folded = _folding(record.get("folded", Folding.CASE))
+        events = _items(record.get("events", []), bool, int, float, str)
+        _require(kind == "binary" or not events, "only a binary outcome has events")
+        rates = _typed(record.get("rates", False), bool)
+        return _typed(record["name"], str), kind, classes, pooled, expression, folded, events, rates
 
 
 def _require(condition: Any, problem: str) -> None:

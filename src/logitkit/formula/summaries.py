@@ -14,6 +14,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from logitkit.arrays import Array, Floats
+from logitkit.formula.counts import fractional
 from logitkit.tables.columns import Frame
 
 Result = TypeVar("Result")
@@ -42,6 +43,18 @@ def together(learners: Sequence[Learning[Any]]) -> Learning[list[Any]]:
 
 def _all_of(requests: tuple[Request, ...]) -> Request:
     return lambda frame, weights: tuple(request(frame, weights) for request in requests)
+
+
+def weight_unit(sampling: bool) -> Learning[float]:
+    """The weight that counts as one row: 1 among frequencies, and else the mean weight."""
+
+    def add_up(frame: Frame, weights: Floats | None) -> tuple[int, float, int]:
+        if weights is None:
+            return len(frame), len(frame), 0
+        return len(frame), float(weights.sum()), int(np.count_nonzero(fractional(weights)))
+
+    n_rows, total, n_fractional = yield add_up
+    return total / n_rows if sampling or n_fractional else 1.0
 
 
 @dataclass(frozen=True)
@@ -135,23 +148,25 @@ def _histogram(values: Values, low: float, high: float) -> Request:
 
 
 def quantiles(
-    values: Values, shares: Floats, low: float, high: float, distinct: bool = False
+    values: Values, shares: Floats, low: float, high: float, sampling: bool
 ) -> Learning[Floats]:
     """NumPy's quantiles of the repeated rows between `low` and `high`; none if there are none.
 
-    One round if there are at most `MAX_BINS` different values, which `distinct` then counts once
-    each. Otherwise each further round narrows a quantile down to one of that many bins.
+    One round if there are at most `MAX_BINS` different values. Otherwise each further round narrows
+    a quantile down to one of that many bins.
     """
-    histogram: Histogram = yield _histogram(values, low, high)
+
+    def count() -> Learning[Histogram]:
+        histogram: Histogram = yield _histogram(values, low, high)
+        return histogram
+
+    histogram, unit = yield from together([count(), weight_unit(sampling)])
     if not histogram.rows:
         return np.empty(0)
-    if distinct and not histogram.shift:
-        return np.quantile(_numbers(histogram.bins), shares)
-    total = float(histogram.weights.sum())
-    unit = min(total / histogram.rows, 1.0)  # weights that are shares count a mean row as one
-    ranks = (total / unit - 1) * shares
+    ranks = max(histogram.weights.sum() / unit - 1, 0.0) * shares
     below = np.floor(ranks)
-    wanted = (np.concatenate([below, below + 1]) + 0.5) * unit
+    # Just short of each row's middle, where weights such as 0.5 would leave rounding to decide.
+    wanted = (np.concatenate([below, below + 1]) + 0.4999) * unit
     lower, upper = np.split((yield from _at_ranks(values, histogram, wanted, low, high)), 2)
     result: Floats = lower + (upper - lower) * (ranks - below)
     return result

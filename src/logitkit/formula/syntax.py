@@ -5,6 +5,7 @@ import inspect
 import math
 import re
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
@@ -19,12 +20,13 @@ from logitkit.tables.values import clean
 MAX_FACTOR_LENGTH = 10_000
 STRING = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _WORD = re.compile(rf"{STRING}|`([^`]*)`|(?<![\w.])([\w.]++)(?!\s*(?:\(|=(?!=)))")
+_LOGICAL_SIGN = re.compile("[&|~]")
+_AND_OR = re.compile(rf"{STRING}|[&|]")
 _PLAIN_NUMBER = re.compile(r"[\d._]+([eE]\d*)?")
 _SYMBOLS: dict[type, str] = {
     ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**", ast.FloorDiv: "//",
     ast.Mod: "%", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==",
-    ast.NotEq: "!=", ast.In: "==", ast.NotIn: "!=", ast.And: "and", ast.BitAnd: "and",
-    ast.Or: "or", ast.BitOr: "or",
+    ast.NotEq: "!=", ast.In: "==", ast.NotIn: "!=", ast.And: "and", ast.Or: "or",
 }  # fmt: skip
 _ALIASES = {"power": "**", "absolute": "abs", "ln": "log", "pmin": "minimum", "pmax": "maximum"}
 _FUNCTIONS = [name for name in OPERATIONS if name.isalnum() and not OPERATIONS[name].logical]
@@ -96,6 +98,42 @@ def read_factor(text: str, columns: Collection[str]) -> Written:
         raise FormulaError(f"Cannot read {text!r}. Put unusual names in `backticks`.") from None
 
 
+class _NegatedComparisons(ast.NodeTransformer):
+    """Reads `~x > 1` as `not x > 1`. Elsewhere `~` binds tightly, as in `~flag * x`."""
+
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        left = node.left
+        unbracketed = left.col_offset == node.col_offset
+        if unbracketed and isinstance(left, ast.UnaryOp) and isinstance(left.op, ast.Invert):
+            node.left = left.operand
+            return ast.UnaryOp(ast.Not(), self.generic_visit(node))  # type: ignore[arg-type]
+        self.generic_visit(node)
+        return node
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
+        operator = ast.Not() if isinstance(node.op, ast.Invert) else node.op
+        return ast.UnaryOp(operator, self.visit(node.operand))
+
+
+def _as_meant(code: str) -> ast.expr:
+    """Python binds & and | tighter than comparisons, which nobody who writes a > 1 & b means."""
+    words = {"&": " and ", "|": " or "}
+    code = _AND_OR.sub(lambda match: words.get(match[0], match[0]), code)
+    tree: ast.expr = _NegatedComparisons().visit(ast.parse(code, mode="eval").body)
+    return tree
+
+
+def _as_shown(code: str, meant: ast.expr) -> ast.expr:
+    """The tree that names a factor: with the user's own signs, if it can be read back so."""
+    if not _LOGICAL_SIGN.search(code):
+        return meant
+    with suppress(SyntaxError):
+        written = ast.parse(code, mode="eval").body
+        if ast.dump(_as_meant(ast.unparse(written))) == ast.dump(meant):
+            return written
+    return meant
+
+
 class _Reader:
     def __init__(self, text: str, columns: Collection[str]) -> None:
         self.text = text
@@ -113,9 +151,9 @@ class _Reader:
                 return match[0]
             return f" {self.prefix}{len(self.hidden) - 1} "
 
-        self.root = ast.parse(
-            " ".join(_WORD.sub(hide, text).strip().splitlines()), mode="eval"
-        ).body
+        code = " ".join(_WORD.sub(hide, text).strip().splitlines())
+        self.root = _as_meant(code)
+        self.shown = _as_shown(code, self.root)
 
     def show(self, node: ast.AST) -> str:
         restore = re.compile(rf"{self.prefix}(\d+)")
@@ -125,7 +163,7 @@ class _Reader:
         return FormulaError(f"Cannot use {self.text!r}: {problem}")
 
     def factor(self) -> Written:
-        root, name = self.root, self.show(self.root)
+        root, name = self.root, self.show(self.shown)
         text = name if isinstance(root, ast.Call) else f"{{{name}}}"
         if not (isinstance(root, ast.Call) and (head := self.show(root.func)) in _WHOLE):
             return Written(name, text, self.tree(root, 0))
@@ -255,7 +293,8 @@ class _Reader:
         head = _ALIASES.get(name, name)
         arity = arities.get(head) or OPERATIONS[head].arity
         if node.keywords or len(node.args) != arity:
-            raise self.refuse(f"{name}() takes {arity} unnamed argument{'s' * (arity > 1)}.")
+            noun = "argument" if arity == 1 else "arguments"
+            raise self.refuse(f"{name}() takes {arity} unnamed {noun}.")
         if head == "Q":
             return ("column", str(self.constant(node.args[0])))
         first, *others = (self.tree(argument, depth + (head == "clip")) for argument in node.args)
