@@ -76,5 +76,7 @@ def matrix(block, encoding=None):
         np.put_along_axis(full, block.codes, 1, axis=1)
     if block.sparse is not None:
         full[:, block.width - block.sparse.shape[1] :] += block.sparse.toarray()
+    if block.averaged is not None:
+        full[:, 1 + block.dense.shape[1] :] += block.averaged.toarray()
     full[:, 0] = 1
     return full[:, encoding.slots]

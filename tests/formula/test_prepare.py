@@ -74,7 +74,7 @@ def test_knots_are_exact_when_values_outnumber_the_bins(monkeypatch):
     rows = ROWS.assign(z=ROWS.z**5 * 1e3)
     result = prepare_frames("y ~ bs(z, df=9)", streamed(rows), Roles(weights="w"))
     expected = np.quantile(rows.z.repeat(rows.w), np.arange(1, 7) / 7)
-    assert_allclose(result.encoding.factors[0].basis.breaks, expected, rtol=1e-12)
+    assert_allclose(result.encoding.factors[0].knots[1:-1], expected, rtol=1e-12)
 
 
 def test_incomplete_rows_go_before_any_transform():
@@ -179,15 +179,19 @@ def test_the_dot_leaves_out_roles_and_identifiers():
     assert set(result.left_out) == {"w", "x", "id", "name"}
     assert prepare_frames("y ~ .", streamed(rows), Roles()).formula == "y ~ x + z + w + g + year"
     assert "id" in prepared("y ~ . + id", rows).encoding.names
-    assert "named like an identifier" in prepared("y ~ .", rows.assign(id=rows.id * 2)).notices[0]
+    assert "named like an identifier" in prepared("y ~ .", rows.assign(id=rows.id // 2)).notices[0]
     assert prepared("I(x > 3) ~ .", rows[["x", "z"]]).formula == "I(x > 3) ~ z"
 
 
-def test_the_dot_refuses_a_column_that_would_drop_most_rows():
+def test_the_dot_leaves_out_every_column_that_would_drop_most_rows():
     rows = ROWS[["y", "x"]].assign(rare=ROWS.z.where(ROWS.index < 100))
-    with pytest.raises(DataError, match="'rare' is missing in 200 of 300"):
-        prepared("y ~ .", rows)
-    assert prepared("y ~ . - rare", rows).n_dropped == 0
+    found = prepared("y ~ .", rows.assign(empty=np.nan))
+    assert (found.formula, found.n_dropped) == ("y ~ x", 0)
+    assert found.left_out == {
+        "rare": "it is missing in 200 of 300 rows",
+        "empty": "it is missing in 300 of 300 rows",
+    }
+    assert prepared("y ~ . + rare", rows).n_dropped == 200
     assert prepared("y ~ .", rows.assign(y=rows.y.where(rows.index < 100))).n_dropped == 200
 
 

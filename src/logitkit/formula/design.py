@@ -5,19 +5,20 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import reduce
+from itertools import starmap
 from typing import Any, Literal
 
 import numpy as np
 
 from logitkit.arrays import Array, Floats, Ints, Mask
+from logitkit.data.averaged import Averaged
 from logitkit.data.block import Block
-from logitkit.errors import DataError
 from logitkit.formula.expression import evaluate, evaluate_column, slope
 from logitkit.formula.factors import Coding, Factor, count_columns
 from logitkit.tables.columns import Frame
 
 MOST_DENSE = 16  # columns of numbers by categories that are quicker dense than sparse
-MAX_AVERAGED = 100_000_000  # values in the rows that stand for unseen categories
 
 #: For each factor, its level in each row (-1 for none) or its columns.
 Evaluated = dict[Factor, Array]
@@ -150,8 +151,8 @@ def fill(pieces: Sequence[Piece], values: Evaluated, n_rows: int, average: bool 
     for piece in dense:
         columns = _product(piece.coding, values, slice(None), average)
         block.dense[:, piece.start - 1 : piece.start - 1 + piece.size] = columns
-    if average:  # a row of shares has no code
-        coded, sparse = [], coded + sparse
+    if average:
+        block.averaged = _averaged(coded + sparse, values, n_rows)
     if coded:
         block.codes = np.empty((n_rows, len(coded)), np.int32)
         for codes, piece in zip(block.codes.T, coded, strict=True):
@@ -159,7 +160,7 @@ def fill(pieces: Sequence[Piece], values: Evaluated, n_rows: int, average: bool 
     if sparse:
         from scipy.sparse import hstack
 
-        parts = [_sparse(piece, values, n_rows, average) for piece in sparse]
+        parts = [_sparse(piece.coding, values, n_rows) for piece in sparse]
         block.sparse = parts[0] if len(parts) == 1 else hstack(parts, format="csr")
     return block
 
@@ -217,30 +218,55 @@ def _product(coding: Coding, values: Evaluated, rows: slice | Ints, average: boo
     return result
 
 
-def _sparse(piece: Piece, values: Evaluated, n_rows: int, average: bool) -> Any:
+def _sparse(coding: Coding, values: Evaluated, n_rows: int) -> Any:
+    """The columns of a product as a CSR array. A row without a level is empty."""
     from scipy.sparse import csr_array
 
-    first, present, spread = _first_columns(piece.coding, values)
+    first, present, spread = _first_columns(coding, values)
+    first, present = np.broadcast_to(first, n_rows), np.broadcast_to(present, n_rows)
     rows = np.flatnonzero(present)
-    numeric = tuple(pair for pair in piece.coding if not pair[0].levels)
+    numeric = tuple(pair for pair in coding if not pair[0].levels)
     data = _product(numeric, values, rows, False) if numeric else np.ones(len(rows))
     index = np.int32 if n_rows * len(spread) < 2**31 else np.int64
     starts = (np.append(0, np.cumsum(present)) * len(spread)).astype(index)
     columns = (first[rows, None] + spread).ravel()
-    matrix = csr_array((data.ravel(), columns, starts), shape=(n_rows, piece.size))
-    if not average:
-        return matrix
-    unseen = np.flatnonzero(np.any([values[f] < 0 for f, _ in piece.coding if f.levels], axis=0))
-    if len(unseen) * piece.size > MAX_AVERAGED:
-        raise DataError(
-            f"{len(unseen):,} rows with unseen categories are too many to average over "
-            f"{piece.size:,} levels at once. Score fewer rows at a time."
-        )
-    means = csr_array(_product(piece.coding, values, unseen, True))
-    starts = np.zeros(n_rows + 1, means.indptr.dtype)
-    starts[unseen + 1] = np.diff(means.indptr)
-    np.cumsum(starts, out=starts)
-    return matrix + csr_array((means.data, means.indices, starts), shape=matrix.shape)
+    return csr_array((data.ravel(), columns, starts), shape=(n_rows, count_columns(coding)))
+
+
+def _averaged(pieces: Sequence[Piece], values: Evaluated, n_rows: int) -> Averaged | None:
+    """What the rows that lack a level have in pieces whose slots follow one another."""
+    from scipy.sparse import block_diag, csr_array, diags_array, hstack, vstack
+
+    uses, means = [], []
+    for piece in pieces:
+        categorical = [factor for factor, _ in piece.coding if factor.levels]
+        # A bit for each factor that is unseen in the row.
+        patterns = sum((values[factor] < 0) << bit for bit, factor in enumerate(categorical))
+        piece_means = [csr_array((0, piece.size))]
+        for pattern in np.flatnonzero(np.bincount(patterns)[1:]) + 1:
+            unseen = {factor for bit, factor in enumerate(categorical) if pattern >> bit & 1}
+            rest = tuple(pair for pair in piece.coding if pair[0] not in unseen)
+            in_pattern = diags_array((patterns == pattern).astype(float))
+            uses.append(in_pattern @ _sparse(rest, values, n_rows))
+            piece_means.append(_means(piece.coding, unseen))
+        means.append(vstack(piece_means))
+    if not uses:
+        return None
+    return Averaged(csr_array(hstack(uses)), csr_array(block_diag(means)))
+
+
+def _means(coding: Coding, unseen: set[Factor]) -> Any:
+    """For each column of the other factors' product, its spread over the levels of `unseen`."""
+    from scipy.sparse import csr_array, eye_array, kron
+
+    def spread(factor: Factor, reduced: bool) -> Any:
+        if factor not in unseen:
+            return eye_array(factor.size - reduced)
+        shares = np.array([factor.shares])
+        return csr_array(np.delete(shares, factor.reference, axis=1) if reduced else shares)
+
+    # The first factor's levels change fastest.
+    return reduce(lambda inner, outer: kron(outer, inner, "csr"), starmap(spread, coding))
 
 
 def add_slopes(dense: Floats, pieces: Sequence[Piece], values: Evaluated, slopes: Evaluated) -> Any:
@@ -256,5 +282,5 @@ def add_slopes(dense: Floats, pieces: Sequence[Piece], values: Evaluated, slopes
             from scipy.sparse import csr_array, hstack
 
             nothing = csr_array((len(dense), piece.size))
-            parts.append(sum((_sparse(piece, one, len(dense), False) for one in changed), nothing))
+            parts.append(sum((_sparse(piece.coding, one, len(dense)) for one in changed), nothing))
     return hstack(parts, format="csr") if parts else None

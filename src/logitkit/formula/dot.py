@@ -29,6 +29,8 @@ _KEY_NAME = re.compile(
 _NO_NAME = re.compile(r"(?i)unnamed.*|column ?_?\d+")
 #: Fewer different numbers than this could be a quantity's, one row for each.
 _LEAST_KEYS = 20
+#: Among fewer rows than this, a large count such as cell_number may never repeat either.
+_LEAST_SHUFFLED_KEYS = 200
 #: Up to this many different labels are counted exactly, and more to about 1%.
 _HASHES = 8192
 #: Text with this many labels and with under 1.5 rows to a label is names or notes, not categories.
@@ -111,7 +113,8 @@ def _why_it_identifies(name: str, survey: _Survey) -> str | None:
     elif survey.whole and survey.n_hashed >= _LEAST_KEYS:
         if survey.increasing:
             return "it numbers the rows"
-        if survey.unique and not _NO_NAME.fullmatch(name):
+        enough = survey.n_hashed >= _LEAST_SHUFFLED_KEYS or _INDEX_NAME.fullmatch(name)
+        if survey.unique and enough and not _NO_NAME.fullmatch(name):
             return "it is named like an identifier and is different in every row"
     return None
 

@@ -129,9 +129,9 @@ class Encoding:
     def types(self) -> dict[str, ColumnType]:
         return {name: variable.type for name, variable in self.variables.items()}
 
-    def training_block(self, frame: Frame) -> Block:
-        """The block of rows that are known to have no gaps."""
-        return self._fill(self._evaluate(frame), frame)
+    def training_block(self, frame: Frame, average: bool = False) -> Block:
+        """The block of rows that are known to have no gaps, except categories to `average`."""
+        return self._fill(self._evaluate(frame), frame, average)
 
     def block(self, frame: Frame, unseen: str = "missing") -> tuple[Block, Gaps]:
         """The block of every row. Those that `Gaps.unusable` marks hold harmless values."""

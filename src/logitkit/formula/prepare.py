@@ -99,7 +99,9 @@ def prepare_frames(
     return _prepare(formula, names, frames, roles, rates)
 
 
-def apply_encoding(encoding: Encoding, outcome: Outcome, table: "Table", roles: Roles) -> Prepared:
+def apply_encoding(
+    encoding: Encoding, outcome: Outcome, table: "Table", roles: Roles, unseen: str = "missing"
+) -> Prepared:
     """Encode rows as in training. Those that cannot be scored are dropped and counted."""
     from logitkit.tables.table import open_table
 
@@ -117,7 +119,9 @@ def apply_encoding(encoding: Encoding, outcome: Outcome, table: "Table", roles: 
 
     complete = partial(complete_rows, names=names, roles=roles, outcome=expression)
     with _naming_rows(table):
-        rows = CompleteRows(frames, partial(complete, encoding=encoding), roles.weights)
+        rows = CompleteRows(
+            frames, partial(complete, encoding=encoding, unseen=unseen), roles.weights
+        )
         clusters, totals = rows.learn(
             together([_learn_clusters(roles, []), check_outcome(outcome, roles)]),
             partial(dropped_totals, expression, roles.trials),
@@ -222,7 +226,15 @@ def _finish(
 ) -> Prepared:
     counts = rows.counts
     roles = replace(roles, sampling=roles.sampling or counts.fractional > 0)
-    make = partial(make_block, encoding=encoding, outcome=outcome, roles=roles, clusters=clusters)
+    average = counts.gaps.averaged and bool(counts.gaps.unseen)
+    make = partial(
+        make_block,
+        encoding=encoding,
+        outcome=outcome,
+        roles=roles,
+        clusters=clusters,
+        average=average,
+    )
     frames, blocks = rows.frames, rows.frames.derive(make).store()
     if frames.in_memory:
         frames = MemorySource(

@@ -103,6 +103,7 @@ def complete_rows(
     roles: Roles,
     outcome: Expression,
     encoding: Encoding | None = None,
+    unseen: str = "missing",
 ) -> Parted:
     """The named columns in the rows that have them all, count, and that `encoding` can score."""
     n_rows, judged = len(frame), _only(frame, [*columns_of(outcome), *roles.columns()])
@@ -116,9 +117,9 @@ def complete_rows(
             incomplete |= absent
     if missing:
         frame = frame.take(np.flatnonzero(~incomplete))
-    gaps = Gaps() if encoding is None else encoding.block(frame)[1]
+    gaps = Gaps() if encoding is None else encoding.block(frame, unseen)[1]
     if gaps.n_unusable:
-        missing += gaps.unseen + gaps.undefined
+        missing += gaps.undefined if gaps.averaged else gaps.undefined + gaps.unseen
         frame = frame.take(~gaps.unusable)
         incomplete[~incomplete] = gaps.unusable
     dropped = judged.take(np.flatnonzero(incomplete))
@@ -219,9 +220,14 @@ def outcome_expression(outcome: Outcome) -> Expression:
 
 
 def make_block(
-    frame: Frame, encoding: Encoding, outcome: Outcome, roles: Roles, clusters: Lookup | None
+    frame: Frame,
+    encoding: Encoding,
+    outcome: Outcome,
+    roles: Roles,
+    clusters: Lookup | None,
+    average: bool = False,
 ) -> Block:
-    block = encoding.training_block(frame)
+    block = encoding.training_block(frame, average)
     weight: Floats | None = None if roles.weights is None else numbers_in(frame, roles.weights)
     if roles.trials is None:
         y = outcome.encode(evaluate_column(outcome_expression(outcome), frame))
