@@ -13,8 +13,10 @@ test: .venv/.installed-dev
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
-stress: .venv/.installed-dev
+# Spark needs Java 17 or later.
+stress: .venv/.installed-stress
 	LOGITKIT_STRESS_PROBLEMS=5000 $(BIN)/pytest -q -n auto -rs tests/stress
+	LOGITKIT_TEST_SPARK=1 $(BIN)/pytest -q tests/export -k spark
 
 # make bench ROWS="tall table-flights". Pinned OpenBLAS kernels would slow the peers unfairly.
 bench: .venv/.installed-dev
@@ -30,3 +32,7 @@ $(BIN)/python:
 .venv/.installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
 	touch $@ .venv/.installed
+
+.venv/.installed-stress: .venv/.installed-dev
+	$(BIN)/python -m pip install --quiet --editable ".[stress]"
+	touch $@
