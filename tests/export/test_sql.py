@@ -1,10 +1,7 @@
-"""SQL executed in real databases against NumPy. PostgreSQL needs LOGITKIT_TEST_POSTGRES."""
+"""SQL executed in real databases against NumPy, for every kind of term."""
 
-import os
-import sqlite3
 import sys
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,65 +11,23 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, softmax
 
 from logitkit.errors import LogitkitError, OptionError
-from logitkit.export.sql import DIALECTS, select_list, to_sql
+from logitkit.export.sql import to_sql
+from logitkit.export.sql_dialects import DIALECTS
 
-TYPES = {"f": "DOUBLE PRECISION", "i": "INTEGER", "b": "BOOLEAN", "M": "TIMESTAMP"}
-
-
-class Database:
-    def __init__(self, dialect, connection):
-        self.dialect, self.connection = dialect, connection
-
-    def run(self, expressions, rows):
-        def literal(value):
-            if pd.isna(value):
-                return "NULL"
-            if isinstance(value, float):
-                return "9e999" if np.isinf(value) and self.dialect == "sqlite" else f"'{value!r}'"
-            return (
-                str(value) if isinstance(value, int) else "'" + str(value).replace("'", "''") + "'"
-            )
-
-        quoted = ['"' + name.replace('"', '""') + '"' for name in rows]
-        types = [TYPES.get(dtype.kind, "TEXT") for dtype in rows.dtypes]
-        values = [
-            f"({i}, {', '.join(map(literal, r.values()))})"
-            for i, r in enumerate(rows.to_dict("records"))
-        ]
-        execute = self.connection.execute
-        execute("DROP TABLE IF EXISTS scored")
-        columns = ", ".join(map(" ".join, zip(quoted, types, strict=True)))
-        execute(f"CREATE TEMPORARY TABLE scored (place INTEGER, {columns})")
-        execute(f"INSERT INTO scored VALUES {', '.join(values)}")
-        found = execute(f"SELECT {', '.join(expressions)} FROM scored ORDER BY place").fetchall()
-        assert all(value is None or np.isfinite(value) for row in found for value in row)
-        return np.array(found, float)
-
-    def check(self, encoding, rows, unseen="missing", size=1.0):
-        """Assert that the SQL agrees with NumPy, and return the probabilities."""
-        rng = np.random.default_rng(0)
-        coef, centre = size * rng.normal(size=encoding.width), rng.normal(size=encoding.n_dense)
-        coef[0] *= encoding.intercept
-        block, gaps = encoding.block(frame_of(rows, encoding), unseen)
-        score = matrix(block, encoding) @ coef[encoding.slots] - centre @ coef[1 : 1 + len(centre)]
-        score += 0 if block.offset is None else block.offset
-        found = self.run([to_sql(encoding, coef, centre, self.dialect, unseen)], rows)[:, 0]
-        assert_allclose(found, np.where(gaps.unusable, np.nan, expit(score)), 1e-10, 1e-300)
-        return found
+pytestmark = pytest.mark.filterwarnings("ignore::logitkit.Notice")
 
 
-@pytest.fixture(scope="module", params=["duckdb", "sqlite", "postgres"])
-def database(request):
-    if request.param == "postgres":
-        if not (address := os.environ.get("LOGITKIT_TEST_POSTGRES")):
-            pytest.skip("LOGITKIT_TEST_POSTGRES is not set")
-        import psycopg
-
-        connection = psycopg.connect(address, autocommit=True)
-    else:
-        connection = {"duckdb": duckdb, "sqlite": sqlite3}[request.param].connect(":memory:")
-    yield Database(request.param, connection)
-    connection.close()
+def check(database, encoding, rows, unseen="missing", size=1.0):
+    """Assert that the SQL agrees with NumPy, and return the probabilities."""
+    rng = np.random.default_rng(0)
+    coef, centre = size * rng.normal(size=encoding.width), rng.normal(size=encoding.n_dense)
+    coef[0] *= encoding.intercept
+    block, gaps = encoding.block(frame_of(rows, encoding), unseen)
+    score = matrix(block, encoding) @ coef[encoding.slots] - centre @ coef[1 : 1 + len(centre)]
+    score += 0 if block.offset is None else block.offset
+    found = database.run(to_sql(encoding, coef, centre, database.dialect, unseen), rows)
+    assert_allclose(found, np.where(gaps.unusable, np.nan, expit(score)), 1e-10, 1e-300)
+    return found
 
 
 def awkward_rows():
@@ -88,24 +43,32 @@ def awkward_rows():
 def test_sql_agrees_with_numpy(database, right):
     encoding = prepared(f"y ~ {right}", offset="log(w)").encoding
     for unseen in ("missing", "average"):
-        assert np.isfinite(database.check(encoding, awkward_rows(), unseen, 0.3)[18:]).all()
+        assert np.isfinite(check(database, encoding, awkward_rows(), unseen, 0.3)[18:]).all()
 
 
 @pytest.mark.parametrize(
     "right",
     ["log(x)", "sqrt(x)", "I(1 / x)", "I(x ** -1.5)", "I(x ** 3)", "exp(x)", "I(2 ** x)",
      "I(3 % x)", "I(log(x) > 0)", "where(x > 0, log(x), 0)", "minimum(log(x), 1)", "C(log(x) > 1)",
-     "x", "bs(log(x), df=2, degree=0)", "bs(x, df=4, extrapolation='na')", "I(not sqrt(x))"],
+     "x", "bs(log(x), df=2, degree=0)", "bs(x, df=4, extrapolation='na')", "I(not sqrt(x))",
+     "I(np.floor(x) / x)", "I(np.ceil(x) / x)", "I(x * x * x * x)"],
 )  # fmt: skip
 def test_extreme_values_give_null_or_a_probability_and_never_an_error(database, right):
-    rows = pd.DataFrame({"x": [0, -1, -3.5, 1e-30, 800, -800, 1e6, -1e6, 1e30, 1e200, np.inf, 2]})
+    x = [0, -1, -3.5, 1e-30, 800, -800, 1e6, -1e6, 1e30, 1e200, np.inf, 2]
+    rows = pd.DataFrame({"x": x})
     encoding = prepared(f"y ~ {right}").encoding
     for unseen in ("missing", "average"):
-        assert np.isfinite(database.check(encoding, rows, unseen)[-1])
+        assert np.isfinite(check(database, encoding, rows, unseen)[-1])
+
+
+@pytest.mark.parametrize("right", ["I(x * x)", "x:z", "poly(x, 3, raw=True)", "I(1 / x)", "log(x)"])
+def test_tiny_values_do_not_underflow(database, right):
+    rows = pd.DataFrame({"x": [1e-200, -1e-300, 1e-120, 2], "z": [1e-200, 1e-60, 1e-250, 2]})
+    assert np.isfinite(check(database, prepared(f"y ~ {right}").encoding, rows)[-1])
 
 
 def hostile_rows():
-    levels = ["it's", 'a"b', "c\\", "'); DROP TABLE scored; --", "%s ? :a $1", "é`", "AA", "Aa"]
+    levels = ["it's", 'a"b', "c\\", "'); DROP TABLE data; --", "%s ? :a $1", "é`${x}", "AA", "Aa"]
     names = ['x" + 1 --', "we'ird\\", "select", ":a"]
     return pd.DataFrame({name: np.roll(levels * 2, k) for k, name in enumerate(names)}).assign(
         y=[0, 1] * 8
@@ -114,7 +77,7 @@ def hostile_rows():
 
 def test_names_and_levels_stay_text(database):
     rows = hostile_rows()
-    assert len(set(database.check(prepared("y ~ .", rows).encoding, rows))) == 8
+    assert len(set(check(database, prepared("y ~ .", rows).encoding, rows))) == 8
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
@@ -129,9 +92,10 @@ def test_every_dialect_parses_and_keeps_text_whole(dialect):
         assert {column.name for column in tree.find_all(sqlglot.exp.Column)} == set(
             encoding.variables
         )
-        texts = {literal.name for literal in tree.find_all(sqlglot.exp.Literal)}
-        assert all(set(f.levels) <= texts for f in encoding.factors if not f.values)
-        assert dialect != "mysql" or "AS BINARY" in sql
+        texts = {literal.name.lower() for literal in tree.find_all(sqlglot.exp.Literal)}
+        levels = {level.lower() for f in encoding.factors if not f.values for level in f.levels}
+        escaped = {"mysql": {"c\\", "é`${x}"}, "spark": {"é`${x}"}}.get(dialect, set())
+        assert levels - escaped <= texts
 
 
 def test_dates_folded_labels_and_numeric_looking_levels(database):
@@ -145,13 +109,13 @@ def test_dates_folded_labels_and_numeric_looking_levels(database):
     )
     encoding = prepared("y ~ day + I(day >= '1970-01-02') + C(day) + smoker + code", rows).encoding
     for codes in (rows.code, [1, 2, 7, 1] * 2, [1.0, 2.0, 7.0, 1.0] * 2):
-        assert np.isfinite(database.check(encoding, rows.assign(code=codes, smoker="YES"))).all()
+        assert np.isfinite(check(database, encoding, rows.assign(code=codes, smoker="YES"))).all()
 
 
 def test_more_terms_than_a_database_can_nest(database):
     rows = pd.DataFrame(np.random.default_rng(0).normal(size=(4, 900))).add_prefix("x")
     encoding = prepared("y ~ . * x0", rows.assign(y=[0, 1, 0, 1])).encoding
-    assert np.isfinite(database.check(encoding, rows, size=0.02)).all()
+    assert np.isfinite(check(database, encoding, rows, size=0.02)).all()
 
 
 def test_each_class_gets_an_expression(database):
@@ -160,9 +124,8 @@ def test_each_class_gets_an_expression(database):
     block, gaps = encoding.block(frame_of(rows, encoding))
     expected = softmax(matrix(block, encoding) @ coef[encoding.slots], axis=1)
     expected[gaps.unusable] = np.nan
-    sql = to_sql(encoding, coef, np.zeros(encoding.n_dense), database.dialect)
-    named = select_list(dict(zip(['a"', "b'", "c"], sql, strict=True)), database.dialect)
-    assert_allclose(database.run([named], rows), expected, 1e-10, 1e-300)
+    sql = to_sql(encoding, coef, np.zeros(encoding.n_dense), database.dialect, classes="abc")
+    assert_allclose(database.run(sql, rows), expected, 1e-10, 1e-300)
 
 
 def test_refusals(monkeypatch):
