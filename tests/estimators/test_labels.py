@@ -20,6 +20,11 @@ SORTED, ONES = X.sort_values("age"), pd.Series(1.0, X.index)
 BACKWARDS = ONES[::-1]
 
 MISPAIRED = {
+    "fit_arrays": lambda: lk.fit_arrays(SORTED, Y),
+    "weights": lambda: lk.fit_arrays(X, Y, weights=BACKWARDS),
+    "cluster": lambda: lk.fit_arrays(X.to_numpy(), Y, cluster=SORTED.age),
+    "path": lambda: lk.path(SORTED, Y),
+    "search": lambda: lk.LogisticRegressionCV().fit(SORTED, Y),
     "estimator": lambda: lk.LogisticRegression().fit(SORTED, Y),
     "sample_weight": lambda: lk.LogisticRegression().fit(X.to_numpy(), Y, BACKWARDS),
     "score": lambda: lk.LogisticRegression().fit(X, Y).score(SORTED, Y),

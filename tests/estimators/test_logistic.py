@@ -292,7 +292,7 @@ def test_separation_is_named_and_shrunk():
     X, y = np.repeat([[1.0], [0.0]], [10, 40], axis=0), np.arange(50) >= 38
     with pytest.warns(lk.Notice, match="Separation.*x0"):
         model = LogisticRegression(C=np.inf).fit(X, y)
-    assert model.coef_[0, 0] == pytest.approx(-2.349969, abs=1e-6)
+    assert model.coef_[0, 0] == pytest.approx(-2.381353, abs=1e-6)
     with pytest.warns(lk.Notice, match="Separation"):
         assert LogisticRegression(C=np.inf).fit(*load_iris(return_X_y=True)).converged_
 

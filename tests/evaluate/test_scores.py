@@ -203,6 +203,49 @@ def test_copies_of_a_row_in_one_cluster_tell_nothing_new():
     assert np.isnan(model.evaluate(rows[rows.disease == "yes"]).auc_se)
 
 
+def test_the_calibration_test_and_bars_allow_for_clusters():
+    """Five copies of each patient multiply the naive statistic by five, and tell nothing new."""
+    rows = HEART.assign(patient=range(len(HEART)), n=5)
+    formula = "disease ~ age + max_heart_rate"
+    once = lk.fit(formula, rows, cluster="patient").evaluate()
+    copied = lk.fit(formula, rows, cluster="patient", weights="n").evaluate()
+    plain = lk.fit(formula, rows).evaluate().hosmer_lemeshow
+    naive = lk.fit(formula, rows, weights="n").evaluate().hosmer_lemeshow
+    assert naive.chi2 > 4 * plain.chi2
+    for scores in once, copied:
+        assert scores.hosmer_lemeshow.chi2 == pytest.approx(plain.chi2, rel=0.2)
+        assert scores.by_class[0].calibration[0].sum() == pytest.approx(len(rows), rel=0.2)
+
+
+def test_the_calibration_test_keeps_its_level_with_clusters():
+    rng, cluster = np.random.default_rng(0), np.arange(500) // 10
+    true = lk.LogisticRegression().fit([[0.0], [1.0]], [False, True])
+    true.intercept_[0], true.coef_[0, 0] = 0, 1
+    model, p = true.to_model(), []
+    for _ in range(100):
+        x = 0.8 * rng.normal(size=50)[cluster] + 0.6 * rng.normal(size=500)
+        luck = np.where(rng.random(500) < 0.7, rng.random(50)[cluster], rng.random(500))
+        y = luck < special.expit(x)
+        tests = (model.evaluate((x, y, given)) for given in ({"cluster": cluster}, {}))
+        p.append([scores.hosmer_lemeshow.p for scores in tests])
+    allowing, ignoring = (np.array(p) < 0.05).mean(axis=0)
+    assert 0.01 <= allowing <= 0.1 and ignoring > 0.2
+
+
+def test_sampled_rows_are_clusters_of_one():
+    rows = HEART.assign(w=np.random.default_rng(0).lognormal(size=len(HEART)), id=range(len(HEART)))
+    sampled = lk.fit("disease ~ age", rows, sampling_weights="w").evaluate()
+    clustered = lk.fit("disease ~ age", rows, sampling_weights="w", cluster="id").evaluate()
+    assert sampled.auc_se == pytest.approx(clustered.auc_se)
+    assert sampled.hosmer_lemeshow.p == pytest.approx(clustered.hosmer_lemeshow.p)
+
+
+def test_fractional_weights_of_new_rows_are_sampling_weights():
+    model = lk.fit("disease ~ age", HEART.assign(w=2), weights="w")
+    fractional = model.evaluate(HEART.assign(w=100.5))
+    assert fractional.auc_se == pytest.approx(model.evaluate(HEART.assign(w=1)).auc_se)
+
+
 def test_arrays_come_as_a_pair():
     X = HEART[["age"]].to_numpy()
     with pytest.raises(lk.DataError, match=r"\(X, y\)"):

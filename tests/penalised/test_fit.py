@@ -225,11 +225,10 @@ def test_a_working_set_of_factor_levels_agrees_with_dense_indicators():
     level, x = rng.integers(0, 700, 3000), rng.standard_normal(3000)
     rows = pd.DataFrame({"y": rng.random(3000) < expit(x + 3 * (level < 40)), "x": x, "g": level})
     X = np.column_stack([x, pd.get_dummies(level, drop_first=True)]).astype(float)
-    coded = lk.fit("y ~ x + C(g)", rows, alpha=0.017, l1_ratio=1).coef
+    lasso = {"alpha": 0.017, "l1_ratio": 1, "standardize": True}
+    coded = lk.fit("y ~ x + C(g)", rows, **lasso).coef
     assert 5 < np.count_nonzero(coded) < 100
-    np.testing.assert_allclose(
-        coded, lk.fit_arrays(X, rows.y, alpha=0.017, l1_ratio=1).coef, atol=1e-5
-    )
+    np.testing.assert_allclose(coded, lk.fit_arrays(X, rows.y, **lasso).coef, atol=1e-5)
 
 
 def test_a_million_sparse_columns():

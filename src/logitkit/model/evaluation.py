@@ -19,9 +19,6 @@ from logitkit.evaluate.ranking import Ranking, merge
 from logitkit.evaluate.totals import Scored, Sums, Totals
 
 _THRESHOLDS = np.array([0.01, 0.02, 0.05, *np.arange(1, 10) / 10])
-#: The degrees of freedom that Hosmer and Lemeshow's test loses. The folds' models have seen all
-#: the rows between them, so their mean probability is right by construction.
-_FITTED = {"training": 2, "cross-validation": 1, "new": 0}
 
 
 @dataclass(frozen=True)
@@ -178,7 +175,8 @@ def from_folds(
     if binary:
         event = by_class[0]
         covariance = None if errors[0] is None else errors[0].residual_covariance
-        fitted = _FITTED[about["rows"]]
+        # Between them, the folds' models have seen all the rows.
+        fitted = 0 if about["rows"] == "new" else 2
         test = calibration.hosmer_lemeshow(groups[0].table, rows_per_weight, fitted, covariance)
         rates = rates_at(merge(rankings[0]), _THRESHOLDS)
         fields |= {"auc_se": event.auc_se, "auc_ci": event.auc_ci, "hosmer_lemeshow": test}

@@ -102,10 +102,10 @@ def score(
     scorer: Scorer,
     width: int | None,
     data: Any,
-    unseen: str = "missing",
-    offset: Any = None,
-    reading: "Reading | None" = None,
-    estimate: Estimate | None = None,
+    unseen: str,
+    offset: Any,
+    reading: "Reading | None",
+    estimate: Estimate,
 ) -> Any:
     """`scorer`'s values, `width` to a row, NaN where a row cannot be scored. Lazy for Dask."""
     from logitkit.tables.table import open_table
