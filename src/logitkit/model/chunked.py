@@ -9,10 +9,17 @@ from logitkit.arrays import Array
 from logitkit.data.block import Block
 from logitkit.data.cluster import Rows, from_arrays
 from logitkit.data.from_arrays import whole_block
-from logitkit.data.source import Source
+from logitkit.data.source import Source, add
 from logitkit.errors import OutcomeError
+from logitkit.formula.counts import CountTotals
 from logitkit.formula.levels import Lookup, Tally
-from logitkit.formula.outcome import Outcome, as_column, check_roles, choose_outcome, counts_outcome
+from logitkit.formula.outcome import (
+    Outcome,
+    as_column,
+    check_roles,
+    choose_outcome,
+    grouped_outcome,
+)
 from logitkit.model import matrices
 
 #: Stand-ins, with which to check weights and offsets before the outcome is known.
@@ -31,7 +38,7 @@ def dask_blocks(
     if isinstance(meaning, Outcome):
         outcome = meaning
     elif "trials" in given:
-        outcome = counts_outcome("y", *outcomes)
+        outcome = grouped_outcome("y", outcomes)
     elif outcomes is None:
         raise OutcomeError("The outcome 'y' has no values.")
     else:
@@ -47,13 +54,9 @@ def _look(rows: Rows) -> tuple[Any, Tally | None, bool]:
     n, y, labels = X.shape[0], arrays.pop("y"), arrays.pop("cluster", None)
     outcomes: Any
     if "trials" in arrays:
-        columns = matrices.row_columns(n, y, _COUNTS, arrays, rows.start)[1]
-        known = ~np.isnan(columns["y"])
-        trials = columns["trials"][known]
-        outcomes, gaps = (
-            np.array([np.rint(columns["y"][known] * trials).sum(), trials.sum()]),
-            False,
-        )
+        columns = matrices.row_columns(n, np.zeros(n), _COUNTS, arrays, rows.start)[1]
+        values = matrices.per_row(y, "With trials=, y", n)
+        outcomes, gaps = CountTotals.of(values, columns["trials"]), bool(np.isnan(values).any())
     else:
         columns = matrices.row_columns(n, np.zeros(n), _ANY_BINARY, arrays, rows.start)[1]
         outcomes, gaps = _tally("y", matrices.per_row(y, "y", n, numeric=False), rows.start)
@@ -80,7 +83,7 @@ def _tally(name: str, values: Array, start: int) -> tuple[Tally | None, bool]:
 
 def _pool(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
     pairs = zip(first[:2], second[:2], strict=True)
-    totals = (b if a is None else a if b is None else a + b for a, b in pairs)
+    totals = (b if a is None else a if b is None else add(a, b) for a, b in pairs)
     return (*totals, first[2] or second[2])
 
 

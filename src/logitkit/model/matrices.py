@@ -12,8 +12,9 @@ from logitkit.data.from_arrays import split, whole_block
 from logitkit.data.labels import column_labels as column_labels
 from logitkit.data.source import Source
 from logitkit.errors import DataError, OptionError
+from logitkit.formula.counts import count_problems, snapped, success_shares
 from logitkit.formula.operations import HUGE
-from logitkit.formula.outcome import Outcome, as_column, count_problems, read_outcome_array
+from logitkit.formula.outcome import Outcome, as_column, read_outcome_array
 
 #: A known outcome, or the `positive` and `multinomial` by which to find it.
 Meaning: TypeAlias = Outcome | tuple[Any, bool]
@@ -118,9 +119,9 @@ def row_columns(
         outcome, shares = read_outcome_array(y, *meaning, arrays.get("trials"))
     elif meaning.kind == "counts":
         successes = per_row(y, "With trials=, y", n)
-        for bad, problem in count_problems(successes, arrays["trials"]):
+        for bad, problem in count_problems(successes, arrays["trials"], meaning.rates):
             refuse(bad, problem)
-        outcome, shares = meaning, successes / np.maximum(arrays["trials"], 1)
+        outcome, shares = meaning, success_shares(successes, arrays["trials"], meaning.rates)
     else:
         column = as_column(y)
         outcome, shares = meaning, meaning.encode(column)
@@ -130,6 +131,7 @@ def row_columns(
         refuse((weights < 0) | (weights > HUGE), "A weight is negative or infinite")
         columns["weight"] = weights
     if (trials := arrays.get("trials")) is not None:
+        trials = snapped(trials)
         columns |= {"trials": trials, "weight": trials if weights is None else trials * weights}
     if (offset := arrays.get("offset")) is not None:
         refuse(np.abs(offset) > HUGE, "The offset is infinite")
