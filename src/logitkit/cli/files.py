@@ -14,6 +14,7 @@ from logitkit.errors import LogitkitError, OptionError
 
 if TYPE_CHECKING:
     from logitkit.tables.files import FileTable
+    from logitkit.tables.stored import Stored
 
 _SECONDS_TO_CONNECT = 10
 
@@ -48,9 +49,22 @@ def _is_read(path: Path, source: str) -> bool:
         if source == "-":
             return os.path.samestat(path.stat(), os.fstat(0))
         if os.path.isdir(source) or (glob.has_magic(source) and not os.path.exists(source)):
-            return any(path.samefile(str(file.place)) for file in find_files(source))
+            return any(path.samefile(str(f.place)) and _is_data(f) for f in find_files([source]))
         return path.samefile(os.path.expanduser(source))
     return False
+
+
+def _is_data(file: "Stored") -> bool:
+    """An earlier run's model or report may lie in the data's folder, and be replaced."""
+    from logitkit.tables.formats import reader_for
+    from logitkit.tables.reading import Reading
+    from logitkit.tables.stored import NoTableError
+
+    try:
+        reader_for(file, Reading())
+    except LogitkitError as error:
+        return not (file.incidental and isinstance(error, NoTableError))
+    return True
 
 
 @contextmanager

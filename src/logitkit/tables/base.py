@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import accumulate
@@ -54,7 +54,7 @@ class Header:
     """A table's column names: as written, and cleaned for use."""
 
     def __init__(self, written: Sequence[str], owner: str, unused: Collection[int] = ()) -> None:
-        self.written, self.owner = list(written), owner
+        self.written, self.owner, self._unused = list(written), owner, unused
         self.cleaned = [clean(name) or f"Unnamed: {i}" for i, name in enumerate(written)]
         self.names = list(dict.fromkeys(n for i, n in enumerate(self.cleaned) if i not in unused))
         self._places = {name: i for i, name in enumerate(self.cleaned)}
@@ -74,6 +74,15 @@ class Header:
             return name
         return self._by_loose_name.get(_loose(name)) or name
 
+    def __contains__(self, name: str) -> bool:
+        return self.resolve(name) in self._places
+
+    def extended(self, names: Iterable[str]) -> "Header":
+        """The header with those of `names` that it lacks, at the end."""
+        if not (added := [name for name in names if name not in self]):
+            return self
+        return Header(self.written + added, self.owner, self._unused)
+
     def place(self, name: str, loosely: bool = True) -> int:
         name = self.resolve(name) if loosely else name
         if self._counts[name] > 1:
@@ -82,9 +91,8 @@ class Header:
                 "Rename all but one."
             )
         if name not in self._places:
-            listed = ", ".join(repr(n[:40]) for n in self.names[:20]) + ", ..." * (
-                len(self.names) > 20
-            )
+            listed = ", ".join(repr(n[:40]) for n in self.names[:20])
+            listed += ", ..." if len(self.names) > 20 else ""
             advice = did_you_mean(name, self.names) or f" Its columns are: {listed or 'none'}."
             raise DataError(f"There is no column {name!r} in {self.owner}.{advice}")
         return self._places[name]
@@ -103,7 +111,7 @@ class Table(ABC):
     hints: Collection[str] = ()
     separator: str | None = None
     _plans: Collection[Plan] = ()
-    #: The dictionary columns whose order is meant, though Arrow does not say so.
+    #: The columns that were categorical, with an order that is meant, though Arrow does not say so.
     declared: Collection[str] = ()
 
     @property
@@ -198,7 +206,7 @@ class Table(ABC):
             self.header.place(name, loosely=name not in renamed or uses[own] == 1)
         if renamed:
             pairs = [f"{own!r} for {name!r}" for name, own in renamed.items()]
-            notify(f"Taking the column {', '.join(pairs[:5])}{', ...' * (len(pairs) > 5)}.")
+            notify(f"Taking the column {', '.join(pairs[:5])}{', ...' if len(pairs) > 5 else ''}.")
         as_text = {name for name in columns if types.get(name) in ("label", "boolean")}
         return [
             Request(name, name in as_text, name in lenient, own in self.declared, self._marks)

@@ -15,6 +15,7 @@ from logitkit.errors import DataError
 from logitkit.tables.bulk import codes_of, days, from_text
 from logitkit.tables.cells import Cells, from_distinct, without_marked
 from logitkit.tables.columns import Numbers
+from logitkit.tables.float32 import as_printed
 from logitkit.tables.values import Kind, Value, spell
 
 _TEXT = (pa.string(), pa.large_string())
@@ -29,7 +30,7 @@ class Request(NamedTuple):
     as_text: bool = False
     #: Whether it may end up as labels, so that distinct values must stay distinct.
     lenient: bool = False
-    #: Whether a dictionary's order is meant.
+    #: Whether it is categorical, with an order that is meant.
     declared: bool = False
     missing: tuple[str, ...] = ()
 
@@ -72,7 +73,9 @@ def _from_pandas(series: Any, request: Request) -> Numbers | Cells:
         return _from_numpy(series.values, request)
     array = series.array
     if dtype.name == "category":
-        return _from_categories(array.codes.astype(np.int32), array.categories, request, True)
+        return _from_categories(
+            array.codes.astype(np.int32), _listed(array.categories), request, True
+        )
     if dtype.kind in "fiubM" and getattr(dtype, "fill_value", None) is None:
         return _from_arrow(pa.array(array), request)
     if getattr(dtype, "storage", "").startswith("pyarrow"):
@@ -96,20 +99,23 @@ def _from_numpy(array: Array, request: Request) -> Numbers | Cells:
         return _from_coded(codes.astype(np.int32), distinct, request)
     if kind == "M":
         return Numbers(days(array), "date")
-    values = array.astype(np.float64, copy=False)
+    values = as_printed(array) if array.dtype == np.float32 else array.astype(float, copy=False)
     return Numbers(values, "boolean" if kind == "b" else "number")
 
 
 def _from_arrow(array: Any, request: Request) -> Numbers | Cells:
     array = joined(array)
     kind, types = array.type, pa.types
+    if request.declared and not types.is_dictionary(kind):
+        coded = array.dictionary_encode()  # the order of the categories was not stored
+        return _from_categories(codes_of(coded), _listed(coded.dictionary), request, False)
     if kind in _TEXT:
         return from_text(array, request.missing, request.as_text)
     if types.is_string_view(kind):
         return _from_arrow(array.cast(pa.large_string()), request)
     if types.is_dictionary(kind):
         declared = kind.ordered or request.declared
-        return _from_categories(codes_of(array), array.dictionary.to_pylist(), request, declared)
+        return _from_categories(codes_of(array), _listed(array.dictionary), request, declared)
     if types.is_nested(kind):
         raise _unusable(request, kind)
     if types.is_decimal(kind):
@@ -124,8 +130,14 @@ def _from_arrow(array: Any, request: Request) -> Numbers | Cells:
     return _from_numpy(array.to_numpy(zero_copy_only=False), request)
 
 
+def _listed(levels: Any) -> list[Any]:
+    """An Arrow array's or a pandas index's values. A float32 stays one, to be spelt as one."""
+    narrow = levels.type == pa.float32() if hasattr(levels, "type") else levels.dtype == np.float32
+    return list(np.asarray(levels) if narrow else levels.tolist())
+
+
 def _from_categories(codes: Ints, levels: Iterable[Any], request: Request, declared: bool) -> Cells:
-    cells = _from_coded(codes, levels.tolist() if hasattr(levels, "tolist") else levels, request)
+    cells = _from_coded(codes, levels, request)
     cells.evidence.categorical, cells.declared = True, declared
     return cells
 

@@ -9,6 +9,7 @@ from functools import partial
 from itertools import accumulate, islice, pairwise
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
@@ -17,14 +18,15 @@ from logitkit.tables import layout
 from logitkit.tables.base import Header
 from logitkit.tables.bulk import bytes_of
 from logitkit.tables.convert import joined
-from logitkit.tables.dialect import decimal_hints, decode, find_encoding, find_separator, in_quotes
-from logitkit.tables.dialect import records as split_records
+from logitkit.tables.dialect import decimal_hints, decode, find_dialect, find_encoding
 from logitkit.tables.reading import Reading, option
-from logitkit.tables.stored import Batch, Reader, Stored, Style
+from logitkit.tables.stored import Batch, NoTableError, Reader, Stored, Style
 from logitkit.tables.values import PADDING
 
 _HEAD_BYTES, _TAIL_BYTES = 1 << 16, 1 << 13
 _LONGEST_ROW = 1 << 26
+#: The longest start that ends between two characters, in UTF-8 and UTF-16 alike.
+_WHOLE_CHARACTERS = re.compile(rb"(?s)(?:..)*[\0-\x7f]{2}").match
 
 
 class DelimitedReader(Reader):
@@ -33,55 +35,60 @@ class DelimitedReader(Reader):
 
     def __init__(self, file: Stored, reading: Reading) -> None:
         self._file, self._name = file, file.name
-        self._encoding: str | None = None
         self._wide: str | None = None
         with file.open() as stream:
             start = stream.read(_HEAD_BYTES)
             self._plain = isinstance(stream, io.BufferedReader)
-        encoding = reading.encoding or find_encoding(start, len(start) < _HEAD_BYTES, file.name)
+        encoding = reading.encoding
+        # An ASCII start says nothing of the rest, whose chunks are then each asked about.
+        if not encoding and not start.isascii():
+            whole = _WHOLE_CHARACTERS(start) if len(start) == _HEAD_BYTES else None
+            encoding = find_encoding(whole[0] if whole else start, file.name)
+        self._encoding = encoding and encoding.replace("_", "-").removesuffix("-sig")
         # Where a line end is not the one byte, the stream is recoded before it is cut.
         if encoding and not "\n\n".encode(encoding).endswith(b"\n\n"):
             self._wide, self._encoding, self._plain = encoding, "utf-8", False
-        else:
-            self._encoding = encoding and encoding.replace("_", "-").removesuffix("-sig")
         head = self._head()
-        self._start = 3 * head.startswith(codecs.BOM_UTF8)
-        for_excel = bool(self._start or self._wide) or self._encoding not in (
-            None,
-            "utf-8",
-            "ascii",
-        )
-        separator = self._read_header(head[self._start :], reading)
+        self._start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
+        plain_utf8 = not (self._start or self._wide) and self._encoding in (None, "utf-8", "ascii")
+        self._read_header(head[self._start :], reading)
         self.hints = decimal_hints(self._sample[:50])
-        decimal = reading.decimal or ("," if self.hints == {","} and separator != "," else ".")
-        self.style = Style(separator, decimal, for_excel)
+        decimal = "," if self.hints == {","} and self.separator != "," else "."
+        self.style = Style(self.separator, reading.decimal or decimal, not plain_utf8)
 
-    def _read_header(self, head: bytes, reading: Reading) -> str:
+    def _not_text(self) -> DataError:
+        return NoTableError(
+            f"{self._name} is not text. Give a CSV, TSV, Parquet or Excel file. If it is UTF-16 "
+            f"without a byte-order mark, say so with {option('encoding', 'utf-16-le')}."
+        )
+
+    def _read_header(self, head: bytes, reading: Reading) -> None:
         text = decode(head, self._encoding, self._name)
         if not text.strip():
-            raise DataError(f"{self._name} is empty.")
-        if len(re.findall(r"[\x00-\x08\x0e-\x1a]", text[:4000])) > 2 + len(text[:4000]) // 40:
-            raise DataError(f"{self._name} is not text. Give a CSV, TSV, Parquet or Excel file.")
+            raise NoTableError(f"{self._name} is empty.")
+        if len(re.findall(r"[\x00\x02-\x08\x0e-\x1a]", text[:4000])) > 2 + len(text[:4000]) // 40:
+            raise self._not_text()
         if re.match(r'\s*(\[\s*)?\{\s*"|\s*<(\?xml|!doctype|html)', text, re.I):
-            raise DataError(f"{self._name} holds JSON or markup. Save it as CSV, Parquet or Excel.")
+            raise NoTableError(
+                f"{self._name} holds JSON or markup. Save it as CSV, Parquet or Excel."
+            )
         declared = re.match(r'"?sep=([\t -~])"?[,;\t]*(\r\n|\r|\n)', text)
-        skip = declared.end() if declared else 0
-        separator = reading.separator or (declared[1] if declared else find_separator(text))
-        self.separator = separator
-        self._padded = f'{separator} "' in text and not in_quotes(
-            text[: text.index(f'{separator} "')].encode(), separator.encode(), False
-        )
-        records = list(islice(self._records(text[skip:]), layout.HEAD_ROWS))
+        self._dialect = find_dialect(text, reading.separator or (declared and declared[1]))
+        self.separator = self._dialect.separator
+        text = text[declared.end() :] if declared else text
+        records = list(islice(self._dialect.records(text), layout.HEAD_ROWS))
         rows = [row for row, _ in records]
         if all(map(layout.is_blank, rows)):
-            raise DataError(f"{self._name} is empty.")
-        found = layout.find_layout(rows, self._name)
+            raise NoTableError(f"{self._name} is empty.")
+        cut_at_commas = self.separator == "," and '\n"' not in text
+        found = layout.find_layout(rows, self._name, reading.header, cut_at_commas)
         self.header = Header(found.names, self._name, found.unused)
-        self._sample = rows[found.above :]
-        self._lines_above = records[found.above - 1][1] + bool(declared)
+        self._sample, self.headerless = rows[found.above :], found.headerless
+        even = [row for row in self._sample if len(row) == len(found.names) > 1]
+        self.plainly_a_table = len(even) > len(self._sample) / 2
+        self._lines_above = (records[found.above - 1][1] if found.above else 0) + bool(declared)
         self._start += sum(map(len, head.splitlines(keepends=True)[: self._lines_above]))
         self.about_rows = self._file.estimate_size() * len(head.splitlines()) // len(head)
-        return separator
 
     @contextmanager
     def _open(self) -> Iterator[Any]:
@@ -109,17 +116,11 @@ class DelimitedReader(Reader):
             f"{_LONGEST_ROW >> 20} MB. Check that it is a CSV file."
         )
 
-    def _records(self, text: str) -> Iterator[tuple[list[str], int]]:
-        return split_records(text, self.separator, self._padded)
-
-    def _in_quotes(self, data: bytes, end: int) -> bool:
-        return in_quotes(data, self.separator.encode(), self._padded, end)
-
     def _last_row_end(self, data: bytes, end: int) -> int:
         """The place just after the last whole row that ends before `end`, or 0."""
         while end > 0:
             cut = data.rfind(b"\n", 0, end) + 1 or data.rfind(b"\r", 0, end - 1) + 1
-            if not cut or not self._in_quotes(data, cut):
+            if not cut or not self._dialect.in_quotes(data, cut):
                 return cut
             end = data.rfind(b'"', 0, cut)
         return 0
@@ -128,14 +129,14 @@ class DelimitedReader(Reader):
         with self._open() as stream:
             # A recoded stream gives as many bytes as it likes.
             data = stream.read(self._start)[self._start :] + self._read(stream, size)
-            whole = True
+            data, whole = self._dialect.with_doubled_quotes(data), True
             # The last rows are held back until it is known whether they are a footer.
             while block := self._read(stream, size):
                 held = _TAIL_BYTES if len(block) < _TAIL_BYTES else 0
                 if cut := self._last_row_end(data, len(data) - held):
                     yield data[:cut]
                     whole = False
-                data = data[cut:] + block
+                data = self._dialect.with_doubled_quotes(data[cut:] + block)
                 if len(data) > _LONGEST_ROW + 2 * size:
                     raise self._overlong()
         yield self._without_footer(data, whole)
@@ -151,7 +152,7 @@ class DelimitedReader(Reader):
         return block
 
     def _without_footer(self, data: bytes, whole: bool) -> bytes:
-        if self._in_quotes(data, len(data)):
+        if self._dialect.in_quotes(data, len(data)):
             raise DataError(
                 f"{self._name} ends inside a quoted value: it is truncated or lacks a quote."
             )
@@ -159,7 +160,7 @@ class DelimitedReader(Reader):
         lines = data[start:].splitlines(keepends=True)
         while lines and not lines[-1].strip(b" \r\n\x1a"):
             lines.pop()
-        records = list(self._records(decode(b"".join(lines), self._encoding, self._name)))
+        records = list(self._dialect.records(decode(b"".join(lines), self._encoding, self._name)))
         tail = [row for row, _ in records]
         head = self._sample[: -layout.TAIL_ROWS] if start or not whole else []
         if length := layout.footer_length(tail, head, len(self.header.written)):
@@ -178,15 +179,32 @@ class DelimitedReader(Reader):
     def _parse(self, data: bytes, places: Sequence[int], keep_empty: bool) -> tuple[Any, int]:
         if not data.isascii():
             data = decode(data, self._encoding, self._name).encode()
-        if self._padded:
-            data = re.sub(b'(?<=%s) +(?=")' % re.escape(self.separator.encode()), b"", data)
+        data = self._dialect.without_padding(data)
         table = self._table(data, sorted({*places} or {0}), keep_empty)
+        if b'"' in data and _count_lines(data) > len(table):
+            self._check_long_values(data)
         if keep_empty or _empty_rows(table) is None:
             return table, 0
         # Whether a row is empty depends on the columns that were not asked for, too.
         table = self._table(data, range(len(self.header.written)), keep_empty)
         empty = _empty_rows(table)
         return (table, 0) if empty is None else (table.filter(~empty), int(empty.sum()))
+
+    def _check_long_values(self, data: bytes) -> None:
+        """Rows that a stray quote swallows leave a value with a row's worth of separators."""
+        import pyarrow.compute as pc
+
+        width, line_end = len(self.header.written), "\n" if b"\n" in data else "\r"
+        table = self._table(data, range(width), keep_empty=False)
+        for column in table.columns:
+            broken = pc.match_substring(column, line_end)
+            if not pc.any(broken).as_py():
+                continue
+            wide = pc.greater_equal(pc.count_substring(column, self.separator), width - 1)
+            suspects = table.filter(pc.and_(broken, wide))
+            rows = zip(*suspects.to_pydict().values(), strict=True)
+            if any(map(self._dialect.swallows_rows, rows)):
+                raise pa.ArrowInvalid("a quoted value runs over several rows")
 
     def _table(self, data: bytes, places: Sequence[int], keep_empty: bool) -> Any:
         names = [str(place) for place in range(len(self.header.written))]
@@ -218,7 +236,7 @@ class DelimitedReader(Reader):
     def _numbered(self, chunk: bytes, first_line: int) -> Iterator[tuple[list[str], int]]:
         """A chunk's rows, each with the line on which it starts."""
         above = 0
-        for row, lines in self._records(decode(chunk, self._encoding, self._name)):
+        for row, lines in self._dialect.records(decode(chunk, self._encoding, self._name)):
             yield row, first_line + above
             above = lines
 
@@ -229,6 +247,11 @@ class DelimitedReader(Reader):
                 self._parse(chunk, (), keep_empty=True)
             except pa.ArrowInvalid:
                 for row, line in self._numbered(chunk, first_line):
+                    if self._dialect.swallows_rows(row):
+                        return DataError(
+                            f"A quote in line {line} of {self._name} opens a value that swallows "
+                            "the rows after it. If it is a ditto or inch mark, write it out."
+                        )
                     if len(row) != width and not layout.is_blank(row):
                         return self._ragged(line, len(row), width)
         return DataError(f"Cannot read {self._name} as CSV: {str(error)[:200]!a}.")
@@ -242,7 +265,7 @@ class DelimitedReader(Reader):
         )
         return DataError(
             f"There {'is 1 field' if fields == 1 else f'are {fields} fields'} in line {line} of "
-            f"{self._name}, but the header has {width}. {cause}"
+            f"{self._name}, but the table has {width} columns. {cause}"
         )
 
     def locate(self, row: int, keep_empty: bool) -> str | int:
@@ -268,7 +291,13 @@ class DelimitedReader(Reader):
     def _between(self, start: int, stop: int) -> bytes:
         with self._file.open() as stream:
             stream.seek(start)
-            return bytes(stream.read(stop - start))
+            return self._dialect.with_doubled_quotes(stream.read(stop - start))
+
+
+def _count_lines(data: bytes) -> int:
+    line_end = "\n" if b"\n" in data else "\r"
+    # The last byte ends the last line, whatever it is.
+    return 1 + int(np.count_nonzero(np.frombuffer(data, np.uint8)[:-1] == ord(line_end)))
 
 
 def _empty_rows(table: Any) -> Any:

@@ -1,11 +1,10 @@
 """A table in one or more files, kept in memory if it fits and in a temporary file if not."""
 
 import contextlib
-import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
@@ -13,11 +12,13 @@ import pyarrow as pa
 from logitkit.data.cluster import ClusterSource
 from logitkit.data.disk import DiskSource, Spool, threads_within
 from logitkit.data.source import MemorySource, Source
+from logitkit.data.threads import usable_cores
 from logitkit.errors import OptionError
 from logitkit.feedback import notify, progress
 from logitkit.tables.base import Header, Piece, Survey, Table
 from logitkit.tables.convert import Request
-from logitkit.tables.paths import find_files, partition_values, reader_for
+from logitkit.tables.formats import open_readers
+from logitkit.tables.paths import find_files
 from logitkit.tables.reading import Reading, default_memory_limit
 from logitkit.tables.stored import Batch, Reader
 from logitkit.tables.values import spell
@@ -31,10 +32,10 @@ _ALWAYS_FITS = 1 << 25
 
 @dataclass
 class _Selection:
-    """Some columns of one file: each is a place in the file, or text that its folder gives."""
+    """Some columns of one file: each a place in it, text that its folder gives, or absent."""
 
     reader: Reader
-    origins: list[int | str]
+    origins: Sequence[int | str | None]
     keep_empty: bool
 
     @property
@@ -56,22 +57,21 @@ class FileTable(Table):
     def __init__(
         self, sources: Sequence[Any], reading: Reading, memory_limit: int | None, distributed: bool
     ) -> None:
-        files = [file for source in sources for file in find_files(source)]
-        if distributed and any(isinstance(file.place, Spool) for file in files):
+        tables = open_readers(find_files(sources), reading)
+        if distributed and any(isinstance(file.place, Spool) for file, _ in tables):
             raise OptionError("Workers cannot read a stream. Give a path that they can all see.")
-        self._readers = [reader_for(file, reading) for file in files]
-        self._constants = partition_values(files)
+        self._readers = [reader for _, reader in tables]
+        self._constants = [file.keys for file, _ in tables]
         self._distributed = distributed
         self._keep_empty = False
         self.reading, self.style = reading, self._readers[0].style
         self.hints = {mark for reader in self._readers for mark in reader.hints}
         self.separator = self._readers[0].separator
-        self.declared = self._readers[0].declared
+        self.declared = {name for reader in self._readers for name in reader.declared}
         self.untyped = any(reader.untyped for reader in self._readers)
-        own = self._readers[0].header
-        added = [name for name in self._constants[0] if name not in own.cleaned]
-        unused = {i for i, name in enumerate(own.cleaned) if name not in own.names}
-        self.header = Header(own.written + added, own.owner, unused) if added else own
+        self.header = self._readers[0].header
+        for names in chain((reader.header.names for reader in self._readers), self._constants):
+            self.header = self.header.extended(names)
         self._about_rows = sum(reader.about_rows for reader in self._readers)
         small = _bytes_for(self._about_rows, len(self.names)) < _ALWAYS_FITS
         self._limit = memory_limit or (64 * _CHUNK_BYTES if small else default_memory_limit())
@@ -79,19 +79,15 @@ class FileTable(Table):
         worthwhile = max(_CHUNK_BYTES, _COLUMN_BYTES * len(self.names))
         self._chunk_bytes = min(max(self._limit // 64, _COLUMN_BYTES), worthwhile)
 
-    def _select(self, names: Sequence[str]) -> list[_Selection]:
+    def _select(self, names: Sequence[str], may_lack: bool = False) -> list[_Selection]:
+        def origin(name: str, header: Header, constants: Mapping[str, str]) -> int | str | None:
+            if name in constants and name not in header.cleaned:
+                return constants[name]
+            return None if may_lack and name not in header else header.place(name)
+
         return [
-            _Selection(
-                reader,
-                [
-                    constants[name]
-                    if name in constants and name not in reader.header.cleaned
-                    else reader.header.place(name)
-                    for name in names
-                ],
-                self._keep_empty,
-            )
-            for reader, constants in zip(self._readers, self._constants, strict=True)
+            _Selection(reader, [origin(n, reader.header, keys) for n in names], self._keep_empty)
+            for reader, keys in zip(self._readers, self._constants, strict=True)
         ]
 
     def _chunks(self, selections: Sequence[_Selection]) -> Iterator[tuple[_Selection, Any]]:
@@ -114,9 +110,10 @@ class FileTable(Table):
             return pieces, pieces.map(Piece.survey)
         pieces, surveys, n_empty = self._read_here(selections, requests)
         if scoring and n_empty:
+            rows, are = ("rows", "are") if n_empty > 1 else ("row", "is")
             notify(
-                f"{n_empty:,} row{'s' * (n_empty > 1)} of {self.header.owner} with nothing in any "
-                f"cell {'are' if n_empty > 1 else 'is'} taken for spacing and left out."
+                f"{n_empty:,} {rows} of {self.header.owner} with nothing in any "
+                f"cell {are} taken for spacing and left out."
             )
         return pieces, surveys
 
@@ -150,21 +147,20 @@ class FileTable(Table):
 
     def _in_waves(self, function: Callable[[Any], Any], items: Iterator[Any]) -> Iterator[Any]:
         """Map on threads over items that come one by one, holding only a few at a time."""
-        width = min(threads_within(self._limit, self._chunk_bytes), 2 * (os.cpu_count() or 1))
-        while wave := list(islice(items, width)):
+        width = threads_within(self._limit, self._chunk_bytes)
+        while wave := list(islice(items, min(width, 2))):
+            if len(wave) > 1:  # counting the cores is slow the first time
+                wave += islice(items, min(width, 2 * usable_cores()) - 2)
             yield from MemorySource(wave).map(function)
 
     def originals(self, columns: Sequence[str]) -> Iterator[list[Any]]:
         """Every column as it came, in Arrow batches, with the rows that scoring `columns` has."""
         self._keep_empty = self._keeps_empty_rows(columns)
         if all(reader.header.written == self.header.written for reader in self._readers):
-            every: list[int | str] = list(range(len(self.header.written)))
+            every = range(len(self.header.written))
             selections = [_Selection(reader, every, self._keep_empty) for reader in self._readers]
         else:
-            for reader in self._readers:
-                for name in reader.header.names:
-                    self.header.place(name)  # a column that only a later file has would be lost
-            selections = self._select(self.header.cleaned)
+            selections = self._select(self.header.cleaned, may_lack=True)
         for batch in self._in_waves(lambda item: item[0].parse(item[1]), self._chunks(selections)):
             yield [
                 _to_arrow(column) if isinstance(column, list) else column

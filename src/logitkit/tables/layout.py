@@ -3,17 +3,18 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple, TypeAlias
 
 from logitkit.feedback import notify
-from logitkit.tables.values import DATES, NUMERIC, WORDS, Kind, clean, interpret
+from logitkit.tables.header_row import is_header
+from logitkit.tables.values import NUMERIC, QUANTITIES, WORDS, Kind, kind_of
 
 Row: TypeAlias = Sequence[str]
 
 #: How many rows at either end are looked at.
 HEAD_ROWS, TAIL_ROWS = 200, 40
 _MOST_TITLE_ROWS = 30
-_QUANTITIES = NUMERIC | DATES
 _TOTAL = re.compile(r"(grand )?(totals?|totale|totaal|sum|summe|gesamt|average|mean):?", re.I)
 _NOTE = re.compile(r"[#*©]|```|\(\d+ rows?\b|(sources?|notes?|quelle|exported|generated)\b", re.I)
 
@@ -24,6 +25,7 @@ class Layout(NamedTuple):
     above: int
     #: The columns with neither a name nor values.
     unused: set[int]
+    headerless: bool = False
 
 
 def is_blank(row: Row) -> bool:
@@ -36,19 +38,35 @@ def usual_width(rows: Sequence[Row]) -> int:
     return widths.most_common(1)[0][0] if widths else 0
 
 
-def find_layout(rows: Sequence[Row], owner: str) -> Layout:
-    """The layout of a table that starts with these rows, which are not all blank."""
+def find_layout(
+    rows: Sequence[Row], owner: str, header: bool | None, cut_at_commas: bool = False
+) -> Layout:
+    """The layout of a table that starts with these rows, which are not all blank.
+
+    `cut_at_commas` says that a row's one field too many could come from a decimal comma.
+    """
     numbers = [i for i, row in enumerate(rows) if not is_blank(row)]
     filled = [[cell.strip() for cell in rows[i]] for i in numbers]
     at = _header_row(filled)
     names, body = list(rows[numbers[at]]), filled[at + 1 :]
-    if len(body) > 2 and _is_units(body[0], body[1:]):
+    if header is None:
+        header = is_header(filled[at], body, owner)
+    if not header:
+        titles = takewhile(lambda row: _is_title(row, len(names)), filled[:at])
+        first = len(list(titles))
+        names = [f"x{place}" for place in range(len(names))]
+        blank_end = len(filled) > 2 and not _column(filled[first:], len(names) - 1)
+        return Layout(names, numbers[first], {len(names) - 1} if blank_end else set(), True)
+    if len(body) > 1 and body[1][0].startswith('{"ImportId"'):
+        notify(f"The two rows below the header of {owner} are Qualtrics' own, and are left out.")
+        at, body = at + 2, body[2:]
+    elif len(body) > 2 and _is_units(body[0], body[1:]):
         notify(f"The row below the header of {owner} holds units, not values, and is left out.")
         at, body = at + 1, body[1:]
     width = usual_width(body)
     if width > len(names) and not any(any(row[len(names) :]) for row in body):
         names += [""] * (width - len(names))
-    elif width == len(names) + 1 and _are_row_names([row[0] for row in body]):
+    elif width == len(names) + 1 and _are_row_names([row[0] for row in body], cut_at_commas):
         names.insert(0, "")  # R's write.table gives the row names no header cell
     while len(names) > width > 0 and not names[-1].strip():
         names.pop()
@@ -56,8 +74,9 @@ def find_layout(rows: Sequence[Row], owner: str) -> Layout:
     return Layout(names, numbers[at] + 1, unused)
 
 
-def _kind(cell: str) -> Kind:
-    return interpret(clean(cell)).kind
+def _is_title(row: Row, width: int) -> bool:
+    """Whether a row above a table without a header is none of its own."""
+    return len(row) != width or (_count(row) == 1 and kind_of(row[0]) is Kind.WORD)
 
 
 def _count(row: Row) -> int:
@@ -87,8 +106,8 @@ def _header_row(rows: Sequence[Row]) -> int:
         fuller = count > _count(rows[first]) or len(rows[first]) != width or comment
         if fuller and len(rows[i]) == width and _is_all_names(rows[i], rows[i + 1 :]):
             # Above nothing but words, a header with one name missing would look the same.
-            below = (_kind(cell) for row in rows[i + 1 : i + 3] for cell in row)
-            if len(rows[first]) != width or _count(rows[first]) == 1 or _QUANTITIES & set(below):
+            below = (kind_of(cell) for row in rows[i + 1 : i + 3] for cell in row)
+            if len(rows[first]) != width or _count(rows[first]) == 1 or QUANTITIES & set(below):
                 return i
         if count > max(2, 0.6 * fullest) or count == fullest:
             break
@@ -98,27 +117,31 @@ def _header_row(rows: Sequence[Row]) -> int:
 def _is_all_names(row: Row, below: Sequence[Row]) -> bool:
     cells = [(i, cell) for i, cell in enumerate(row) if cell]
     return bool(below) and all(
-        _kind(cell) in WORDS and cell not in _column(below, i) for i, cell in cells
+        kind_of(cell) in WORDS and cell not in _column(below, i) for i, cell in cells
     )
 
 
 def _is_units(row: Row, below: Sequence[Row]) -> bool:
-    if any(_kind(cell) in _QUANTITIES for cell in row):
+    if any(kind_of(cell) in QUANTITIES for cell in row):
         return False
     if set(row) == {"", "-"}:
         return True
-    words = [cell if _kind(cell) in WORDS else "" for cell in row]
+    words = [cell if kind_of(cell) in WORDS else "" for cell in row]
     columns = (_column(below[:10], i) for i, cell in enumerate(words) if cell)
-    over_numbers = sum(any(_kind(cell) in NUMERIC for cell in column) for column in columns)
+    over_numbers = sum(any(kind_of(cell) in NUMERIC for cell in column) for column in columns)
     # One word above numbers may be a stray value, which must be reported.
     bracketed = all(cell[0] + cell[-1] in ("()", "[]") for cell in words if cell)
     return over_numbers >= 2 - bracketed and _is_all_names(words, below)
 
 
-def _are_row_names(cells: Sequence[str]) -> bool:
-    if all(cell.isdecimal() and len(cell) < 12 for cell in cells):
-        return cells[0] == "1" and list(map(int, cells)) == sorted(set(map(int, cells)))
-    return len(set(cells)) == len(cells) and not any(_kind(cell) in NUMERIC for cell in cells)
+def _are_row_names(cells: Sequence[str], cut_at_commas: bool) -> bool:
+    if len(set(cells)) < len(cells):
+        return False
+    if not cut_at_commas or not NUMERIC & set(map(kind_of, cells)):
+        return True
+    numbers = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 12]
+    increasing = len(numbers) == len(cells) and numbers == sorted(numbers)
+    return increasing and (numbers[0] == 1 or len(numbers) >= 10)
 
 
 def footer_length(tail: Sequence[Row], head: Sequence[Row], width: int) -> int:
@@ -137,7 +160,7 @@ def footer_length(tail: Sequence[Row], head: Sequence[Row], width: int) -> int:
 
 def _is_total(row: Row, above: Sequence[Row]) -> bool:
     place = next(i for i, cell in enumerate(row) if cell)
-    if not _TOTAL.fullmatch(row[place]) or any(_kind(cell) in WORDS for cell in row[place + 1 :]):
+    if not _TOTAL.fullmatch(row[place]) or any(kind_of(cell) in WORDS for cell in row[place + 1 :]):
         return False
     earlier = _column(above, place)
     return bool(earlier) and row[place] not in earlier
@@ -146,7 +169,7 @@ def _is_total(row: Row, above: Sequence[Row]) -> bool:
 def _is_note(row: Row, width: int, after_gap: bool) -> bool:
     if row[0] == "```":
         return True
-    alone = width > 1 and _count(row) == 1 and _kind(row[0]) is Kind.WORD
+    alone = width > 1 and _count(row) == 1 and kind_of(row[0]) is Kind.WORD
     if len(row) < width:
         return bool(_NOTE.match(row[0])) or (alone and after_gap)
     return alone and (after_gap or (bool(_NOTE.match(row[0])) and " " in row[0]))

@@ -1,5 +1,6 @@
 """Parquet files, read page by page so that a huge row group needs little memory."""
 
+import base64
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -14,6 +15,7 @@ from logitkit.tables.base import Header
 from logitkit.tables.convert import joined
 from logitkit.tables.memory import pandas_categoricals
 from logitkit.tables.stored import Batch, Reader, Stored
+from logitkit.tables.values import clean
 
 
 class ParquetReader(Reader):
@@ -24,7 +26,7 @@ class ParquetReader(Reader):
             metadata = parquet.metadata
             self._groups = [metadata.row_group(i).num_rows for i in range(metadata.num_row_groups)]
             names = self._schema.names
-        self.declared = pandas_categoricals(self._schema)
+            self.declared = pandas_categoricals(self._schema) | _decoded(self._schema, metadata)
         self.about_rows = sum(self._groups)
         index = {i for i, name in enumerate(names) if name.startswith(("__index_", "__null_dask_"))}
         self.header = Header(names, file.name, index)
@@ -34,7 +36,10 @@ class ParquetReader(Reader):
         place = self._file.place
         try:
             with pa.OSFile(str(place)) if isinstance(place, Path) else place.open() as stream:
-                yield pq.ParquetFile(stream, buffer_size=1 << 18, pre_buffer=False)
+                # In nanoseconds, Spark's and Hive's INT96 times wrap round after the year 2262.
+                yield pq.ParquetFile(
+                    stream, buffer_size=1 << 18, pre_buffer=False, coerce_int96_timestamp_unit="us"
+                )
         except LogitkitError:
             raise
         except (pa.ArrowException, OSError, ValueError) as error:
@@ -79,6 +84,19 @@ class ParquetReader(Reader):
     def _read_groups(self, groups: list[int], places: Sequence[int]) -> Any:
         with self._open() as parquet:
             return parquet.read_row_groups(groups, self._names(places), use_threads=False)
+
+
+def _decoded(schema: Any, metadata: Any) -> set[str]:
+    """The categorical columns that Arrow reads back as plain ones: all but those of text."""
+    if not (stored := (metadata.metadata or {}).get(b"ARROW:schema")):
+        return set()
+    written = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(stored)))
+    coded = {field.name for field in written if pa.types.is_dictionary(field.type)}
+    return {
+        clean(field.name)
+        for field in schema
+        if field.name in coded and not pa.types.is_dictionary(field.type)
+    }
 
 
 def _rows_in(size: int, places: Sequence[int]) -> int:

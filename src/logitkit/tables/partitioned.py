@@ -1,6 +1,7 @@
 """Dask DataFrames. Each partition is read as a pandas frame is, on the worker that holds it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -35,12 +36,13 @@ class DaskTable(Table):
         self, requests: Sequence[Request], scoring: bool
     ) -> tuple[Source[Piece], list[Survey]]:
         frame = self._select([request.name for request in requests])
-        # Categories that Dask does not know differ between partitions, and declare no order.
-        known = [dtype != "category" or frame[c].cat.known for c, dtype in frame.dtypes.items()]
-        read = dask.delayed(partial(_piece, requests, known), pure=False, traverse=False)
+        read = dask.delayed(partial(_piece, requests), pure=False, traverse=False)
         tasks = [read(part, number) for number, part in enumerate(frame.to_delayed())]
         pieces = ClusterSource[Piece](tasks).store()
-        return pieces, pieces.map(Piece.survey)
+        surveys, orders = zip(*pieces.map(lambda p: (p.survey(), _orders(p))), strict=True)
+        # Categories that differ between partitions were found in the rows, and declare no order.
+        differing = [len(set(column) - {None}) > 1 for column in zip(*orders, strict=True)]
+        return pieces.derive(partial(_undeclared, differing)), list(surveys)
 
     def map_rows(
         self,
@@ -49,20 +51,39 @@ class DaskTable(Table):
         function: Callable[[Frame], Array],
         width: int | None = None,
     ) -> Any:
-        reading, known = self.reading, self.known
+        frame, reading, known = self._select(columns), self.reading, self.known
+        dtypes = zip(dict.fromkeys(columns), frame.dtypes, strict=False)
+        if any(types.get(name) != "label" and dtype.kind in "OU" for name, dtype in dtypes):
+            # What 01/02/2024 or 1,234 means may show only in another partition.
+            frames = self.frames(columns, types)
+            assert isinstance(frames, ClusterSource)
+            return frames.to_array(function, width)
 
         def on_part(part: Any) -> Any:
             table = MemoryTable(part, reading)
             table.known = known
             return table.map_rows(columns, types, function)
 
-        parts = ClusterSource[Any](self._select(columns).to_delayed())
-        return parts.to_array(on_part, width)
+        return ClusterSource[Any](frame.to_delayed()).to_array(on_part, width)
 
 
-def _piece(requests: Sequence[Request], known: Sequence[bool], part: Any, number: int) -> Piece:
-    piece = Piece.of(number, len(part), [part.iloc[:, i] for i in range(len(requests))], requests)
-    for column, order_is_known in zip(piece.columns, known, strict=False):
-        if isinstance(column, Cells):
-            column.declared &= order_is_known
-    return piece
+def _piece(requests: Sequence[Request], part: Any, number: int) -> Piece:
+    return Piece.of(number, len(part), [part.iloc[:, i] for i in range(len(requests))], requests)
+
+
+def _orders(piece: Piece) -> list[tuple[str, ...] | None]:
+    """The categories that each column declares, if any."""
+    return [
+        tuple(column.texts)
+        if isinstance(column, Cells) and column.declared and column.texts
+        else None
+        for column in piece.columns
+    ]
+
+
+def _undeclared(differing: Sequence[bool], piece: Piece) -> Piece:
+    columns = [
+        replace(column, declared=False) if differs and isinstance(column, Cells) else column
+        for column, differs in zip(piece.columns, differing, strict=True)
+    ]
+    return replace(piece, columns=columns)

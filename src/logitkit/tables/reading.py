@@ -15,9 +15,9 @@ from logitkit.tables.values import clean
 class Reading:
     """Whatever is left as None is worked out from the file."""
 
-    #: Any of Python's codecs. UTF-8, UTF-16 and cp1252 need no mention.
+    #: Any of Python's codecs. UTF-8, cp1252 and UTF-16 with a byte-order mark need no mention.
     encoding: str | None = None
-    #: One character, or "tab".
+    #: One character, "tab", or "space" for any run of spaces and tabs.
     separator: str | None = None
     #: "." or ",".
     decimal: str | None = None
@@ -35,10 +35,12 @@ class Reading:
     def __post_init__(self) -> None:
         marks = [self.missing] if isinstance(self.missing, str | int | float) else self.missing
         object.__setattr__(self, "missing", tuple(clean(str(mark)) for mark in marks or ()))
-        if self.separator in ("tab", "\\t"):
-            object.__setattr__(self, "separator", "\t")
-        if self.separator is not None and not re.fullmatch(r"[\t !#-~]", str(self.separator)):
-            raise OptionError(f"separator must be one character or 'tab', not {self.separator!r}.")
+        if named := {"tab": "\t", "\\t": "\t", "space": " "}.get(str(self.separator)):
+            object.__setattr__(self, "separator", named)
+        if self.separator is not None and not re.fullmatch(r"[\x01\t !#-~]", str(self.separator)):
+            raise OptionError(
+                f"separator must be one character, 'tab' or 'space', not {self.separator!r}."
+            )
         if self.decimal not in (None, ".", ","):
             raise OptionError(f"decimal must be '.' or ',', not {self.decimal!r}.")
         if self.date_order not in (None, "dmy", "mdy"):
@@ -65,10 +67,13 @@ class Conventions:
     case: str | None = None
 
 
-def option(name: str, value: str) -> str:
+def option(name: str, value: str | bool) -> str:
     """How to pass a reading option, for messages."""
-    flag = value if value.isalnum() else repr(value)
-    return f"Reading({name}={value!r}), or --{name.replace('_', '-')} {flag} on the command line"
+    if isinstance(value, bool):
+        flag = name if value else f"no-{name}"
+    else:
+        flag = f"{name.replace('_', '-')} {value if value.isalnum() else repr(value)}"
+    return f"Reading({name}={value!r}), or --{flag} on the command line"
 
 
 def parse_memory_limit(limit: str | int | None) -> int | None:

@@ -205,7 +205,7 @@ def _missing_among_labels(found: Evidence, forced: bool) -> frozenset[str]:
     places = initials and sum(word in _PLACES for word in words) > 0.7 * len(words) > 1
     keeps_na = (initials and forced) or (places and not genotypes)
     keeps_dash = any(word.startswith("+") for word in words) or (forced and not words)
-    return frozenset(["NA"] * (not keeps_na) + ["-"] * (not keeps_dash))
+    return frozenset(mark for mark, kept in (("NA", keeps_na), ("-", keeps_dash)) if not kept)
 
 
 def explain(name: str, found: Evidence, plan: Plan, lenient: bool) -> None:

@@ -4,25 +4,30 @@ import bz2
 import gzip
 import lzma
 import os
+import re
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
+from zipfile import BadZipFile, ZipFile
 
 from logitkit.data.disk import Spool
 from logitkit.errors import DataError
 from logitkit.tables.base import Header
 
-_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh91AY": bz2.open,
-    b"\xfd7zXZ": lzma.open,
-}
+#: Names that operating systems, Excel, Spark and Hive give to what is not data.
+HIDDEN = re.compile(r"\.|~\$|_[^=]*$").match
+#: Names of the texts that come with data.
+DOCUMENT = re.compile(r"(?i)(readme|licen[cs]e)(\.\w+)?|.*\.(md|names|pdf|png|jpe?g)").fullmatch
 #: No table's first megabyte unpacks to this much, as that of a file made to exhaust memory does.
 _MOST_UNPACKED = 500 << 20
+
+
+class NoTableError(DataError):
+    """A file holds something other than a table, or nothing."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,10 @@ class Stored:
 
     name: str
     place: Path | Spool
+    #: The columns that its folders give it, such as year=2024.
+    keys: Mapping[str, str] = field(default_factory=dict)
+    #: Whether it only happens to lie in a folder that was named, and so need not be a table.
+    incidental: bool = False
 
     @classmethod
     def copy_of(cls, stream: Any, name: str) -> "Stored":
@@ -54,14 +63,57 @@ class Stored:
             with (
                 self.place.open("rb") if isinstance(self.place, Path) else self.place.open() as raw
             ):
-                start = raw.read(8)
-                raw.seek(0)
-                unpack = next((f for m, f in _DECOMPRESSORS.items() if start.startswith(m)), None)
-                yield raw, unpack(raw) if unpack else raw
-        except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile) as error:
+                yield raw, self._unpacking(raw)
+        except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, BadZipFile) as error:
             raise DataError(f"{self.name} is truncated or damaged: {error}.") from error
         except OSError as error:
             raise DataError(f"Cannot read {self.name}: {error.strerror or error}.") from error
+
+    def _unpacking(self, raw: Any) -> Any:
+        start = raw.read(8)
+        raw.seek(0)
+        if start.startswith(b"\x1f\x8b"):
+            return gzip.open(raw)
+        if re.match(rb"BZh\d1AY", start):
+            return bz2.open(raw)
+        if start.startswith(b"\xfd7zXZ"):
+            return lzma.open(raw)
+        if start.startswith(b"PK\x03\x04"):
+            try:
+                return self._only_member(raw)
+            except (RuntimeError, ValueError) as error:  # a password, or an unknown method
+                if isinstance(error, DataError):
+                    raise
+                raise DataError(f"Cannot unpack {self.name}: {error!a}.") from error
+        return raw
+
+    def _only_member(self, raw: Any) -> Any:
+        """The one table in a zip archive. A workbook, which is a zip archive too, stays packed."""
+        archive = ZipFile(raw)
+        if {"[Content_Types].xml", "mimetype"}.intersection(archive.namelist()):
+            raw.seek(0)
+            return raw
+        names = [
+            name
+            for name in archive.namelist()
+            if not name.endswith("/")
+            and not any(map(HIDDEN, name.split("/")))
+            and not DOCUMENT(name.split("/")[-1])
+        ]
+        if len(names) != 1:
+            raise DataError(
+                f"{self.name} is a zip archive of {len(names):,} files, not of one table: "
+                f"{', '.join(map(repr, names[:5])) or 'none is data'}. Unpack it first."
+            )
+        return archive.open(names[0])
+
+    def unpacked(self) -> "Stored":
+        """The file itself or, if it is compressed, a plain copy that can be read in any order."""
+        with self._open_both() as (raw, stream):
+            if stream is raw:
+                return self
+            self.estimate_size()  # refuses what unpacks past the limit
+            return replace(self, place=Stored.copy_of(stream, self.name).place)
 
     def estimate_size(self) -> int:
         """The number of bytes once decompressed, judged by the first megabyte."""
@@ -104,6 +156,9 @@ class Reader(ABC):
     declared: Collection[str] = ()
     #: Whether its columns are text whatever they hold, as in CSV.
     untyped = False
+    #: False for text that could as well be prose.
+    plainly_a_table = True
+    headerless = False
 
     @abstractmethod
     def chunks(self, places: Sequence[int], size: int) -> Iterator[Any]:
@@ -120,3 +175,13 @@ class Reader(ABC):
     @abstractmethod
     def loaders(self, places: Sequence[int], size: int) -> list[Callable[[], Any]]:
         """Picklable functions that each fetch a chunk, for workers that can see the file."""
+
+
+class WholeReader(Reader):
+    """A format that is read in one piece."""
+
+    def chunks(self, places: Sequence[int], size: int) -> Iterator[None]:
+        yield None
+
+    def loaders(self, places: Sequence[int], size: int) -> list[Callable[[], Any]]:
+        return [lambda: None]

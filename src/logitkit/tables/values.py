@@ -38,6 +38,7 @@ class Kind(IntEnum):
 
 NUMERIC = frozenset(kind for kind in Kind if Kind.BIT <= kind < Kind.DATE)
 DATES = frozenset(kind for kind in Kind if kind >= Kind.DATE)
+QUANTITIES = NUMERIC | DATES
 WORDS = frozenset({Kind.WORD, Kind.YES_NO, Kind.BOOLEAN})
 
 
@@ -131,7 +132,9 @@ def spell(value: Any) -> str:
     if isinstance(value, float):
         return str(int(value)) if value.is_integer() and abs(value) < 1e16 else repr(float(value))
     if isinstance(value, bytes):
-        return value.decode(errors="replace")
+        text = value.decode(errors="surrogateescape")
+        # Binary ids must stay distinct through trimming.
+        return text if text.isprintable() else f"0x{value.hex()}"
     text = str(value)
     return text.removesuffix(" 00:00:00") if isinstance(value, dt.datetime) else text
 
@@ -150,6 +153,10 @@ def interpret(text: str) -> Value:
     return _number(text) or _date(text.lower()) or _WORD
 
 
+def kind_of(cell: str) -> Kind:
+    return interpret(clean(cell)).kind
+
+
 def _number(text: str) -> Value | None:
     if not (match := _NUMBER(text)):
         return None
@@ -158,7 +165,8 @@ def _number(text: str) -> Value | None:
     if len(signs) > 1 or (signs == "(") != bool(closes) or (before and after):
         return None
     unit = before or after
-    minus, power = "-" * (signs in ("-", "(")), int(exponent or 0) - 2 * (unit == "%")
+    minus = "-" if signs in ("-", "(") else ""
+    power = int(exponent or 0) - (2 if unit == "%" else 0)
     point = _with_point(minus, digits, power)
     if "." not in digits and "," not in digits:
         return None if math.isnan(point) else Value(_whole_kind(text, point), point, point, unit)
@@ -210,7 +218,7 @@ def _date(text: str) -> Value | None:
         kind = Kind.WORD if math.isnan(month_first) else Kind.MONTH_FIRST
     else:
         kind = Kind.DAY_FIRST if math.isnan(month_first) else Kind.DAY_OR_MONTH
-    unit = OPEN_CENTURY * (len(a) != 4 and len(c) == 2 and 30 <= int(c) < 69)
+    unit = OPEN_CENTURY if len(a) != 4 and len(c) == 2 and 30 <= int(c) < 69 else ""
     # Rounding once, as NumPy does, makes text and datetimes agree to the last bit.
     return Value(kind, (day_first * DAY + micros) / DAY, (month_first * DAY + micros) / DAY, unit)
 

@@ -13,7 +13,7 @@ from logitkit.feedback import notify
 from logitkit.tables import layout
 from logitkit.tables.base import Header
 from logitkit.tables.reading import Reading, option
-from logitkit.tables.stored import Batch, Reader, Stored
+from logitkit.tables.stored import Batch, Stored, WholeReader
 from logitkit.tables.values import spell
 
 #: Calamine holds every cell of the rectangle round a sheet's values, empty or not.
@@ -22,13 +22,13 @@ _MOST_UNPACKED = 4 << 30
 _FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d{1,9})"[^<>/]*>')
 
 
-class WorkbookReader(Reader):
+class WorkbookReader(WholeReader):
     def __init__(self, file: Stored, reading: Reading) -> None:
         self._name, top, rows = _load(file, reading.sheet)
         head = _as_text(rows[: layout.HEAD_ROWS])
         if all(map(layout.is_blank, head)):
             raise DataError(f"There is no table in {self._name}: it is empty.")
-        found = layout.find_layout(head, self._name)
+        found = layout.find_layout(head, self._name, reading.header)
         self.header = Header(found.names, self._name, found.unused)
         body = rows[found.above :]
         while body and _is_empty(body[-1]):
@@ -44,9 +44,6 @@ class WorkbookReader(Reader):
     def _kept(self, keep_empty: bool) -> list[int]:
         return [i for i, row in enumerate(self._rows) if keep_empty or not _is_empty(row)]
 
-    def chunks(self, places: Sequence[int], size: int) -> Iterator[None]:
-        yield None
-
     def parse(self, chunk: None, places: Sequence[int], keep_empty: bool) -> Batch:
         rows = [self._rows[i] for i in self._kept(keep_empty)]
         columns = [[None if row[p] == "" else row[p] for row in rows] for p in places]
@@ -59,9 +56,6 @@ class WorkbookReader(Reader):
             if row < len(kept)
             else len(kept)
         )
-
-    def loaders(self, places: Sequence[int], size: int) -> list[Callable[[], Any]]:
-        return [lambda: None]
 
 
 def _is_empty(row: Sequence[Any]) -> bool:
@@ -97,7 +91,7 @@ def _load(file: Stored, wanted: str | int | None) -> tuple[str, int, list[list[A
     except BaseException as error:  # a panic in calamine is no Exception
         raise DataError(
             f"{file.name} is truncated, damaged, protected by a password or not a workbook "
-            f"({str(error)[:100]!r}). If it is a zip archive, unpack it first."
+            f"({str(error)[:100]!r})."
         ) from error
 
 

@@ -85,7 +85,7 @@ def write_scored(
         escaped = _write_text(file, names, rows, style, raw)
     if escaped:
         notify(
-            f"{escaped:,} cell{'s' * (escaped > 1)} that a spreadsheet would run as a formula "
+            f"{escaped:,} {'cells' if escaped > 1 else 'cell'} that a spreadsheet would run as a formula "
             "got a ' in front. Use --raw to write such text unchanged."
         )
 
@@ -138,7 +138,7 @@ def _with_progress(rows: Iterator[_Rows], advance: Advance) -> Iterator[_Rows]:
 def _style_for(form: str, style: Style) -> Style:
     if form.startswith("tsv"):
         return style._replace(separator="\t")
-    if form.startswith("csv") and style.separator == "\t":
+    if form.startswith("csv") and style.separator in "\t \x01":
         return style._replace(separator=";" if style.decimal == "," else ",")
     return style
 
@@ -206,7 +206,7 @@ def _times_as_text(column: Any) -> Any:
 def as_plain_text(cell: str) -> str:
     """One cell, escaped if a spreadsheet would run it as a formula."""
     runs, harmless = (pc.match_substring_regex(cell, p).as_py() for p in (_FORMULA, _HARMLESS))
-    return "'" * (runs and not harmless) + cell
+    return f"'{cell}" if runs and not harmless else cell
 
 
 def _cells(column: Any, style: Style, raw: bool) -> tuple[Any, int]:

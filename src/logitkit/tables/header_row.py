@@ -1,0 +1,71 @@
+"""Whether a table's first row names its columns, or reads like the rest and is data."""
+
+from collections import Counter
+from collections.abc import Sequence
+from enum import Enum, auto
+from itertools import pairwise
+
+from logitkit.errors import DataError
+from logitkit.tables.reading import option
+from logitkit.tables.values import DATES, NUMERIC, QUANTITIES, WORDS, clean, interpret, kind_of
+
+#: About this many columns are looked at, spread over the table.
+_COLUMNS = 50
+#: With fewer rows, a value outside the others' range means nothing.
+_ENOUGH_ROWS = 10
+
+
+class _Likeness(Enum):
+    #: A label that recurs, or a number within its column's range.
+    ALIKE = auto()
+    NEW = auto()
+    #: Of another type, such as a word above numbers.
+    FOREIGN = auto()
+
+
+def is_header(row: Sequence[str], below: Sequence[Sequence[str]], owner: str) -> bool:
+    # Files that were joined end to end repeat their header.
+    below = [other for other in below if other != row]
+    places = range(len(row) - 1, -1, -1 - len(row) // _COLUMNS)[::-1]
+    cells = {i: row[i] for i in places if kind_of(row[i]) in QUANTITIES | WORDS}
+    columns = {i: [other[i] for other in below if i < len(other)] for i in cells}
+    numbers = [interpret(clean(cell)).first for cell in cells.values() if kind_of(cell) in NUMERIC]
+    only_words = all(kind_of(cell) in WORDS for cell in cells.values())
+    if only_words and sum(cell in columns[i] for i, cell in cells.items()) <= len(cells) / 2:
+        return True
+    votes = Counter(_likeness(cell, columns[i]) for i, cell in cells.items())
+    alike, foreign = votes[_Likeness.ALIKE], votes[_Likeness.FOREIGN]
+    # pandas numbers unnamed columns from 0; and years and wavelengths come in even steps.
+    steps = {later - earlier for earlier, later in pairwise(numbers)}
+    stepped = len(steps) == 1 and min(steps) > 0 and len(numbers) > 3
+    counted = list(row) == [str(place) for place in range(len(row))] and len(row) > 1
+    if stepped or (foreign and foreign >= alike):
+        return True
+    if counted and alike < len(cells):
+        return True
+    if not foreign and not counted:
+        if alike or not below:
+            return False
+        if len(below) >= _ENOUGH_ROWS and len(cells) > 1:
+            return True
+        if len(numbers) == len(cells):
+            return False
+    raise DataError(
+        f"The first row of {owner}, {', '.join(row)[:60]!r}, could be names or data. "
+        f"If it is names, use {option('header', True)}. If not, use {option('header', False)}."
+    )
+
+
+def _likeness(cell: str, column: Sequence[str]) -> _Likeness:
+    if cell in column:
+        return _Likeness.ALIKE
+    own = interpret(clean(cell))
+    family = next(kinds for kinds in (NUMERIC, DATES, WORDS) if own.kind in kinds)
+    others = [interpret(clean(other)) for other in column]
+    values = [other.first for other in others if other.kind in family]
+    if not values:
+        filled = any(other.kind in QUANTITIES | WORDS for other in others)
+        return _Likeness.FOREIGN if filled else _Likeness.NEW
+    among_measurements = cell.isdecimal() and all("." in other for other in column)
+    within = family != WORDS and min(values) <= own.first <= max(values)
+    return _Likeness.ALIKE if within and not among_measurements else _Likeness.NEW
