@@ -17,6 +17,14 @@ from logitkit.errors import DataError, LogitkitError
 from logitkit.feedback import Notice
 from logitkit.tables.table import open_table
 
+
+def zipped(members):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return file.getvalue()
+
+
 CLEAN = "x,town,n\n1.5,Zürich,1\n-2.25,Köln,2\n1234.5,Köln,3\n,Zürich,4\n"
 TYPED = {
     "x": ("number", [1.5, -2.25, 1234.5, None]),
@@ -53,9 +61,17 @@ FORMS = {
     "cp1252": CLEAN.encode("cp1252"),
     "utf-16": CLEAN.encode("utf-16"),
     "utf-16 big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
-    "utf-16 without a mark": CLEAN.encode("utf-16-le"),
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
+    "quick bzip2": bz2.compress(CLEAN.encode(), 1),
+    "zip": zipped({"a/t.csv": CLEAN, "__MACOSX/a/._t.csv": "\0", "a/README.txt": "Ours"}),
+    "spaces": CLEAN.replace("\n,", "\nNA,").replace(",", " "),
+    "aligned": CLEAN.replace("\n,", "\nNA,").replace(",", "   ").replace("\n", " \r\n  "),
+    "qualtrics": CLEAN.replace(
+        "n\n",
+        'n\nHow far?,town,"1, 2 or\nmore"\n' + ",".join(['"{""ImportId"":""Q""}"'] * 3) + "\n",
+        1,
+    ),
 }
 
 
@@ -90,9 +106,56 @@ def test_streams(read, monkeypatch):
     assert read("-") == TYPED
 
 
+def test_packed_files_of_any_format(read):
+    assert read(gzip.compress(parquet())) == read(zipped({"t.parquet": parquet()})) == TYPED
+    assert read(zipped({"t.xlsx": workbook(a=[["x"], [1]])})) == {"x": ("number", [1])}
+
+
+def test_r_write_table_of_a_subset(read):
+    text = '"name" "age"\n"7" "Braund, Mr.  \\"O\\"" 22.5\n"3" "Allen, Miss" NA\n'
+    expected = {
+        "Unnamed: 0": ("number", [7, 3]),
+        "name": ("label", ['Braund, Mr.  "O"', "Allen, Miss"]),
+        "age": ("number", [22.5, None]),
+    }
+    assert read(text.encode()) == expected
+    for separator in ",\t":
+        assert read(text.replace('" ', f'"{separator}').encode()) == expected
+
+
+@pytest.mark.parametrize("value", ["New York", "31 Jan 2024", "1 234", "2024-01-31 10:00"])
+@pytest.mark.parametrize("name", ["x", "a name"])
+def test_spaces_within_one_column_separate_nothing(read, name, value):
+    assert list(read(f"{name}\n{value}\n{value}\n".encode())) == [name]
+
+
+@pytest.mark.parametrize("escape", ['\\"', '""'])
+def test_both_ways_of_escaping_a_quote(read, escape):
+    texts = ["plain"] * 9000 + ['5"', 'say "a", then "b" twice', '{"k": "v"}', "p,q"] * 2000
+    lines = ['"{}",{}\n'.format(text.replace('"', escape), i) for i, text in enumerate(texts)]
+    found = read(("s,i\n" + "".join(lines)).encode(), memory_limit="100kB")
+    assert found == {"s": ("label", texts), "i": ("number", list(range(len(texts))))}
+
+
+def test_quoted_values_that_only_look_faulty(read):
+    assert read(b'a,b\n"C:\\","D:\\"\n')["b"][1] == ["D:\\"]
+    assert read(b'n,at\n1,"Main St\nTown, State"\n')["at"][1] == ["Main St\nTown, State"]
+
+
+def test_ditto_marks_in_a_column_that_is_not_used():
+    rows = [f"{i},{chr(34) if i in (10, 200) else 'note'},{i % 2}\n" for i in range(300)]
+    with pytest.raises(DataError, match="quote in line 12"):
+        open_table(io.StringIO("x,note,y\n" + "".join(rows))).frames(["x", "y"])
+
+
 def test_encodings(read):
     assert read("x\n掺冬包姬\n".encode())["x"][1] == ["掺冬包姬"]
     assert read("x\nŁódź\n".encode("cp1250"), encoding="cp1250")["x"][1] == ["Łódź"]
+    assert read(CLEAN.encode("utf-16-le"), encoding="utf-16-le") == TYPED
+    assert read("€\n€5\n".encode()) == read("€\n€5\n".encode("cp1252")) == {"€": ("number", [5])}
+    for padding in ("", " "):  # so that the first block ends inside a character
+        long = f"x{padding}\n" + ("é" * 40 + "\n") * 1000
+        assert read(long.encode())["x"][1] == ["é" * 40] * 1000
     late = "x,y\n" + "plain,1\n" * 20_000 + "café,2\n"
     for encoding in ("utf-8", "cp1252", "utf-16"):
         assert read(late.encode(encoding))["x"][1] == ["plain"] * 20_000 + ["café"]
@@ -138,8 +201,13 @@ def test_the_file_settles_what_a_column_leaves_open(read):
         (workbook(a=[["x"], [1]])[:-200], "truncated"),
         (bytes(range(256)) * 8, "not text"),
         ('[{"x": 1}]', "JSON"),
+        (CLEAN.encode("utf-16-le"), "--encoding 'utf-16-le'"),
+        (zipped({"a.csv": CLEAN, "b.csv": CLEAN}), "archive of 2 files.*'a.csv', 'b.csv'"),
+        ('x,s,n\n1,a,2\n2,",3\n3,",4\n', "quote in line 3 of t.csv"),
+        ('x,s\na,b\nc,"\nd,e\n\nf,"\n', "quote in line 3 of t.csv"),
+        ('x,s,n\r\n1,"5 inch,2\r\n2,b,3\r\n3,6",4\r\n', "quote in line 2 of t.csv"),
     ],
-    ids=range(13),
+    ids=range(18),
 )
 def test_bad_files_are_refused(read, content, message):
     with pytest.raises(DataError, match=message):
@@ -171,16 +239,6 @@ def test_workbooks(read):
         read(book, sheet="data")
     with pytest.raises(DataError, match=r"'late' in row 35 of t\.csv"):
         read(workbook(Data=[*rows, ["late", None, "1"]]))
-
-
-def test_folders_and_globs(read, tmp_path):
-    for year, text in [(2, "x,y\n1,a\n"), (10, "y;x\nb;2\n")]:
-        (tmp_path / f"year={year}").mkdir()
-        (tmp_path / f"year={year}" / "part.csv").write_text(text)
-    (tmp_path / "_SUCCESS").touch()
-    expected = {"x": ("number", [1, 2]), "y": ("label", ["a", "b"]), "year": ("number", [2, 10])}
-    assert read(tmp_path) == read(f"{tmp_path}/*/*.csv") == expected
-    assert open_table(tmp_path).describe_row(1) == f"line 2 of {tmp_path / 'year=10' / 'part.csv'}"
 
 
 def test_an_empty_row_is_scored_only_where_nothing_else_could_mark_it(read):

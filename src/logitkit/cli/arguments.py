@@ -31,8 +31,18 @@ Each command has its own --help.""",
     "sql": "  logitkit sql model.json --dialect postgres",
     "example": "  logitkit example heart --out heart.csv",
 }
-_DATA = "a CSV, TSV, Parquet or Excel file, a folder or glob of them, or - for standard input"
+_DATA = "a CSV, Parquet, Excel, Stata, SPSS or SAS file, a folder or glob, or - for standard input"
 _UNSEEN = "for a category not seen in training, give no probability (default) or the mean effect"
+_POSITIVE = "the outcome's value that is the event, where that is not plain"
+
+
+class _OneOrMore(argparse.Action):
+    """Keeps a value as it is, or a list if the flag is repeated."""
+
+    def __call__(self, parser: Any, namespace: Any, value: Any, flag: Any = None) -> None:
+        if (earlier := getattr(namespace, self.dest)) is not None:
+            value = [*earlier, value] if isinstance(earlier, list) else [earlier, value]
+        setattr(namespace, self.dest, value)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -40,7 +50,8 @@ class _Parser(argparse.ArgumentParser):
         if unknown := re.match(r"unrecognized arguments: .*?(--[\w-]+)", message):
             hint = did_you_mean(unknown[1], self._option_string_actions)
             message = f"There is no option {unknown[1]}.{hint}"
-        terminal.fail(f"{message}{'.' * (message[-1] not in '.?')} See `{self.prog} --help`.")
+        stop = "" if message[-1] in ".?" else "."
+        terminal.fail(f"{message}{stop} See `{self.prog} --help`.")
         raise SystemExit(2)
 
 
@@ -50,9 +61,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         add_flags, run, purpose = _COMMANDS[argv[0]]
         parser = _parser(f"logitkit {argv[0]}", purpose)
         add_flags(parser)
-        # A bare --firth must not take the formula for its value.
         words = [
-            "--firth=true" if word == "--firth" and following.lower() not in _FIRTH else word
+            _with_bare_value(word, following)
             for word, following in zip(argv[1:], [*argv[2:], ""], strict=False)
         ]
         return parser.parse_intermixed_args(words, argparse.Namespace(run=run))
@@ -65,6 +75,12 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     parser.parse_args(argv)
     parser.print_help()
     raise SystemExit(2)
+
+
+def _with_bare_value(word: str, following: str) -> str:
+    """A flag whose value is optional must not take the formula for it."""
+    values = {"--firth": _FIRTH, "--standardize": _STANDARDIZE}.get(word)
+    return f"{word}=true" if values and following.lower() not in values else word
 
 
 def _parser(name: str, description: str, usage: str | None = None) -> _Parser:
@@ -91,6 +107,18 @@ def _flags(parser: _Parser, title: str) -> Any:
 
 
 _FIRTH: dict[str, bool | str] = {"true": True, "false": False, "flic": "flic"}
+_STANDARDIZE: dict[str, bool | str] = {
+    "true": True,
+    "all": True,
+    "none": False,
+    "numeric": "numeric",
+}
+
+
+def _standardize(text: str) -> bool | str:
+    if text.lower() not in _STANDARDIZE:
+        raise argparse.ArgumentTypeError(f"write numeric, all or none, not {text!r}")
+    return _STANDARDIZE[text.lower()]
 
 
 def _firth(text: str) -> bool | str:
@@ -125,14 +153,18 @@ def _bounds(text: str) -> tuple[str, tuple[float | None, ...]]:
 def _reading(parser: _Parser, cluster: bool = False) -> None:
     add = _flags(parser, "reading the data (needed only where a file is ambiguous or large)")
     add("--encoding", "NAME", "such as cp1250; UTF-8, UTF-16 and cp1252 need no mention")
-    add("--separator", "CHAR", "the character between cells, or 'tab'")
+    add("--separator", "CHAR", "the character between cells, 'tab' or 'space'")
     add("--decimal", "MARK", "'.' or ','")
     add("--date-order", ["dmy", "mdy"], "whether the day or the month comes first")
     add("--sheet", "NAME", "a workbook's sheet, by name or number")
     add("--missing", "MARK", "a further mark for a missing value; repeatable", action="append")
     header = "whether the first row has the names; without them, the columns are x0, x1, ..."
     add("--header", None, header, action=argparse.BooleanOptionalAction)
-    add("--case", ["keep"], "make different levels of labels that differ only in case")
+    add(
+        "--case",
+        ["keep"],
+        "make different levels of labels that differ only in case, width or a final stop",
+    )
     add("--memory-limit", "SIZE", "such as 1GB; larger data is streamed (default: half the free)")
     if cluster:
         add("--scheduler", "ADDRESS", "a Dask scheduler whose workers can read the files")
@@ -150,7 +182,7 @@ def _fit(parser: _Parser) -> None:
     parser.add_argument("more", metavar="FORMULA", nargs="*", default=[], help='as "y ~ a + b"')
     add = _flags(parser, "outcome and rows")
     add("--target", "COLUMN", "instead of a formula: predict this column from all the others")
-    add("--positive", "VALUE", "the outcome's value that is the event, where that is not plain")
+    add("--positive", "VALUE", f"{_POSITIVE}; repeatable", action=_OneOrMore)
     add("--multinomial", None, "give each of the outcome's classes its own equation")
     add("--trials", "COLUMN", "the number of trials; the outcome then counts successes")
     add("--weights", "COLUMN", "how many times each row occurred")
@@ -181,8 +213,10 @@ def _fit(parser: _Parser) -> None:
     )
     add("--l1-ratio", "R", "from 0, ridge (default), to 1, lasso", type=float)
     add("--alpha-rule", ["best", "1se"], "which strength --alpha cv takes (default: best)")
-    scaled = "penalise standardised columns (default), or the columns as they are"
-    add("--standardize", None, scaled, action=argparse.BooleanOptionalAction)
+    scaled = "columns to scale for the penalty: numeric (default; not 0/1), all (as glmnet) or none"
+    add("--standardize", "WHICH", scaled, nargs="?", type=_standardize)
+    unscaled = {"action": "store_const", "const": False, "dest": "standardize"}
+    add("--no-standardize", None, "the same as --standardize none", **unscaled)
     repeated = {"action": "append"}
     add(
         "--penalty-factor",
@@ -241,7 +275,7 @@ def _explain(parser: _Parser) -> None:
         action="extend",
         required=True,
     )
-    add("--positive", "VALUE", "the outcome's value that is the event, where that is not plain")
+    add("--positive", "VALUE", _POSITIVE)
     add("--out -o", "HTML", "the page to write", required=True)
     _reading(parser)
 

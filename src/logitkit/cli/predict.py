@@ -11,10 +11,9 @@ from logitkit.cli.commands import load_with_threshold
 from logitkit.cli.files import check_outputs, opened
 from logitkit.errors import OptionError
 from logitkit.feedback import notify
-from logitkit.formula.design import Gaps
 from logitkit.model.intervals import USUAL_LEVEL, interval_scorer
 from logitkit.model.model import Model
-from logitkit.model.scoring import Scorer, score_frame
+from logitkit.model.scoring import Scorer, Unscored, score_rows
 from logitkit.tables.columns import Frame
 from logitkit.tables.write import output_format, write_scored
 
@@ -26,7 +25,7 @@ def predict(arguments: Namespace) -> None:
     if arguments.level is not None and not arguments.interval:
         raise OptionError("--level has no effect without --interval.")
     model = load_with_threshold(arguments)
-    encoding, gaps = model.table_encoding, Gaps()
+    encoding, gaps = model.table_encoding, Unscored()
     scorer: Scorer = model.block_probabilities
     kinds = ["probability"]
     if arguments.interval:
@@ -40,7 +39,7 @@ def predict(arguments: Namespace) -> None:
         nonlocal gaps
         if out is None:
             terminal.before_results()
-        values, more = score_frame(encoding, scorer, arguments.unseen, frame)
+        values, more = score_rows(encoding, model.estimate, scorer, arguments.unseen, frame)
         gaps += more
         values = values.reshape(len(frame), len(names))
         columns = list(zip(names, values.T, strict=True))
@@ -49,6 +48,7 @@ def predict(arguments: Namespace) -> None:
         return dict(columns)
 
     with opened(arguments.data, arguments) as table:
+        table.known = encoding.conventions
         write_scored(table, list(encoding.variables), encoding.types, score, out, arguments.raw)
     for notice in gaps.notices():
         notify(notice)

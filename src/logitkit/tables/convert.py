@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from logitkit.arrays import Array, Ints
 from logitkit.errors import DataError
+from logitkit.kernels.float32 import as_printed
 from logitkit.tables.bulk import codes_of, days, from_text
 from logitkit.tables.cells import Cells, from_distinct, without_marked
 from logitkit.tables.columns import Numbers
-from logitkit.tables.float32 import as_printed
 from logitkit.tables.values import Kind, Value, spell
 
 _TEXT = (pa.string(), pa.large_string())

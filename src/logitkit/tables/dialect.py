@@ -10,6 +10,7 @@ from itertools import islice, zip_longest
 from logitkit.errors import DataError
 from logitkit.tables.layout import Row, is_blank, usual_width
 from logitkit.tables.reading import option
+from logitkit.tables.stored import NoTableError
 from logitkit.tables.values import NUMERIC, QUANTITIES, WORDS, Kind, kind_of
 
 #: The last is Hive's.
@@ -25,11 +26,12 @@ def find_encoding(data: bytes, name: str) -> str:
         data,
         steps=1,
         chunk_size=1,
-        cp_isolation=["utf_8", "utf_16", "cp1252"],
+        threshold=100,
         preemptive_behaviour=False,
+        cp_isolation=["utf_8", "utf_16", "cp1252"],
     ).best()
     if best is None:
-        raise DataError(
+        raise (NoTableError if b"\0" in data else DataError)(
             f"{name} is not text in UTF-8, UTF-16 or cp1252. Give a CSV, TSV, Parquet or Excel "
             f"file, or name its encoding: for example {option('encoding', 'cp1250')}."
         )
@@ -149,7 +151,9 @@ def _find_separator(text: str) -> str:
         # Decimal commas cut the rows evenly too, but leave no row of names.
         heads = rows[max(fitting[0] - 1, 0) : fitting[0] + 1] if fitting else []
         named = any(len(row) > 1 and WORDS & set(map(kind_of, row)) for row in heads)
-        if width < 2 or not (named or fitting[0] == 0):
+        if width < 2:
+            return 0, False
+        if fitting[0] and not named and kind_of(separator.join(rows[fitting[0]])) in NUMERIC:
             return 0, False
         return len(fitting) / len(rows), separator in ";\t"
 

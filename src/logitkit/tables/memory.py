@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from logitkit.data.labels import check_paired
 from logitkit.data.source import MemorySource, Source
 from logitkit.errors import DataError
 from logitkit.tables.base import Header, Piece, Survey, Table
@@ -75,6 +76,7 @@ def _columns_of(data: Any) -> tuple[Sequence[Any], int, Callable[[int], Any]]:
 
 def _from_dict(data: Mapping[Any, Any]) -> tuple[Sequence[Any], int, Callable[[int], Any]]:
     """Columns of equal length, among which a single value stands for every row."""
+    check_paired({repr(label): column for label, column in data.items()})
     labels, values = list(data), list(data.values())
     lengths = {
         i: len(value)

@@ -41,7 +41,10 @@ class DaskTable(Table):
         pieces = ClusterSource[Piece](tasks).store()
         surveys, orders = zip(*pieces.map(lambda p: (p.survey(), _orders(p))), strict=True)
         # Categories that differ between partitions were found in the rows, and declare no order.
-        differing = [len(set(column) - {None}) > 1 for column in zip(*orders, strict=True)]
+        differing = [
+            len(set(column) - {None}) > 1 and not getattr(dtype, "ordered", False)
+            for column, dtype in zip(zip(*orders, strict=True), frame.dtypes, strict=False)
+        ]
         return pieces.derive(partial(_undeclared, differing)), list(surveys)
 
     def map_rows(

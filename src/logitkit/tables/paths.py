@@ -13,11 +13,10 @@ from typing import Any
 from urllib.parse import unquote
 
 from logitkit.errors import DataError, did_you_mean
-from logitkit.tables.stored import DOCUMENT, HIDDEN, Stored
+from logitkit.feedback import notify
+from logitkit.tables.stored import COMPANION, HIDDEN, Stored
 
-_TABLE_NAME = re.compile(
-    r"(?i)\.(csv|tsv|parquet|parq|pq|xlsx|dta|sav|sas7bdat)(\.(gz|bz2|xz|zip))?$"
-).search
+_ENDING = re.compile(r"(?i)(\.(csv|tsv|parquet|parq|pq|xlsx|dta|sav|sas7bdat|gz|bz2|xz|zip))+$")
 #: What Spark leaves beside its output, and a shell's out/* therefore names.
 _SPARK_OWN = re.compile(
     r"_(SUCCESS|temporary|(common_)?metadata|(started|committed)_\d+)"
@@ -86,15 +85,19 @@ def _search(text: str, path: Path) -> list[Stored]:
         return bool(HIDDEN(name)) and not any(fnmatchcase(name, part) for part in asked_for)
 
     shown = [match for match in matches if not any(map(is_hidden, match.relative_to(root).parts))]
-    seen: set[Path] = set()
+    seen = set() if root in matches else {root.resolve()}  # a link may lead back to it
     found = [file for match in sorted(shown, key=_links_last) for file in _walk(match, seen)]
+    # A glob such as *.log says what the files are called.
+    if path.is_dir() or not COMPANION(path.name):
+        found = [file for file in found if not COMPANION(file.name)]
     _refuse_logged([file.absolute() for file in found])
+    _report_copies(found)
     if not found and not _SPARK_OWN(path.name):
         raise DataError(f"There are no tables in {text!r}.")
     # part-2 comes before part-10.
     found.sort(key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
     return [
-        Stored(str(file), file.absolute(), _keys(file, root), not _TABLE_NAME(file.name))
+        Stored(str(file), file.absolute(), _keys(file, root), not _ENDING.search(file.name))
         for file in found
     ]
 
@@ -112,7 +115,7 @@ def _walk(path: Path, seen: set[Path]) -> Iterator[Path]:
         for entry in sorted(path.iterdir(), key=_links_last):
             if not HIDDEN(entry.name):
                 yield from _walk(entry, seen)
-    elif not DOCUMENT(path.name) and (path.is_file() or not path.exists()):
+    elif path.is_file() or not path.exists():
         yield path  # a broken link is reported when it is opened
 
 
@@ -124,6 +127,15 @@ def _refuse_logged(files: Sequence[Path]) -> None:
                     f"{str(folder)!r} is {kind} table, whose files also hold deleted and replaced "
                     f"rows. Give its current rows as an Arrow table, from {way_in}."
                 )
+
+
+def _report_copies(files: Sequence[Path]) -> None:
+    by_stem: dict[tuple[Path, str], Path] = {}
+    for file in files:
+        first = by_stem.setdefault((file.parent, _ENDING.sub("", file.name)), file)
+        if first != file:
+            notify(f"Both {first} and {file} are read. If one is a copy, name only the other.")
+            return
 
 
 def _keys(file: Path, root: Path) -> dict[str, str]:

@@ -20,8 +20,11 @@ from logitkit.tables.base import Header
 
 #: Names that operating systems, Excel, Spark and Hive give to what is not data.
 HIDDEN = re.compile(r"\.|~\$|_[^=]*$").match
-#: Names of the texts that come with data.
-DOCUMENT = re.compile(r"(?i)(readme|licen[cs]e)(\.\w+)?|.*\.(md|names|pdf|png|jpe?g)").fullmatch
+#: Names of what comes with data: its description, code and backups.
+COMPANION = re.compile(
+    r"(?i)(readme|licen[cs]e)(\.\w+)?|.*~"
+    r"|.*\.(md|names|pdf|docx?|pptx?|png|jpe?g|py|r|do|sql|sh|log|ya?ml|toml|bak|orig|tmp)"
+).fullmatch
 #: No table's first megabyte unpacks to this much, as that of a file made to exhaust memory does.
 _MOST_UNPACKED = 500 << 20
 
@@ -98,7 +101,7 @@ class Stored:
             for name in archive.namelist()
             if not name.endswith("/")
             and not any(map(HIDDEN, name.split("/")))
-            and not DOCUMENT(name.split("/")[-1])
+            and not COMPANION(name.split("/")[-1])
         ]
         if len(names) != 1:
             raise DataError(

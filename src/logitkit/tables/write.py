@@ -84,8 +84,9 @@ def write_scored(
             file.write(codecs.BOM_UTF8)
         escaped = _write_text(file, names, rows, style, raw)
     if escaped:
+        cells = "cells" if escaped > 1 else "cell"
         notify(
-            f"{escaped:,} {'cells' if escaped > 1 else 'cell'} that a spreadsheet would run as a formula "
+            f"{escaped:,} {cells} that a spreadsheet would run as a formula "
             "got a ' in front. Use --raw to write such text unchanged."
         )
 
