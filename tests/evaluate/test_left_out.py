@@ -1,10 +1,13 @@
 """Rows that a model cannot score are blank when scored, left out when evaluated, and counted."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
+from sklearn import metrics
 
 import logitkit as lk
 
@@ -57,3 +60,43 @@ def test_a_cell_that_only_one_fold_has_is_left_out_of_cross_validation():
     with pytest.warns(lk.Notice, match="No probability for 1 row"):
         scores = lk.fit("disease ~ chest_pain * sex", rows).evaluate(cv=4)
     assert (scores.nobs, scores.rows_used, scores.rows_dropped) == (len(rows) - 1,) * 2 + (1,)
+
+
+def test_unseen_categories_can_be_averaged():
+    model = lk.fit("disease ~ age + chest_pain", HEART[HEART.chest_pain != "typical"])
+    with pytest.warns(lk.Notice, match="23 of the 303 rows"):
+        assert model.evaluate(HEART).rows_dropped == 23
+    scores, p = model.evaluate(HEART, unseen="average"), model.probability(HEART, unseen="average")
+    assert (scores.rows_used, scores.rows_dropped) == (303, 0)
+    assert scores.log_loss == pytest.approx(metrics.log_loss(HEART.disease, p))
+    assert "mean effect" in str(scores)
+    with pytest.raises(lk.OptionError, match="unseen is"):
+        model.evaluate(HEART, unseen="mean")
+
+
+def test_a_category_that_is_new_to_a_fold_is_averaged_unless_told_otherwise():
+    rows = HEART.assign(clinic=["lone", *["a", "b"] * 151])
+    model = lk.fit("disease ~ age + clinic", rows)
+    assert model.evaluate(cv=3).nobs == 303
+    assert model.evaluate(cv=3, unseen="missing").nobs == 302
+
+
+@pytest.mark.parametrize("arrays", [False, True])
+def test_lost_rows_that_matter_are_named(arrays):
+    def evaluate(rows):
+        if arrays:
+            return lk.fit_arrays(HEART[["age"]], HEART.disease).evaluate((rows.age, rows.disease))
+        return lk.fit("disease ~ age", HEART).evaluate(rows)
+
+    cases = HEART.index[HEART.disease == "yes"]
+    with pytest.warns(lk.Notice, match="12 of the 303 rows.* 100% among them and 44% in the rest"):
+        scores = evaluate(HEART.assign(age=HEART.age.drop(cases[:12])))
+    assert "among them" in scores.notes[0]
+    with warnings.catch_warnings(action="error", category=lk.Notice):
+        assert evaluate(HEART.assign(age=HEART.age.drop(cases[:1]))).rows_dropped == 1
+
+
+def test_the_models_missing_marks_hold_in_new_rows():
+    rows = HEART.assign(age=HEART.age.where(HEART.index > 2, 999))
+    model = lk.fit("disease ~ age", rows, reading=lk.Reading(missing=["999"]))
+    assert model.evaluate(rows).rows_dropped == np.isnan(model.probability(rows)).sum() == 3

@@ -1,7 +1,7 @@
 """Arrays from the user, checked and turned into blocks."""
 
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,8 +13,10 @@ from logitkit.data.labels import column_labels as column_labels
 from logitkit.data.source import Source
 from logitkit.errors import DataError, OptionError
 from logitkit.formula.counts import count_problems, snapped, success_shares
+from logitkit.formula.dropped import class_totals, lost_rows_warnings
 from logitkit.formula.operations import HUGE
 from logitkit.formula.outcome import Outcome, as_column, read_outcome_array
+from logitkit.inference.fitted import copies
 
 #: A known outcome, or the `positive` and `multinomial` by which to find it.
 Meaning: TypeAlias = Outcome | tuple[Any, bool]
@@ -77,7 +79,7 @@ def per_row(values: Any, name: str, n_rows: int, numeric: bool = True) -> Array:
 def training_blocks(
     X: Any, y: Any, positive: Any, multinomial: bool, **roles: Any
 ) -> tuple[Outcome, Source[Block], bool]:
-    """The outcome, the blocks, and whether a row is known to need `without_gaps`."""
+    """The outcome, the blocks, and whether a row is known to need `complete`."""
     given = {name: values for name, values in roles.items() if values is not None}
     if not X.shape[0]:
         raise DataError("X has no rows.")
@@ -164,26 +166,74 @@ def missing_rows(block: Block, names: tuple[str, ...] | None = None) -> Mask:
     return missing
 
 
+class Complete(NamedTuple):
+    """The rows that have every value and some weight, and an account of the others."""
+
+    blocks: Source[Block]
+    #: The rows with a missing value, in all and by array.
+    n_dropped: int
+    missing: dict[str, int]
+    warnings: list[str]
+    #: Whether the weights are sampling weights: said to be, or not all whole.
+    sampling: bool
+
+
+class _Losses(NamedTuple):
+    rows: int
+    dropped: int
+    by_array: Floats
+    #: Each class in the dropped rows and in the rest: by weight, and with each row counted once.
+    weighted: Floats
+    unweighted: Floats
+    fractional_weights: int
+
+
+_ARRAYS = ("X", "y", "weights", "offset", "cluster")
+
+
+def complete(
+    blocks: Source[Block], names: tuple[str, ...], outcome: Outcome, sampling: bool
+) -> Complete:
+    """`sampling` says that the weights are no counts of rows, even if they are whole."""
+    found = blocks.derive(partial(_drop_gaps, names=names, outcome=outcome)).store()
+    losses = found.sum(lambda part: part[1])
+    missing = {name: int(n) for name, n in zip(_ARRAYS, losses.by_array, strict=True) if n}
+    sampling = sampling or losses.fractional_weights > 0
+    lost, kept = losses.unweighted if sampling else losses.weighted
+    warnings = lost_rows_warnings(outcome, losses.rows, losses.dropped, missing, lost, kept)
+    return Complete(found.derive(lambda part: part[0]), losses.dropped, missing, warnings, sampling)
+
+
 def without_gaps(
     blocks: Source[Block], names: tuple[str, ...]
 ) -> tuple[Source[Block], int, dict[str, int]]:
-    """Drop the rows with a missing value or no weight; count the former, in all and by array."""
-    found = blocks.derive(partial(_drop_gaps, names=names)).store()
-    dropped, counts = found.sum(lambda part: part[1:])
-    missing = {name: int(n) for name, n in zip(_GAPS, counts, strict=True) if n}
-    return found.derive(lambda part: part[0]), dropped, missing
+    return complete(blocks, names, Outcome("y", "binary", (0, 1)), False)[:3]
 
 
-_GAPS = ("X", "y", "weights", "offset", "cluster")
-
-
-def _drop_gaps(block: Block, names: tuple[str, ...]) -> tuple[Block, int, Floats]:
-    gaps = np.zeros((len(_GAPS), len(block)), bool)
+def _drop_gaps(block: Block, names: tuple[str, ...], outcome: Outcome) -> tuple[Block, _Losses]:
+    gaps = np.zeros((len(_ARRAYS), len(block)), bool)
     gaps[0] = missing_rows(block, names)
     for row, values in enumerate((block.y, block.weight, block.offset), 1):
         gaps[row] = values is not None and np.isnan(values)
     gaps[4] = block.cluster is not None and block.cluster < 0
-    incomplete = gaps.any(axis=0)
-    keep = ~incomplete & (block.weights() > 0)
+    incomplete, counted = gaps.any(axis=0), block.weights() > 0
+    lost, keep = incomplete & counted, ~incomplete & counted
+
+    def totals(weights: Floats | None) -> Floats:
+        y, weights = block.outcomes(), np.ones(len(block)) if weights is None else weights
+        return np.array([class_totals(outcome, y[rows], weights[rows]) for rows in (lost, keep)])
+
+    weighted = totals(block.weight)
+    unweighted = weighted if block.weight is block.trials else totals(block.trials)
     kept = block if keep.all() else block.take(np.flatnonzero(keep))
-    return kept, int(incomplete.sum()), gaps.sum(axis=1)
+    fractional = int(not has_whole_weights(kept))
+    dropped, by_array = int(incomplete.sum()), gaps.sum(axis=1)
+    return kept, _Losses(len(block), dropped, by_array, weighted, unweighted, fractional)
+
+
+def has_whole_weights(block: Block) -> bool:
+    """Whether the weights can be counts of rows."""
+    if block.weight is None:
+        return True
+    counts = copies(block, sampling=False)
+    return bool(np.allclose(counts, np.rint(counts), rtol=1e-12, atol=0))

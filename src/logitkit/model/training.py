@@ -2,12 +2,11 @@
 
 import math
 import operator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from logitkit.data.block import Block
 from logitkit.data.design import survey
 from logitkit.data.labels import check_paired, in_training_order
 from logitkit.data.threads import borrowed_cores_for
@@ -15,7 +14,6 @@ from logitkit.errors import ConvergenceError, DataError
 from logitkit.feedback import notify
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.formula.prepare import apply_encoding
-from logitkit.inference.fitted import copies
 from logitkit.model import comparison, corrections, intervals, matrices
 from logitkit.model.estimation import estimate
 from logitkit.model.result import Training
@@ -27,7 +25,19 @@ if TYPE_CHECKING:
     from logitkit.tables.reading import Reading
 
 _ROLES = ("trials", "weights", "sampling_weights", "offset", "cluster")
+#: How the notices begin that tell of outcomes pooled and of categories averaged.
+_AFFECT_THE_SCORES = ("These values of", "The mean effect")
 _AS_A_PAIR = "Give arrays as one tuple: (X, y), or (X, y, {'weights': ..., 'offset': ...})."
+
+
+@dataclass
+class NewRows(Rows):
+    """Rows that a model was not fitted on, with what an evaluation should say about them."""
+
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    #: Whether their weights are known to be sampling weights.
+    sampling: bool = False
 
 
 def new_rows(
@@ -35,7 +45,8 @@ def new_rows(
     data: Any,
     reading: "Reading | None" = None,
     memory_limit: str | int | None = None,
-) -> Rows:
+    unseen: str = "missing",
+) -> NewRows:
     """Encode rows as in training. Those that cannot be scored are dropped and counted."""
     from logitkit.tables.table import open_table
 
@@ -46,17 +57,23 @@ def new_rows(
         isinstance(data, np.ndarray) or matrices.is_sparse(data)
     ):
         raise DataError(_AS_A_PAIR)
-    table = open_table(data, reading=reading, memory_limit=memory_limit)
+    known = model.table_encoding.conventions
+    table = open_table(data, reading=reading, memory_limit=memory_limit, known=known)
     if roles.cluster not in table.names:
         roles = replace(roles, cluster=None)
     if roles.weights is not None and roles.weights not in table.names:
         notify(f"The data has no column {roles.weights!r}, so each row counts once.")
         roles = replace(roles, weights=None)
-    found = apply_encoding(model.table_encoding, model.outcome, table, roles)
-    return Rows(encoding, model.outcome, found.blocks, found.frames, found.n_dropped, found.missing)
+    roles = replace(roles, sampling=model.options.sampling)
+    found = apply_encoding(model.table_encoding, model.outcome, table, roles, unseen)
+    notes = [notice for notice in found.notices if notice.startswith(_AFFECT_THE_SCORES)]
+    return NewRows(
+        encoding, model.outcome, found.blocks, found.frames, found.n_dropped, found.missing,
+        warnings=found.warnings, notes=notes, sampling=found.roles.sampling,
+    )  # fmt: skip
 
 
-def _matrix_rows(model: "Model", encoding: MatrixEncoding, data: tuple[Any, ...]) -> Rows:
+def _matrix_rows(model: "Model", encoding: MatrixEncoding, data: tuple[Any, ...]) -> NewRows:
     if not (len(data) == 2 or (len(data) == 3 and isinstance(data[2], dict))):
         raise DataError(_AS_A_PAIR)
     named = data[2] if len(data) == 3 else {}
@@ -67,6 +84,8 @@ def _matrix_rows(model: "Model", encoding: MatrixEncoding, data: tuple[Any, ...]
         if "weights" in given:
             raise DataError("Give weights or sampling_weights: a row has one kind of weight.")
         given["weights"] = given.pop("sampling_weights")
+    if model.outcome.rates and "trials" not in given and "weights" in given:
+        given["trials"] = given.pop("weights")  # a proportion's weight is its trials, as in the fit
     for role in ("trials", "offset"):
         if (getattr(model.roles, role) is None) != (given.get(role) is None):
             raise DataError(f"Give {role} as in training: (X, y, {{{role!r}: ...}}) or not at all.")
@@ -75,17 +94,17 @@ def _matrix_rows(model: "Model", encoding: MatrixEncoding, data: tuple[Any, ...]
     if X.shape[1] != encoding.n_columns:
         raise DataError(f"The model has {encoding.n_columns} columns, but X has {X.shape[1]}.")
     blocks = matrices.blocks_of(X, data[1], model.outcome, given)[1]
-    return Rows(encoding, model.outcome, blocks).complete()
+    sampling = model.options.sampling or named.get("sampling_weights") is not None
+    found = matrices.complete(blocks, encoding.columns, model.outcome, sampling)
+    return NewRows(
+        encoding, model.outcome, found.blocks, None, found.n_dropped, found.missing,
+        warnings=found.warnings, sampling=found.sampling,
+    )  # fmt: skip
 
 
 def has_whole_weights(rows: Rows) -> bool:
     """Whether the weights can be counts of rows. It takes one round."""
-
-    def are_whole(block: Block) -> bool:
-        counts = copies(block, sampling=False)
-        return bool(np.allclose(counts, np.rint(counts), rtol=1e-12, atol=0))
-
-    return rows.blocks.reduce(are_whole, operator.and_)
+    return rows.blocks.reduce(matrices.has_whole_weights, operator.and_)
 
 
 def refitted(model: "Model", rows: Rows) -> Training:

@@ -7,6 +7,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from logitkit.errors import DataError, LogitkitError, OptionError, OutcomeError,
 from logitkit.evaluate.folds import Folds, make_folds
 from logitkit.evaluate.totals import Scored, collect
 from logitkit.feedback import Notice, notify, progress
+from logitkit.formula.encoding import check_unseen
 from logitkit.formula.expression import numbers_in
 from logitkit.formula.labels import Folding, label_key
 from logitkit.formula.prepare import prepare_frames
@@ -34,7 +36,7 @@ if TYPE_CHECKING:
     from logitkit.model.model import Model
     from logitkit.tables.reading import Reading
 
-_OPTIONS = ("threshold", "costs", "cv")
+_OPTIONS = ("threshold", "costs", "cv", "unseen")
 _FOLD_WEIGHT = "\0weight"  # no column of a formula can have this name
 
 
@@ -44,36 +46,48 @@ def evaluate(
     *,
     reading: Reading | None = None,
     memory_limit: str | int | None = None,
+    unseen: str | None = None,
     **options: Any,
 ) -> Evaluation:
     """Score the model on `data`, or on its training rows.
 
     Options: `threshold`, or the `costs` of a false positive and a false negative, in place of
     the model's; `cv`, a number of folds in which to refit on the training rows.
+
+    A row with a category that is new to the model is left out, or with `unseen="average"` scored
+    at the mean effect. That is the default for a category that is new to a fold.
     """
     for name in options.keys() - _OPTIONS:
         raise OptionError(f"evaluate has no option {name!r}.{did_you_mean(name, _OPTIONS)}")
+    if unseen is None:
+        unseen = "missing" if options.get("cv") is None else "average"
+    check_unseen(unseen)
     given = check_options(options, {"multinomial": model.roles.multinomial})
     cut = _cut(model)
     if given.costs is not None:
         cut = given.costs[0] / sum(given.costs), given.costs
     elif options.get("threshold") is not None:
         cut = given.threshold, None
-    rows = model.rows() if data is None else training.new_rows(model, data, reading, memory_limit)
-    fitted_with = model.options
-    may_be_weighted = model.roles.weights is not None or isinstance(data, tuple)
-    in_doubt = data is not None and may_be_weighted and fitted_with.cov != "model"
-    sampling = fitted_with.sampling or (in_doubt and not training.has_whole_weights(rows))
-    if given.cv is None:
-        return evaluate_rows(model, rows, data is None, cut, sampling)
-    if data is not None:
+    if data is None:
+        if given.cv is None:
+            return evaluate_rows(model, model.rows(), True, cut)
+        return _cross_validate(model, model.rows(), given.cv, cut, model.options.sampling, unseen)
+    rows = training.new_rows(model, data, reading, memory_limit, unseen)
+    # cov="model" is how a fit says that fractional weights are counts all the same.
+    sampling = rows.sampling and model.options.cov != "model"
+    if given.cv is not None:
         training.refitted(model, rows)  # refuses any but the training rows
-    return _cross_validate(model, rows, given.cv, cut, sampling)
+        return _cross_validate(model, rows, given.cv, cut, sampling, unseen)
+    scores = evaluate_rows(model, rows, False, cut, sampling)
+    scores.notes[:0] = rows.warnings + rows.notes
+    for warning in rows.warnings:
+        notify(warning)
+    return scores
 
 
 def cross_validate(model: Model, k: int) -> Evaluation:
     """Score each of k folds by a model fitted to the others."""
-    return _cross_validate(model, model.rows(), k, _cut(model), model.options.sampling)
+    return _cross_validate(model, model.rows(), k, _cut(model), model.options.sampling, "average")
 
 
 #: A threshold, and the costs that set it.
@@ -170,14 +184,16 @@ def _method_notes(scores: Evaluation) -> Iterator[str]:
         yield "AUC, precision, rates and calibration are means over the classes."
 
 
-def _cross_validate(model: Model, rows: Rows, k: int, cut: Cut, sampling: bool) -> Evaluation:
+def _cross_validate(
+    model: Model, rows: Rows, k: int, cut: Cut, sampling: bool, unseen: str
+) -> Evaluation:
     options, classes = model.options, len(model.classes)
     # Errors are not needed, and an infinite coefficient would make a held-out loss infinite.
     inner_folds = options.cv if options.alpha == "cv" else None
     options = replace(
         options, cv=inner_folds, cov=None, separation="shrink", clustered=False, sampling=sampling
     )
-    refit = _refit_arrays if rows.typed is None else _refit_table
+    refit = _refit_arrays if rows.typed is None else partial(_refit_table, unseen=unseen)
     blocks = rows.blocks if rows.typed is None else rows.typed.derive(_fold_block(model))
     with borrowed_cores_for(rows.blocks), progress("Cross-validating", k) as advance:
         folds = make_folds(blocks, classes, k, options.seed, frequencies=not sampling)
@@ -223,9 +239,9 @@ def _weighed(block: Block, share: Floats) -> Block:
 
 
 def _refit_table(
-    model: Model, rows: Rows, options: Options, folds: Folds, fold: int
+    model: Model, rows: Rows, options: Options, folds: Folds, fold: int, unseen: str
 ) -> Source[Scored]:
-    """Levels, centres and knots are learnt anew. A level that is new to the fold is averaged."""
+    """Levels, centres and knots are learnt anew."""
     bare, weights = _fold_block(model), model.roles.weights
 
     def without_fold(frame: Frame) -> Frame:
@@ -251,7 +267,7 @@ def _refit_table(
         outcomes = bare(frame)
         share = folds.held_out(outcomes, fold)
         outcomes = _weighed(outcomes, share)
-        block, gaps = encoding.block(frame.take(np.flatnonzero(share)), "average")
+        block, gaps = encoding.block(frame.take(np.flatnonzero(share)), unseen)
         block = block.replace(y=outcomes.y, weight=outcomes.weight, cluster=outcomes.cluster)
         return _scored(estimate, block.take(np.flatnonzero(~gaps.unusable)))
 
