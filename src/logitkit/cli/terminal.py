@@ -25,7 +25,7 @@ _OPTION = (
 )
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _LIBRARY_WORDING = re.compile(
-    rf"Reading\(\w+={_QUOTED}\), or (?P<ready>--.+?) on the command line"
+    rf"Reading\(\w+=(?:{_QUOTED}|True|False)\), or (?P<ready>--.+?) on the command line"
     rf"|memory_limit \((?P<beside>--memory-limit)\)"
     rf"|(?<![\w(\[.-])(?P<name>{_OPTION})=(?P<value>{_QUOTED}|True|False|-?\d+(?:\.\d+)?)?"
     rf"|(?:^|(?<=[Rr]aise )|(?<=effect without )|(?<= and ))(?P<bare>{_OPTION})"

@@ -221,10 +221,10 @@ class Spark(Dialect):
 
     name = "spark"
     text_type = "STRING"
+    # Through text, since even TIMESTAMPDIFF reads a time without a zone in the session's.
     DAYS = (
-        "CASE WHEN TYPEOF(:a) = 'timestamp' THEN UNIX_MICROS(CAST(:a AS TIMESTAMP)) ELSE"
-        " TIMESTAMPDIFF(MICROSECOND, TIMESTAMP_NTZ '1970-01-01', CAST(:a AS TIMESTAMP_NTZ)) END"
-        " / 864e8"
+        "UNIX_MICROS(CASE WHEN TYPEOF(:a) = 'timestamp' THEN CAST(:a AS TIMESTAMP)"
+        " ELSE CAST(CAST(CAST(:a AS TIMESTAMP_NTZ) AS STRING) || 'Z' AS TIMESTAMP) END) / 864e8"
     )
     TEXT = "CAST(:a AS STRING)"
     TRIM = f"BTRIM(:a, '{_PADDING_ESCAPED}')"

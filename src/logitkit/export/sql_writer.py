@@ -44,6 +44,8 @@ class Writer:
         return joined("+", texts)
 
     def times(self, a: str, b: str) -> str:
+        if " * " in a:  # else it is a coefficient, which is safe as it stands
+            a = filled(self.dialect.OPERAND, a)
         return filled(":a * :b", a, filled(self.dialect.OPERAND, b))
 
     def by_range(self, x: str, breaks: Floats, texts: Sequence[str]) -> str:
