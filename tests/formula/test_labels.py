@@ -54,7 +54,7 @@ def test_mixed_spellings_give_the_clean_tables_model(sexes, right, tmp_path):
     formula = "ill ~ " + right.format(sexes[1])
     clean = HEART.assign(
         sex=np.where(HEART.sex == "male", sexes[1], sexes[0]),
-        ill=np.where(lk.fit("disease ~ 1", HEART).rows().blocks.map(lambda b: b.y)[0], "yes", "no"),
+        ill=np.where(HEART.max_heart_rate < 150, "yes", "no"),
         site="site " + (HEART.index % 40).astype(str),
     )
     messy = clean.assign(sex=respelt(clean.sex), ill=respelt(clean.ill))

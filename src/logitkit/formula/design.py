@@ -246,7 +246,7 @@ def _averaged(pieces: Sequence[Piece], values: Evaluated, n_rows: int) -> Averag
         for pattern in np.flatnonzero(np.bincount(patterns)[1:]) + 1:
             unseen = {factor for bit, factor in enumerate(categorical) if pattern >> bit & 1}
             rest = tuple(pair for pair in piece.coding if pair[0] not in unseen)
-            in_pattern = diags_array((patterns == pattern).astype(float))
+            in_pattern = diags_array(np.where(patterns == pattern, 1.0, 0.0))
             uses.append(in_pattern @ _sparse(rest, values, n_rows))
             piece_means.append(_means(piece.coding, unseen))
         means.append(vstack(piece_means))

@@ -3,6 +3,9 @@
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import IntEnum
+from itertools import repeat
+
+from logitkit.tables.reading import option
 
 #: In each pair the second word is the event.
 PAIRS = (
@@ -18,6 +21,8 @@ PAIRS = (
 _SHORT_PAIRS = ({"no", "yes"}, {"n", "y"}, {"f", "t"}, {"f", "m"})
 #: Fewer different letters may be a code in which case matters, such as the genotypes AA and Aa.
 _LETTERS_OF_A_WORD = 3
+
+HOW_TO_KEEP_APART = f"To keep them apart, use {option('case', 'keep')}."
 
 #: Full-width and half-width characters, each to its ordinary form.
 ORDINARY_WIDTH = {
@@ -58,7 +63,7 @@ def is_word(label: str) -> bool:
 
 
 def keys_of(labels: Iterable[str], folding: Folding) -> set[str]:
-    return {label_key(label, folding) for label in labels}
+    return set(map(label_key, labels, repeat(folding)))
 
 
 def is_yes_no(labels: Collection[str]) -> bool:
@@ -99,7 +104,7 @@ def spelling_notices(name: str, level_of: Mapping[str, str]) -> list[str]:
     more = f" and {len(level_of) - 5:,} more" if len(level_of) > 5 else ""
     return [
         f"In {name!r}, spellings of one label are read alike: {', '.join(pairs)}{more}. "
-        "To keep them apart, use Reading(case='keep')."
+        + HOW_TO_KEEP_APART
     ]
 
 

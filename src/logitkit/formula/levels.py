@@ -14,7 +14,7 @@ import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.errors import DataError
-from logitkit.formula.labels import Folding, is_yes_no, label_key, spelling_notices
+from logitkit.formula.labels import Folding, is_yes_no, keys_of, label_key, spelling_notices
 from logitkit.tables import values as cells
 from logitkit.tables.columns import Column, ColumnType, Labels, Numbers
 
@@ -115,7 +115,12 @@ class Tally:
         return Numbers(np.array(values, float), self.type)
 
     def levels(self, folding: Folding) -> dict[Any, float]:
-        return self.present(partial(label_key, folding=folding) if folding else None)
+        """As `present`, with the spellings of a label as one level."""
+        labels = self.labels()
+        # Telling words from codes is slow, and matters only if some labels are alike.
+        if len(keys_of(labels, Folding.ALL)) == len(labels) and not is_yes_no(labels):
+            return self.present()
+        return self.present(partial(label_key, folding=folding))
 
     def spelling_notices(self, lookup: Lookup) -> list[str]:
         """Say which labels were merged into the levels of `lookup`."""

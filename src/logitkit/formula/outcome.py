@@ -114,7 +114,7 @@ def as_tuple(positive: Any) -> tuple[Any, ...]:
     """The values that `positive` names: itself, or those in a list."""
     if isinstance(positive, set | frozenset):
         return tuple(sorted(positive, key=str))
-    several = isinstance(positive, list | tuple | range) or getattr(positive, "ndim", 0)
+    several = isinstance(positive, list | tuple) or np.ndim(positive) > 0
     return tuple(positive) if several else (positive,)
 
 

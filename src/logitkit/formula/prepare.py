@@ -18,7 +18,7 @@ from logitkit.formula.expression import (
     nodes,
 )
 from logitkit.formula.factors import Factor, Variable
-from logitkit.formula.labels import column_folding, outcome_folding
+from logitkit.formula.labels import HOW_TO_KEEP_APART, column_folding, outcome_folding
 from logitkit.formula.learn import (
     absent_choices,
     categories,
@@ -320,7 +320,12 @@ def _learn_clusters(roles: Roles, notices: list[str]) -> Learning[Lookup | None]
         return Lookup(tally.values)
     folding = column_folding(tally.labels(), roles.keep_case)
     clusters = Lookup(list(tally.levels(folding)), folding)
-    notices.extend(tally.spelling_notices(clusters))
+    if n_merged := len(tally.labels()) - len(clusters.levels):
+        # Notices are saved with the model, and a cluster's label may be a person's name.
+        notices.append(
+            f"The clusters in {name!r} have other spellings of one label ({n_merged:,}), which "
+            f"are read alike. {HOW_TO_KEEP_APART}"
+        )
     return clusters
 
 

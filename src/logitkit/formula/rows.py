@@ -160,7 +160,7 @@ class CompleteRows:
         if frames.in_memory:  # drop rows once, not in each round
             self._parts = self._parts.derive(complete).store()
             self._complete = lambda parted: parted
-        part_rows = self._complete
+        part_rows: Callable[[Any], Parted] = self._complete
         self.frames: Source[Frame] = self._parts.derive(lambda part: part_rows(part).kept)
 
     def learn(self, learner: Learning[Result], on_dropped: Request = lambda *_: 0) -> Result:
