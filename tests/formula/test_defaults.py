@@ -215,7 +215,9 @@ def test_an_averaged_row_has_the_interval_of_its_contrast(right):
     assert_allclose(model.interval(new, unseen="average"), expected, rtol=1e-9)
 
 
-@pytest.mark.parametrize("name", ["SK_ID_CURR", "application_no", "CaseNumber", "SEQN"])
+@pytest.mark.parametrize(
+    "name", ["SK_ID_CURR", "application_no", "CaseNumber", "SEQN", "Unnamed: 0"]
+)
 def test_the_dot_leaves_out_keys_in_any_order(name):
     rows = ROWS[["y", "x"]].assign(**{name: 100_000 + ROWS.w.cumsum()})
     for table in (rows, rows.sample(frac=1, random_state=0)):

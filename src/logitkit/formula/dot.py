@@ -25,8 +25,8 @@ _KEY_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|key|seq|seqn|serial)([\W_\d].*)?|(.*[\W_])?(no|nr|nbr|num|number|code)\.?"
     r"|.*#)|.*[a-z](I[dD]|No|Nr|Num|Number|Key|Code)|.*[a-z]I[dD][A-Z_].*"
 )
-#: What readers call any column without a name, whatever it holds.
-_NO_NAME = re.compile(r"(?i)unnamed.*|column ?_?\d+")
+#: What readers call any column without a name, whatever it holds. R's row names come first.
+_NO_NAME = re.compile(r"(?i)unnamed\W*[1-9].*|column ?_?\d+")
 #: Fewer different numbers than this could be a quantity's, one row for each.
 _LEAST_KEYS = 20
 #: Among fewer rows than this, a large count such as cell_number may never repeat either.
