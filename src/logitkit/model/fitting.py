@@ -7,6 +7,7 @@ from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import DataError, OptionError
 from logitkit.feedback import notify
 from logitkit.formula.matrix import MatrixEncoding
+from logitkit.formula.outcome import RatesError
 from logitkit.formula.prepare import Roles, prepare
 from logitkit.model import matrices
 from logitkit.model.estimation import estimate
@@ -44,7 +45,7 @@ def fit(
     Args:
         formula: Such as "disease ~ age + sex".
         data: A path, glob or folder, or a pandas, polars, Arrow or Dask table.
-        positive: The outcome's value that is the event, where that is not plain.
+        positive: The outcome's value that is the event, or a list of such values.
         multinomial: Give each of the outcome's classes its own equation.
         trials: A column of trials; the outcome then counts successes.
         weights: A column that says how many times each row occurred.
@@ -67,14 +68,14 @@ def fit(
     extra = {"positive": positive is not None, "multinomial": multinomial}
     checked = check_options(options, named | extra | {"sampling_weights": sampling_weights})
     named["weights"] = weights if sampling_weights is None else sampling_weights
-    roles = Roles(positive, bool(multinomial), **named)
+    roles = Roles(positive, bool(multinomial), **named, sampling=checked.sampling)
     prepared = prepare(formula, open_table(data, reading=reading, memory_limit=memory_limit), roles)
     rows = Rows(
         prepared.encoding, prepared.outcome, prepared.blocks, prepared.frames,
-        prepared.n_dropped, prepared.missing, prepared.n_clusters,
+        prepared.n_dropped, prepared.missing, prepared.n_clusters, prepared.warnings,
     )  # fmt: skip
     left_out = [f"{name} is left out: {why}." for name, why in prepared.left_out.items()]
-    return fit_rows(rows, prepared.formula, roles, checked, left_out + prepared.notices)
+    return fit_rows(rows, prepared.formula, prepared.roles, checked, left_out + prepared.notices)
 
 
 def fit_arrays(
@@ -106,10 +107,23 @@ def fit_arrays(
     if not X.shape[1] and not checked.intercept:
         raise DataError("X has no columns and there is no intercept, so there is nothing to fit.")
     encoding = MatrixEncoding(X.shape[1], checked.intercept, labels, offset is not None)
-    outcome, blocks, gaps = matrices.training_blocks(X, y, positive, bool(multinomial), **named)
+    try:
+        outcome, blocks, gaps = matrices.training_blocks(X, y, positive, bool(multinomial), **named)
+    except RatesError:
+        if weights is None:
+            raise
+        named |= {
+            "trials": weights,
+            "weights": None,
+        }  # as in R, a proportion's weight is its trials
+        outcome, blocks, gaps = matrices.training_blocks(X, y, positive, bool(multinomial), **named)
     given = {name: name for name, values in named.items() if values is not None}
     roles, rows = Roles(positive, bool(multinomial), **given), Rows(encoding, outcome, blocks)
-    return rows.fitted_by(lambda rows: fit_rows(rows, None, roles, checked, []), gaps)
+    return rows.fitted_by(
+        lambda rows: fit_rows(rows, None, roles, checked, [*outcome.notices]),
+        gaps,
+        checked.sampling,
+    )
 
 
 def fit_rows(
@@ -121,6 +135,7 @@ def fit_rows(
     with borrowed_cores_for(rows.blocks):
         result, training = estimate(rows, options)
     result.notices[:0] = notices
+    result.warnings += rows.warnings
     model = Model(formula, rows.encoding, rows.outcome, roles, options, result, training)
     if options.cv is not None and options.alpha != "cv":
         from logitkit.model.validation import cross_validate

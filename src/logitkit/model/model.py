@@ -367,15 +367,22 @@ class Model:
 
         save(self, path)
 
-    def to_sql(self, dialect: str = "duckdb", *, unseen: Unseen = "missing") -> Any:
-        """One SQL expression for the probability; for more classes, a dict of them by class."""
+    def to_sql(
+        self, dialect: str = "duckdb", *, unseen: Unseen = "missing", lookup: bool = False
+    ) -> Any:
+        """One SQL expression for the probability; for more classes, a dict of them by class.
+
+        With `lookup`, an object with `tables` to create, their `joins` and the `expression`.
+        """
         from logitkit.export.sql import to_sql
 
         coef = self.estimate.by_slot
         if self._columns:
             coef = np.column_stack([0 * coef, coef]) if coef.ndim == 1 else coef - coef[:, :1]
-        sql = to_sql(self.table_encoding, coef, self._table_centre, dialect, unseen)
-        return dict(zip(self.classes, sql, strict=True)) if self._columns else sql
+        return to_sql(
+            self.table_encoding, coef, self._table_centre, dialect, unseen,
+            classes=self.classes, dependences=self.estimate.dependences, lookup=lookup,
+        )  # fmt: skip
 
     def finish(self) -> None:
         """Complete `result` with what is computed on first use, before the rows are left behind."""

@@ -28,6 +28,8 @@ class Rows:
     missing: dict[str, int] = field(default_factory=dict)
     #: The number of clusters, where it is known without a round over the rows.
     n_clusters: int | None = None
+    #: What must not go unread: that the dropped rows are many, or unlike the rest.
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def frames(self) -> Source[Frame]:
@@ -36,17 +38,22 @@ class Rows:
         assert isinstance(self.encoding, MatrixEncoding)
         return self.blocks.derive(self.encoding.frame)
 
-    def complete(self) -> "Rows":
+    def complete(self, sampling: bool = False) -> "Rows":
         """Rows of arrays without those that have a missing value or no weight."""
         assert isinstance(self.encoding, MatrixEncoding)
-        blocks, dropped, missing = matrices.without_gaps(self.blocks, self.encoding.columns)
-        return replace(self, blocks=blocks, n_dropped=dropped, missing=missing)
+        found = matrices.complete(self.blocks, self.encoding.columns, self.outcome, sampling)
+        return replace(
+            self, blocks=found.blocks, n_dropped=found.n_dropped, missing=found.missing,
+            warnings=found.warnings,
+        )  # fmt: skip
 
-    def fitted_by(self, fit: Callable[["Rows"], Found], known_gaps: bool) -> Found:
+    def fitted_by(
+        self, fit: Callable[["Rows"], Found], known_gaps: bool, sampling: bool = False
+    ) -> Found:
         """Fit the complete rows of arrays. The solver's first pass is the check on X."""
         if not known_gaps:
             try:
                 return fit(self)
             except NotFiniteError:
                 pass
-        return fit(self.complete())
+        return fit(self.complete(sampling))
