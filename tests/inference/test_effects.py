@@ -5,15 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from inference.cells import with_an_empty_cell
 from inference.simulated import survey, with_no_events
 from numpy.testing import assert_allclose
 from pytest import approx
-from scipy import special
+from scipy import special, stats
 
 import logitkit as lk
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.Notice")
-ROWS = survey(200)
+ROWS = survey(200).assign(many=lambda t: t.site % 6)
 
 
 def delta_method(model, quantity):
@@ -36,6 +37,7 @@ def delta_method(model, quantity):
         ("y ~ log(x + 4) * g + x:z", {"offset": "0.2 * x"}),
         ("k ~ x + g", {"multinomial": True}),
         ("k ~ x * g", {"multinomial": True, "cov": "hc1"}),
+        ("many ~ x + g", {"multinomial": True}),  # more classes than columns
     ],
 )
 def test_effects_and_curves(formula, options):
@@ -53,7 +55,8 @@ def test_effects_and_curves(formula, options):
     logits, errors = delta_method(model, lambda: special.logit([mean(x=-1), mean(x=2)]).ravel())
     curve = model.effect("x", [-1, 2])
     assert_allclose(curve["prob"], special.expit(logits))
-    assert_allclose(curve["upper"], special.expit(logits + 1.959964 * errors), rtol=1e-5)
+    reach = stats.t.ppf(0.975, ROWS.site.nunique() - 1) if "cluster" in options else 1.959964
+    assert_allclose(curve["upper"], special.expit(logits + reach * errors), rtol=1e-5)
     assert model.effect("x")["value"].agg(["min", "max"]).tolist() == [ROWS.x.min(), ROWS.x.max()]
 
 
@@ -84,6 +87,17 @@ def test_at_the_limit_only_what_is_determined_has_an_interval(tmp_path):
     assert model.effect("g", data=table).iloc[2, 1:].tolist() == [0, 0, 1]
 
 
+@pytest.mark.parametrize("reference", "abc")
+def test_an_effect_that_needs_an_empty_cell_is_blank_with_its_cause(reference):
+    formula = f"k ~ C(g, contr.treatment('{reference}')) * h"
+    model = lk.fit(formula, with_an_empty_cell(), trials="n")
+    with pytest.warns(lk.Notice, match=r"h \(v - u\): it rests on a column that was dropped"):
+        assert model.margins(variables="h").iloc[0, 2:].isna().all()
+    with pytest.warns(lk.Notice, match="for g = c: it rests on a column"):
+        curve = model.effect("g").set_index("value")["prob"]
+    assert_allclose(curve[list("abc")], [(3 * 10 + 2 * 12) / 100, (3 * 8 + 2 * 17) / 100, np.nan])
+
+
 def test_variance_inflation():
     table = ROWS.assign(z=ROWS.z + ROWS.x + (ROWS.g == "b"))
     model = lk.fit("y ~ x + z + g", table)
@@ -108,7 +122,7 @@ def test_the_most_influential_rows_go_by_their_place_in_the_data():
 @pytest.mark.parametrize(
     ("terms", "variable", "value"),
     [
-        ("sex", "sex", "Male"),
+        ("sex", "sex", "man"),
         ("sex * age", "sex", "other"),
         ("C(age)", "age", 50.5),
         ("log(age) + sex", "age", -1),

@@ -12,6 +12,8 @@ from pytest import approx
 from scipy import special
 
 import logitkit as lk
+from logitkit.inference.profile import Surface, profile
+from logitkit.model.intervals import functions_of
 from logitkit.solve.firth import STRAIGHT
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.Notice")
@@ -27,8 +29,12 @@ def test_a_shrunk_term_has_the_profile_of_its_posterior():
     model = lk.fit("y ~ x + g", table)
     found, wald = model.table(), model.table("wald")
 
+    X, at = design(table), model.coef.to_numpy()
+    # The tilt keeps the other terms at their limits, and leaves the shrunk term alone.
+    tilt = X.T @ (table.y - special.expit(X @ at)) * [1, 1, 1, 0]
+
     def objective(beta):
-        return loss(design(table), table.y, beta) + beta[3] ** 2 / 2 / 2.5**2
+        return loss(X, table.y, beta) + beta[3] ** 2 / 2 / 2.5**2 + tilt @ beta
 
     least, row = objective(model.coef.to_numpy()), found.loc["g[T.c]"]
     for side in ("lower", "upper"):
@@ -201,13 +207,26 @@ def test_a_model_whose_arrays_changed_can_still_be_kept():
     assert "intervals are Wald's" in kept.summary()
 
 
-def test_many_shrunk_terms_on_many_rows_are_profiled_only_when_asked(monkeypatch):
-    X = np.random.default_rng(0).normal(size=(60, 6))
-    quick = lk.fit_arrays(X, X.sum(axis=1) > 0)
-    profiled = quick.table()
-    monkeypatch.setattr("logitkit.model.intervals._MOST_WORK", 1000)
-    slow = lk.fit_arrays(X, X.sum(axis=1) > 0)
-    assert slow.table().equals(slow.table("wald")) and not slow.table().equals(profiled)
-    assert "would take long" in slow.summary() and "would take long" not in quick.summary()
-    assert pickle.loads(pickle.dumps(slow)).summary() == slow.summary()
-    assert_allclose(slow.table("profile"), profiled)
+@pytest.mark.parametrize("big", ["a", "z"], ids=["big reference", "empty reference"])
+def test_sites_without_events_have_the_same_figures_as_weights_and_as_rows(big):
+    sites, sizes = [f"s{j:02}" for j in range(20)], [100_000, 900_000, *range(15, 55, 2)]
+    counts = pd.DataFrame({"site": [big, big, *sites], "y": [1] + [0] * 21, "n": sizes})
+    counts = counts.astype({"site": "category"})
+    rows = counts.loc[counts.index.repeat(counts.n)].reset_index(drop=True)
+    weighted, repeated = lk.fit("y ~ site", counts, weights="n"), lk.fit("y ~ site", rows)
+    assert_allclose(repeated.table(), weighted.table(), rtol=1e-5)
+    assert not np.allclose(repeated.table()["upper"], repeated.table("wald")["upper"], rtol=1e-2)
+
+
+@pytest.mark.parametrize("outcome", ["y", "k"])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_quick_profile_agrees_with_the_safe_search(outcome, seed):
+    rows = survey(60 + 60 * seed, seed)
+    rows.loc[rows.g == "abc"[seed % 3], ["y", "k"]] = [0, "low"]
+    model = lk.fit(f"{outcome} ~ x + z + g", rows, multinomial=outcome == "k")
+    surface, functions = Surface.around(model.training().optimum), functions_of(model)
+    lower, upper, p = profile(surface, functions, 0.95, np.zeros(len(model.coef)))
+    for j, function in enumerate(functions.T):
+        limits = [surface.limit(function, z) for z in special.ndtri([0.025, 0.975])]
+        assert_allclose([lower[j], upper[j]], limits, rtol=0, atol=1e-5)
+        assert special.chdtri(1, p[j]) == approx(surface.chi2(function[:, None]), abs=1e-5)

@@ -5,18 +5,24 @@ import io
 
 import numpy as np
 import pytest
+import scipy.sparse
+from inference.cells import with_an_empty_cell
 from inference.simulated import survey, with_no_events
+from pytest import approx
+from scipy import special
 
 import logitkit as lk
+from logitkit.inference.contrasts import contrast
+from logitkit.model.crude import fit_alone
 from logitkit.report.sections import inference_sections
-from logitkit.report.text import render
+from logitkit.report.text import p_value, render
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.Notice")
 CRUDE, ADJUSTED = "Crude OR (95% CI)", "Adjusted OR (95% CI)"
 
 
-def cell(model, term, units=1):
-    ratio, lower, upper = np.exp(units * model.table().loc[term, ["coef", "lower", "upper"]])
+def cell(model, term, units=1, ci=None):
+    ratio, lower, upper = np.exp(units * model.table(ci).loc[term, ["coef", "lower", "upper"]])
     return f"{ratio:.2f} ({lower:.2f} to {upper:.2f})"
 
 
@@ -42,7 +48,7 @@ def test_curves_interactions_and_separation():
     table = model.publication_table().set_index(["Variable", "Level"])
     assert table[ADJUSTED]["z", ""] == "Curve"
     assert table["Adjusted p"]["z", ""] == f"{model.anova()['p'].iloc[0]:.3f}"
-    assert table[CRUDE]["x × d", "per unit"] == ""
+    assert table["Adjusted p"]["x × d", ""] == f"{model.anova()['p']['x:d']:.3f}"
     assert table["Events/n"]["g", "c"] == "0/12" and table[ADJUSTED]["g", "c"].endswith("†")
     assert "separation" in model.publication_table("markdown")
 
@@ -99,19 +105,98 @@ def test_sections_are_those_that_apply():
     assert inference_sections(lk.fit("y ~ 1", rows)) == {}
 
 
-def test_a_variable_with_several_terms_is_not_read_by_one_ratio():
-    heart = lk.example("heart")
-    for formula, noted in [("age + I(age ** 2) + sex", True), ("age + sex", False)]:
-        notes = lk.fit(f"disease ~ {formula}", heart).publication_table().attrs["notes"]
-        assert any("No one ratio describes age:" in note for note in notes) == noted
+def by_row(model, **options):
+    return model.publication_table(**options).set_index(["Variable", "Level"])
 
 
-@pytest.mark.filterwarnings("ignore::logitkit.Notice")
-def test_a_report_spends_no_long_time_on_tests_by_term(monkeypatch):
-    monkeypatch.setattr("logitkit.model.intervals._MOST_WORK", 1000)
-    X = np.random.default_rng(0).normal(size=(90, 7))
-    plain, separated = (lk.fit_arrays(X[:, :6], X[:, j] > 0) for j in (6, 0))
-    tests = inference_sections(plain)["Tests by term"]
-    assert len(tests.rows) == 6 and "Wald" in tests.notes[0]
-    tests = inference_sections(separated)["Tests by term"]
-    assert not tests.rows and "would take long" in tests.notes[0]
+@pytest.mark.parametrize(
+    ("options", "ci"),
+    [({}, None), ({}, "profile"), ({"firth": True}, None), ({"cluster": "vessels"}, None)],
+    ids=str,
+)
+def test_an_interaction_has_the_ratios_of_the_recoded_models(options, ci):
+    rows = lk.example("heart").dropna()
+    table = by_row(lk.fit("disease ~ sex * age", rows, **options), per={"age": 10}, ci=ci, digits=2)
+    centred = rows.assign(age=rows.age - rows.age.mean())
+    women = lk.fit("disease ~ sex * age", centred, **options)
+    men = lk.fit("disease ~ C(sex, contr.treatment('male')) * age", centred, **options)
+    assert {key: text for key, text in table[ADJUSTED].items() if text} == {
+        ("sex", "female"): "Reference",
+        ("sex", "male, age = 54.54 (mean)"): cell(women, "sex[T.male]", ci=ci),
+        ("age", "per 10, sex = female"): cell(women, "age", 10, ci),
+        ("age", "per 10, sex = male"): cell(men, "age", 10, ci),
+        ("sex × age", ""): "Interaction",
+    }
+    alone = lk.fit("disease ~ sex", rows, **options)
+    assert table[CRUDE]["sex", "male"] == cell(alone, "sex[T.male]", ci=ci)
+
+
+@pytest.mark.parametrize("curve", ["z + I(z ** 2)", "poly(z, 2)", "z + I(z > 0)", "cr(z, df=3)"])
+def test_a_curve_has_one_joint_test_and_no_ratio(curve):
+    rows = survey(200)
+    model, alone = lk.fit(f"y ~ {curve} + g", rows), lk.fit(f"y ~ {curve}", rows)
+    table = by_row(model)
+    assert list(table.index.unique(0)) == ["z", "g"] and len(table.loc["z"]) == 1
+    adjusted = model.compare(lk.fit("y ~ g", rows)).p
+    expected = ["Curve", p_value(alone.stats.lr_p), "Curve", p_value(adjusted)]
+    assert list(table.iloc[0, 1:]) == expected
+
+
+@pytest.mark.parametrize(
+    "formula", ["x * g * d", "log(x + 3) * g + x:z", "bs(x, df=4) * g", "0 + g:C(d) + I(x * z)"]
+)
+def test_a_contrast_is_the_change_in_the_log_odds(formula):
+    rows = survey()
+    model = lk.fit(f"y ~ {formula}", rows)
+
+    def log_odds(**values):
+        """Averaged over g's levels by their shares, unless g is given."""
+        return special.logit(model.probability(rows.assign(z=rows.z.mean(), **values))).mean()
+
+    for name, start, end, at in [
+        ("x", -1, 2, {"g": "c", "d": 1}),
+        ("x", 0, 0.5, {"d": 0}),
+        ("g", "c", "b", {"x": 1.5, "d": 1}),
+    ]:
+        found = contrast(model.encoding, name, start, end, at) @ model.estimate.theta
+        assert found == approx(log_odds(**at, **{name: end}) - log_odds(**at, **{name: start}))
+
+
+def test_a_ratio_in_an_empty_cell_is_not_estimable():
+    table = lk.fit("k ~ g * h", with_an_empty_cell(), trials="n").publication_table()
+    notes, table = " ".join(table.attrs["notes"]), table.set_index(["Variable", "Level"])
+    assert table[ADJUSTED]["g", "c, h = v"] == table[ADJUSTED]["h", "v, g = c"] == "Not estimable"
+    assert table[ADJUSTED]["h", "v, g = a"].startswith("1.50 ")  # 12/8 against 10/10
+    assert "g (c, h = v), h (v, g = c): it rests on a column that was dropped" in notes
+
+
+def test_a_kept_column_whose_twin_was_dropped_has_no_adjusted_ratio():
+    table = by_row(lk.fit("y ~ x + twice + z", survey().assign(twice=lambda t: 2 * t.x)))
+    assert list(table[ADJUSTED] == "Not estimable") == [True, True, False]
+    assert table[CRUDE]["twice", "per unit"] == cell(lk.fit("y ~ x", survey()), "x", 0.5)
+
+
+def test_only_the_subgroup_without_events_is_marked_as_separated():
+    rows = survey().assign(y=lambda t: t.y.mask((t.g == "a") & (t.d == 1), 0))
+    table = by_row(lk.fit("y ~ g * d", rows))[ADJUSTED]
+    assert table["d", "1, g = a"].endswith("†")
+    assert table["d", "1, g = b"] == cell(lk.fit("y ~ d", rows[rows.g == "b"]), "d")
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+def test_a_crude_fit_has_only_its_own_columns(form):
+    rows = survey()
+    X, given = rows[["x", "z", "d"]].to_numpy(), {"weights": rows.w, "offset": rows.site / 80}
+    model = lk.fit_arrays(form(X), rows.y, **given)
+    alone = lk.fit_arrays(X[:, 1:2], rows.y, **given)
+    assert by_row(model)[CRUDE]["x1", "per unit"] == cell(alone, "x0")
+    crude = fit_alone(model, model.rows(), model.table_encoding.terms[1:2])
+    assert [block.dense.shape[1] for block in crude.rows().blocks] == [1]
+
+
+def test_a_report_tests_terms_by_one_method_or_says_how(monkeypatch):
+    model = lk.fit("y ~ x + z + g", survey())
+    assert "likelihood ratio" in inference_sections(model)["Tests by term"].notes[0]
+    monkeypatch.setattr("logitkit.report.sections.MOST_TESTED_TERMS", 2)
+    tests = inference_sections(model)["Tests by term"]
+    assert not tests.rows and "model.anova()" in tests.notes[0]

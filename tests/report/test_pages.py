@@ -11,6 +11,7 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 import logitkit as lk
 from logitkit.report.explain import write_explanation
@@ -113,6 +114,8 @@ def test_the_lesson_tells_the_truth_about_the_line(tmp_path):
         ("disease ~ age + cholesterol", {"alpha": 0.07, "l1_ratio": 1}, "to exactly zero"),
         ("disease ~ I(age > 76) + sex", {}, "cannot put a size"),
         ("disease ~ I(age > 76) + age", {"separation": "limit"}, "cannot put a size"),
+        ("chest_pain ~ age * sex", {"multinomial": True}, "typical: age, sex = male"),
+        ("disease ~ age * sex", {"alpha": 0.01}, "age, sex = female"),
         ("disease ~ 1", {"cv": 2}, "no predictors"),
         ("vessels ~ age * sex", {"trials": "n"}, "No single odds ratio"),
     ],
@@ -123,6 +126,23 @@ def test_every_kind_of_model_has_a_report(formula, options, expected, tmp_path):
     text = words(tmp_path / "fit.html")
     assert expected in text and not re.search(r"\bnan\b", text)
     assert dict(matplotlib.rcParams) == settings
+
+
+def test_a_report_has_no_ratio_at_age_zero_or_for_a_piece_of_a_curve(tmp_path):
+    curve = "cholesterol + I(cholesterol ** 2)"
+    model = lk.fit(f"disease ~ sex * age + {curve}", HEART)
+    model.report(tmp_path / "fit.html")
+    text, coef = words(tmp_path / "fit.html"), model.coef
+    at_the_mean = np.exp(coef["sex[T.male]"] + HEART.age.mean() * coef["sex[T.male]:age"])
+    assert f"sex[T.male], age = 54.44 (mean) {at_the_mean:#.4g}" in text
+    assert f"rather than female goes with {at_the_mean:#.3g} times the odds" in text
+    assert f"{np.exp(coef['sex[T.male]']):#.4g}" not in text
+    labels = model.plot.odds_ratios(ax=Figure().add_subplot()).get_yticklabels()
+    assert [label.get_text() for label in labels] == [
+        "sex[T.male], age = 54.44 (mean)",
+        "age, sex = female",
+        "age, sex = male",
+    ]
 
 
 def test_a_loaded_model_says_which_rows_it_has(tmp_path):
@@ -168,7 +188,9 @@ def test_the_lesson_refuses_unsuitable_features(features, message, tmp_path):
 
 
 def test_a_lasso_report_draws_no_curve_for_what_it_dropped(tmp_path):
-    model = lk.fit("disease ~ age + sex + chest_pain", HEART, alpha=0.15, l1_ratio=1)
+    model = lk.fit(
+        "disease ~ age + sex + chest_pain", HEART, alpha=0.15, l1_ratio=1, standardize=True
+    )
     assert model.coef["age"] == 0
     model.report(tmp_path / "fit.html")
     text = words(tmp_path / "fit.html")

@@ -1,6 +1,7 @@
 """Profile likelihood: how far the objective rises when some coefficients are held elsewhere."""
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,9 +12,12 @@ from scipy import special
 from scipy.linalg import solve_triangular
 
 from logitkit.arrays import Floats
+from logitkit.data.block import Block, join
+from logitkit.data.design import SAMPLED_VALUES
 from logitkit.data.threads import borrowed_cores, run_each
 from logitkit.errors import ConvergenceError
 from logitkit.feedback import progress
+from logitkit.inference.secant_profile import follow
 from logitkit.solve import costs, firth
 from logitkit.solve.factors import holding
 from logitkit.solve.loop import Accuracy, NotFiniteError, Solution, minimise
@@ -21,11 +25,16 @@ from logitkit.solve.maximum import Optimum
 from logitkit.solve.newton import Newton
 from logitkit.solve.objective import Objective, Point
 from logitkit.solve.optimise import MAX_ITER, optimise
+from logitkit.solve.separation import Separated
 
 # The objective is flat at a minimum, so these leave errors near their squares in its value.
 _CLOSE, _CLOSE_BY_SCORING, _ROUGH = Accuracy(2e-4), Accuracy(5e-3), Accuracy(3e-3)
 #: A first guess that is this much too high is not worth refining.
 _WILD = 25.0
+#: Functions that share each product with the Hessian's root.
+_AT_ONCE = 32
+#: More shrunk terms than this are profiled only when asked for.
+MOST_SHRUNK_TERMS = 1000
 
 
 @dataclass(frozen=True)
@@ -48,12 +57,17 @@ class Surface:
     value: float
     #: Whether the optimum's Hessian is that at theta.
     quadratic: bool = True
+    separated_rows: Block | None = None
 
     @classmethod
     @borrowed_cores()
-    def around(cls, optimum: Optimum) -> Self:
+    def around(cls, optimum: Optimum, separated: Separated | None = None) -> Self:
+        """Knowing how the rows are `separated` makes a shrunk fit's profiles quicker."""
         objective, theta = optimum.objective, optimum.theta
-        return cls(optimum, objective, theta, objective.evaluate(theta).value)
+        rows = None
+        if separated is not None and not isinstance(objective, firth.Firth):
+            rows = _few_separated_rows(objective, separated)
+        return cls(optimum, objective, theta, objective.evaluate(theta).value, separated_rows=rows)
 
     @classmethod
     def near_the_limit(cls, objective: Objective, shrunk: Optimum, value: float) -> Self:
@@ -91,6 +105,35 @@ class Surface:
                 place = near if near[0] < 3 * abs(z) else place
         distance = self._search(self.objective, function, abs(z), *place)[0]
         return float(function @ self.theta) + se * distance
+
+    def heights(self, points: Floats) -> tuple[Floats, Floats]:
+        """The rises and gradients at whitened points: a round over the rows for each."""
+        thetas = self.theta + points @ self.optimum.root.T
+        rises, gradients = np.empty(len(points)), np.empty_like(thetas)
+
+        def evaluate(k: int) -> None:
+            point = self.objective.evaluate(thetas[k])
+            rises[k], gradients[k] = point.value - self.value, point.gradient
+
+        _for_each(self.objective, evaluate, range(len(points)))
+        return rises, gradients @ self.optimum.root
+
+    def near_heights(self, points: Floats) -> tuple[Floats, Floats]:
+        """The same from the separated rows alone, with a quadratic in place of all the others.
+
+        A shrunk term's profile hardly moves the others, so one exact round then confirms it.
+        """
+        rows, likelihood = self.separated_rows, self.objective.likelihood
+        assert rows is not None
+        loss, gradient, curvature = likelihood.evaluate(rows, self.theta, True)
+        changes = points @ self.optimum.root.T
+        rises, excess = 0.5 * np.square(points).sum(axis=1), np.empty_like(changes)
+        for k, change in enumerate(changes):
+            moved_loss, moved_gradient, _ = likelihood.evaluate(rows, self.theta + change, False)
+            expected = likelihood.hessian_times(rows, curvature, change)
+            rises[k] += moved_loss - loss - change @ (gradient + expected / 2)
+            excess[k] = moved_gradient - gradient - expected
+        return rises, points + excess @ self.optimum.root
 
     @cached_property
     def _at_zero(self) -> float:
@@ -175,6 +218,19 @@ class Surface:
         return firth.descend(objective, start, _CLOSE_BY_SCORING, MAX_ITER, held)
 
 
+def _few_separated_rows(objective: Objective, separated: Separated) -> Block | None:
+    """None unless they are few enough to be worth treating apart from the others."""
+    design, likelihood, direction = objective.design, objective.likelihood, separated.direction
+    most = min(design.n_rows / 10, SAMPLED_VALUES / (design.values_per_row + 8))
+    if separated.n_perfect > most or costs.is_small(objective):
+        return None
+
+    def moved(block: Block) -> Block:
+        return block.take(np.flatnonzero(likelihood.moves(block, direction) > 0.5))
+
+    return join(design.source.map(moved))
+
+
 def _lost() -> ConvergenceError:
     return ConvergenceError(
         "The profile likelihood could not be followed in double precision. Use ci='wald' or "
@@ -190,21 +246,54 @@ def profile(
     z, count = float(special.ndtri(0.5 + level / 2)), functions.shape[1]
     found = np.full((3, count), np.nan)
 
+    def finish(j: int) -> None:
+        function = np.ascontiguousarray(functions[:, j])
+        try:
+            for side, signed_z in enumerate((-z, z)):
+                if np.isnan(found[side, j]):
+                    found[side, j] = surface.limit(function, signed_z)
+            if nulls is not None and np.isnan(found[2, j]):
+                found[2, j] = surface.chi2(function[:, None], nulls[j])
+        except ConvergenceError:
+            found[:, j] = np.nan
+
     with progress("Profiling", count) as advance:
+        for first in range(0, count, _AT_ONCE):
+            batch = slice(first, first + _AT_ONCE)
+            if not isinstance(surface.objective, firth.Firth):  # whose Hessian is not the root's
+                tested = None if nulls is None else nulls[batch]
+                found[:, batch] = _by_secants(surface, functions[:, batch], z, tested)
+            _for_each(surface.objective, finish, range(count)[batch])
+            advance(len(range(count)[batch]))
+    found[2] = special.chdtrc(1, found[2])
+    return found
 
-        def task(j: int) -> None:
-            function = np.ascontiguousarray(functions[:, j])
-            with suppress(ConvergenceError):
-                chi2 = np.nan if nulls is None else surface.chi2(function[:, None], nulls[j])
-                limits = surface.limit(function, -z), surface.limit(function, z)
-                found[:, j] = *limits, special.chdtrc(1, chi2)
-            advance(1)
 
-        objective = surface.objective
-        shared = objective.design.source.in_memory and not costs.is_small(objective)
-        if shared and count > 1:
-            run_each(task, count)
-        else:
-            for j in range(count):
-                task(j)
+def _for_each(objective: Objective, task: Callable[[int], None], items: range) -> None:
+    if objective.design.source.in_memory and not costs.is_small(objective) and len(items) > 1:
+        run_each(lambda k: task(items[k]), len(items))
+    else:
+        for item in items:
+            task(item)
+
+
+def _by_secants(surface: Surface, functions: Floats, z: float, nulls: Floats | None) -> Floats:
+    """Rows of lower limits, upper limits and chi-squared, with NaN for what did not settle."""
+    whitened, values = functions.T @ surface.optimum.root, surface.theta @ functions
+    errors, count = np.linalg.norm(whitened, axis=1), len(whitened)
+    distances, goals = [np.full(count, -z), np.full(count, z)], [z, z]
+    if nulls is not None:
+        distances.append((nulls - values) / errors)
+        goals.append(np.nan)
+    distance, goal = np.concatenate(distances)[:, None], np.repeat(goals, count)
+    units = np.tile(whitened / errors[:, None], (len(goals), 1))
+    axes, starts = np.copysign(1.0, distance) * units, distance * units
+    if surface.separated_rows is not None:
+        starts = follow(surface.near_heights, axes, starts, goal).points
+    ends = follow(surface.heights, axes, starts, goal)
+    reached = (ends.points * units).sum(axis=1).reshape(-1, count)
+    found = np.full((3, count), np.nan)
+    found[:2] = np.where(ends.settled.reshape(-1, count)[:2], values + errors * reached[:2], np.nan)
+    if nulls is not None:
+        found[2] = np.maximum(ends.chi2[2 * count :], 0.0)
     return found

@@ -20,6 +20,7 @@ from logitkit.formula.rows import make_block
 from logitkit.inference import remedies, wald
 from logitkit.inference.averages import Averager
 from logitkit.model import coefficients
+from logitkit.model.hypotheses import notify_causes
 from logitkit.solve.costs import MOST_HESSIAN_SIZE
 from logitkit.tables.columns import Frame
 
@@ -166,13 +167,19 @@ class _Averages:
         return self.training.rows.frames.sum(on_frame) / self.total
 
 
-def _values_and_errors(model: Model, sums: Floats) -> tuple[Floats, Floats]:
-    """By whatever leads the array and then by class, from values and their gradients."""
+def _values_and_errors(model: Model, sums: Floats, names: list[str]) -> tuple[Floats, Floats]:
+    """By name and then by class, from values and their gradients. A notice explains any blank."""
     if model.outcome.kind == "multinomial" and sums.shape[-2] == 1:
         sums = np.concatenate([-sums, sums], axis=-2)
-    sums, root = sums.reshape(-1, sums.shape[-1]), model.estimate.root
-    errors = np.nan if root is None else np.linalg.norm(sums[:, 1:] @ root, axis=1)
-    return sums[:, 0].copy(), np.broadcast_to(errors, len(sums)).copy()
+    estimate, by_name = model.estimate, np.repeat(names, sums.shape[1])
+    sums = sums.reshape(-1, sums.shape[-1])
+    values, gradients = sums[:, 0].copy(), sums[:, 1:].T
+    errors = wald.standard_errors(estimate, gradients, averaged=True)
+    values[wald.not_estimable(estimate, gradients)] = np.nan
+    if estimate.root is not None and (blank := np.isnan(errors)).any():
+        causes = wald.why_blank(estimate, gradients[:, blank], averaged=True)
+        notify_causes("Figures are left blank for", dict(zip(by_name[blank], causes, strict=True)))
+    return values, errors
 
 
 def _outputs(model: Model) -> Sequence[Any]:
@@ -193,14 +200,18 @@ def margins(model: Model, variables: Any, level: float, data: Any) -> pd.DataFra
             found += [(name, *pair) for pair in _effects_of(averages, name)]
     if not found:
         raise OptionError("The model has no predictors, so it has no marginal effects.")
-    values, errors = _values_and_errors(model, np.array([effect for *_, effect in found]))
-    values[errors == 0] = errors[errors == 0] = np.nan  # its columns were dropped as dependent
+    labels = [f"{name} ({contrast})" for name, contrast, _ in found]
+    values, errors = _values_and_errors(model, np.array([effect for *_, effect in found]), labels)
+    # Without a spread the effect is no estimate: its columns were dropped, or cancel.
+    values[errors == 0] = errors[errors == 0] = np.nan
     columns = ["estimate", "se", "z", "p", "lower", "upper"]
-    table = pd.DataFrame(coefficients.wald_table(values, errors, level)[:6].T, None, columns)
+    figures = coefficients.wald_table(values, errors, level, model.estimate.df)
+    table = pd.DataFrame(figures[:6].T, None, columns)
     keys = [(name, contrast, c) for name, contrast, _ in found for c in _outputs(model)]
-    for place, column in enumerate(
-        ["variable", "contrast", "class"][: 2 + (len(keys) > len(found))]
-    ):
+    headings = ["variable", "contrast"]
+    if model.outcome.kind == "multinomial":
+        headings.append("class")
+    for place, column in enumerate(headings):
         table.insert(place, column, [key[place] for key in keys])
     return table
 
@@ -241,7 +252,7 @@ def _diverges(averages: _Averages, name: str, values: list[Any] | None = None) -
 def effect(model: Model, name: str, values: Any, level: float, data: Any) -> pd.DataFrame:
     import pandas as pd
 
-    z, averages = wald.critical_value(level), _Averages(model, data)
+    z, averages = wald.critical_value(level, model.estimate.df), _Averages(model, data)
     averages.check(name)
     variable = averages.encoding.variables[name]
     if values is not None:
@@ -257,7 +268,9 @@ def effect(model: Model, name: str, values: Any, level: float, data: Any) -> pd.
         if variable.type == "date":
             shown = list(pd.to_datetime(values, unit="D").round("s"))
     with borrowed_cores_for(averages.training.rows.blocks):
-        p, errors = _values_and_errors(model, averages.at(name, values))
+        means = averages.at(name, values)
+    labels = [f"{name} = {v:.6g}" if isinstance(v, float) else f"{name} = {v}" for v in shown]
+    p, errors = _values_and_errors(model, means, labels)
     p[np.signbit(p)] += 1.0  # the first of two classes
     with np.errstate(all="ignore"):
         reach = z * errors / (p * (1 - p))

@@ -4,30 +4,28 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from logitkit.arrays import Floats, Ints, Mask
 from logitkit.data.threads import borrowed_cores_for
-from logitkit.errors import OptionError, did_you_mean
+from logitkit.errors import ConvergenceError, OptionError, SeparationError, did_you_mean
 from logitkit.feedback import notify, progress
 from logitkit.formula.factors import Term
 from logitkit.inference import wald
+from logitkit.inference.nested import SmallerModels, estimable_part
 from logitkit.inference.profile import Surface
 from logitkit.inference.wald import ChiSquared
 from logitkit.model import coefficients
-from logitkit.model.intervals import functions_of, require_errors, require_likelihood, takes_long
-from logitkit.model.result import Training, parameter_names, parameter_places
-from logitkit.solve.maximum import maximise_likelihood
+from logitkit.model.intervals import functions_of, require_errors, require_likelihood
+from logitkit.model.result import parameter_names, parameter_places
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from logitkit.model.model import Model
-
-#: From coefficients to hold at zero, to the statistic against the whole model and its df.
-Dropper = Callable[[Mask], tuple[float, int]]
 
 
 def coefficients_in(model: Model, terms: Sequence[Term]) -> Mask:
@@ -52,110 +50,145 @@ def test_name(model: Model, test: str | None) -> str:
     return "penalised likelihood ratio" if model.options.firth else "likelihood ratio"
 
 
-def dropper(model: Model, test: str, data: Any) -> Dropper:
-    kept = estimated(model)
-    if test == "Wald":
-        return lambda out: (
-            wald.joint_chi2(model.estimate, functions_of(model, out & kept)),
-            int((out & kept).sum()),
-        )
-    training = model.training(data)
-    if _needs_refits(model):
-        return lambda out: _refitted(model, training, out)
-    assert training.optimum is not None
-    surface = Surface.around(training.optimum)
+class Tester:
+    """Tests of a model against those that lack some of its coefficients."""
 
-    def by_holding(out: Mask) -> tuple[float, int]:
-        if not (out & kept).any():
+    def __init__(self, model: Model, test: str, data: Any = None) -> None:
+        """`test` is from `test_name`. Wald's needs no rows."""
+        self._model, self._test = model, test
+        self._training = None if test == "Wald" else model.training(data)
+        self._places = parameter_places(model.encoding, model.estimate.equations)
+        self._known: dict[frozenset[Term], tuple[float, int]] = {}
+
+    def dropping(self, out: Mask) -> tuple[float, int]:
+        """The statistic and its df for holding these of `model.coef` at zero."""
+        functions = self._functions(out)
+        if not (df := functions.shape[1]):
             return 0.0, 0
-        with borrowed_cores_for(training.rows.blocks):
-            return surface.chi2(functions_of(model, out & kept)), int((out & kept).sum())
+        if self._training is None:
+            return wald.joint_chi2(self._model.estimate, functions), df
+        with borrowed_cores_for(self._training.rows.blocks):
+            if self._model.options.firth:
+                return self._penalised_surface.chi2(functions), df
+            return self._smaller.chi2(self._parameters(out), functions), df
 
-    return by_holding
+    def of_terms(self, terms: Sequence[Term], aside: Sequence[Term] = ()) -> ChiSquared:
+        """One test of the terms, in the model that lacks those set aside. NaN if a refit fails."""
+        (less, df_less), (more, df_more) = self._without([*terms, *aside]), self._without(aside)
+        return ChiSquared.of(less - more, df_less - df_more, self._test, self._model.estimate.df)
+
+    def prepare_for_each(self, groups: Sequence[Sequence[Term]]) -> None:
+        """Find out at once what the models without each group of terms have in common."""
+        if self._training is None or self._model.options.firth or self._model.separation is None:
+            return
+        masks = [coefficients_in(self._model, terms) for terms in groups]
+        tested = [self._parameters(out) for out in masks if self._functions(out).shape[1]]
+        with borrowed_cores_for(self._training.rows.blocks):
+            self._smaller.try_together(tested)
+
+    def _without(self, terms: Sequence[Term]) -> tuple[float, int]:
+        if (key := frozenset(terms)) not in self._known:
+            out = coefficients_in(self._model, terms)
+            try:
+                self._known[key] = self.dropping(out)
+            except (ConvergenceError, SeparationError):
+                self._known[key] = np.nan, self._functions(out).shape[1]
+        return self._known[key]
+
+    def _functions(self, out: Mask) -> Floats:
+        return estimable_part(self._model.estimate, functions_of(self._model, out))
+
+    def _parameters(self, out: Mask) -> Mask:
+        return np.isin(np.arange(len(self._model.estimate.theta)), self._places[out])
+
+    @cached_property
+    def _smaller(self) -> SmallerModels:
+        training = self._training
+        assert training is not None and training.maximum is not None
+        order, dependences = self._model.encoding.slots, self._model.estimate.dependences
+        return SmallerModels(training.objective, order, training.maximum, dependences)
+
+    @cached_property
+    def _penalised_surface(self) -> Surface:
+        assert self._training is not None and self._training.optimum is not None
+        return Surface.around(self._training.optimum)
 
 
-def _needs_refits(model: Model) -> bool:
-    return not model.options.firth and (model.separation is not None or not estimated(model).all())
-
-
-def slow_to_test(model: Model) -> bool:
-    """Whether a likelihood-ratio test of every term would take long."""
-    from_scratch = _needs_refits(model) or model.options.firth  # these compute Hessians
-    passes = 30 + 6 * len(model.estimate.centre) * model.estimate.equations if from_scratch else 5
-    return takes_long(model, len(model.table_encoding.terms), passes)
-
-
-def _refitted(model: Model, training: Training, out: Mask) -> tuple[float, int]:
-    """The smaller model has its own limit, and may take back columns that were dependent."""
-    assert training.maximum is not None
-    if not out.any():
-        return 0.0, 0
-    objective = training.objective
-    free = objective.free_mask().copy()
-    free[parameter_places(model.encoding, model.estimate.equations)[out]] = False
-    with borrowed_cores_for(training.rows.blocks):
-        smaller = maximise_likelihood(objective.but(free=free), model.encoding.slots)
-    rank = int(smaller.objective.free_mask().sum())
-    return 2 * (smaller.optimum.loss - training.maximum.optimum.loss), model.stats.rank - rank
+def dropper(model: Model, test: str, data: Any) -> Callable[[Mask], tuple[float, int]]:
+    return Tester(model, test, data).dropping
 
 
 def overall_test(model: Model) -> ChiSquared:
     """Against the model with no predictors."""
-    stats, test = model.stats, "penalised " * bool(model.options.firth) + "likelihood ratio"
-    if model.result.cov == "model":
-        return ChiSquared(stats.lr_chi2, stats.lr_df, stats.lr_p, test)
-    slopes = coefficients_in(model, model.table_encoding.terms)
-    return ChiSquared.of(*dropper(model, "Wald", None)(slopes), "Wald")
-
-
-def term_tester(model: Model, test: str, data: Any) -> Callable[[Term], ChiSquared]:
-    """Type II: each term against the model that lacks the terms which contain it."""
-    drop, known = dropper(model, test, data), dict[frozenset[Term], tuple[float, int]]()
-
-    def without(dropped: list[Term]) -> tuple[float, int]:
-        if (key := frozenset(dropped)) not in known:
-            known[key] = drop(coefficients_in(model, dropped))
-        return known[key]
-
-    def of_term(term: Term) -> ChiSquared:
-        containing = [other for other in model.table_encoding.terms if term.factors < other.factors]
-        (less, df_less), (more, df_more) = without([term, *containing]), without(containing)
-        return ChiSquared.of(less - more, df_less - df_more, test)
-
-    return of_term
+    if model.result.cov != "model":
+        return Tester(model, "Wald").of_terms(model.table_encoding.terms)
+    test = "penalised likelihood ratio" if model.options.firth else "likelihood ratio"
+    return ChiSquared(model.stats.lr_chi2, model.stats.lr_df, model.stats.lr_p, test)
 
 
 def anova(model: Model, test: str | None, data: Any) -> pd.DataFrame:
+    """Type II: each term against the model that lacks the terms which contain it."""
     import pandas as pd
 
     test, terms = test_name(model, test), model.table_encoding.terms
-    of_term, rows = term_tester(model, test, data), []
+    tester, found = Tester(model, test, data), []
+    containing = [[other for other in terms if term.factors < other.factors] for term in terms]
     with progress("Testing terms", len(terms)) as advance:
-        for term in terms:
-            found = of_term(term)
-            rows.append((found.chi2, found.df, found.p))
+        tester.prepare_for_each([[t, *aside] for t, aside in zip(terms, containing, strict=True)])
+        for term, aside in zip(terms, containing, strict=True):
+            found.append(tester.of_terms([term], aside))
             advance(1)
-    names = pd.Index([term.name for term in terms], name="term")
-    table = pd.DataFrame(rows, names, ["chi2", "df", "p"])
+    columns = ["chi2", "df", "p"]
+    if np.isfinite(model.estimate.df):
+        columns += ["f", "df_denominator"]
+    rows = [[getattr(one, column) for column in columns] for one in found]
+    table = pd.DataFrame(rows, pd.Index([term.name for term in terms], name="term"), columns)
     table.attrs["test"] = test
-    if lacking := list(table.index[table["chi2"].isna() & (table["df"] > 0)]):
-        notify(
-            f"There is no Wald test for {', '.join(lacking[:10])}: a coefficient diverges, or "
-            "there are too few clusters to test so many at once."
-        )
+    untested = {}
+    for term, aside, one in zip(terms, containing, found, strict=True):
+        if one.df and np.isnan(one.chi2):
+            untested[term.name] = why_untested(model, test, [term, *aside])
+    notify_causes(f"There is no {test} test for", untested)
     return table
+
+
+def why_untested(model: Model, test: str, terms: Sequence[Term]) -> str:
+    if test != "Wald":
+        return "the smaller model could not be fitted in double precision"
+    functions = functions_of(model, coefficients_in(model, terms))
+    return _why_no_wald_test(model, estimable_part(model.estimate, functions))
+
+
+def _why_no_wald_test(model: Model, functions: Floats) -> str:
+    causes = filter(None, wald.why_blank(model.estimate, functions))
+    return next(causes, "there are too few clusters to test so many coefficients at once")
+
+
+def sentences_by_cause(opening: str, causes: Mapping[str, str | None]) -> list[str]:
+    """A sentence for each cause, with the names that it applies to."""
+    from logitkit.report.text import listed
+
+    return [
+        f"{opening} {listed(name for name in causes if causes[name] == cause)}: {cause}."
+        for cause in dict.fromkeys(causes.values())
+        if cause is not None
+    ]
+
+
+def notify_causes(opening: str, causes: Mapping[str, str | None]) -> None:
+    for sentence in sentences_by_cause(opening, causes):
+        notify(sentence)
 
 
 def contrast(model: Model, spec: Any, level: float) -> pd.DataFrame:
     import pandas as pd
 
-    root = require_errors(model, "tests or intervals")
+    require_errors(model, "tests or intervals")
     names, functions, targets = _read_contrasts(model, spec)
-    values = model.estimate.theta @ functions - targets
-    errors = np.linalg.norm(functions.T @ root, axis=1)
-    blank = wald.undetermined(model.estimate, functions)
-    values[blank] = errors[blank] = np.nan
-    table = coefficients.wald_table(values, errors, level)
+    values, errors = wald.values_and_errors(model.estimate, functions)
+    table = coefficients.wald_table(values - targets, errors, level, model.estimate.df)
+    causes = wald.why_blank(model.estimate, functions)
+    notify_causes("Figures are left blank for", dict(zip(names, causes, strict=True)))
     return coefficients.as_frame(table, pd.Index(names, name="contrast"))
 
 
@@ -165,7 +198,13 @@ def wald_test(model: Model, spec: Any) -> ChiSquared:
     weights = functions / np.abs(functions).max(axis=1, keepdims=True).clip(min=1e-300)
     if np.linalg.matrix_rank(weights / np.linalg.norm(weights, axis=0)) < len(targets):
         raise OptionError("Some of the contrasts follow from the others. Leave those out.")
-    return ChiSquared.of(wald.joint_chi2(model.estimate, functions, targets), len(targets), "Wald")
+    if wald.not_estimable(model.estimate, functions).any():
+        found = ChiSquared.of(np.nan, len(targets), "Wald", model.estimate.df)
+    else:
+        found = wald.joint_test(model.estimate, functions, targets)
+    if np.isnan(found.chi2):
+        notify(f"There is no Wald test of these contrasts: {_why_no_wald_test(model, functions)}.")
+    return found
 
 
 def _read_contrasts(model: Model, spec: Any) -> tuple[list[str], Floats, Floats]:
@@ -200,7 +239,8 @@ def _read_contrasts(model: Model, spec: Any) -> tuple[list[str], Floats, Floats]
     used = np.count_nonzero(matrix[:, :-1], axis=0) > 0
     if not len(matrix) or not np.isfinite(matrix).all() or not matrix[:, :-1].any(axis=1).all():
         raise OptionError("A contrast needs finite weights, at least one of which is not zero.")
-    if (dropped := used & ~estimated(model)).any():
+    # A file of format 1 does not say how its dropped columns follow from the others.
+    if model.estimate.dependences is None and (dropped := used & ~estimated(model)).any():
         raise OptionError(f"{labels[dropped.argmax()]} was dropped as dependent on other columns.")
     return names, functions_of(model, used) @ matrix[:, :-1][:, used].T, matrix[:, -1]
 

@@ -3,48 +3,35 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from logitkit.formula.matrix import MatrixEncoding
-from logitkit.model import slices
+from logitkit.report.odds_ratios import Change, OddsRatios, odds_ratios, strengths
 from logitkit.report.text import label, listed
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from logitkit.model.evaluation import Evaluation
     from logitkit.model.model import Model
 
 _MOST_SENTENCES = 6
 
 
-class Change(NamedTuple):
-    """A change in one variable that moves one column, and that column alone, by `step`."""
-
-    words: str
-    step: float
-    #: How many such steps the variable's range holds, if known.
-    reach: float = 1.0
-
-
-def findings(model: Model) -> list[str]:
-    table, separation = model.table(), model.separation
-    table = table[(table.index.get_level_values(-1) != "Intercept") & table["coef"].notna()]
-    if not len(table) and separation is None:
+def findings(model: Model, ratios: OddsRatios | None = None) -> list[str]:
+    """`ratios` spares finding the model's again."""
+    if len(model.encoding.slots) == model.encoding.intercept:
         return ["The model has no predictors, so it gives every row the same probability."]
-    found, penalised = [], model.estimate.root is None
-    if separation is not None:
-        table = table[~table.index.isin(separation.terms)]
+    ratios = ratios or odds_ratios(model)
+    changes, penalised, found = ratios.changes, model.estimate.root is None, []
+    table = ratios.table[ratios.table["coef"].notna() & ~ratios.table["diverges"]]
+    if model.separation is not None:
         found.append("The data cannot put a size on the separated terms named above.")
-    changes, tangled = readable_changes(model)
-    if penalised and (zeros := int((table["coef"] == 0).sum())):
-        found.append(f"The penalty sets {zeros:,} of the {len(table):,} slopes to exactly zero.")
+    coef = model.coef
+    slopes = coef[coef.index.get_level_values(-1) != "Intercept"]
+    if penalised and (zeros := int((slopes == 0).sum())):
+        found.append(f"The penalty sets {zeros:,} of the {len(slopes):,} slopes to exactly zero.")
     table = table[table.index.get_level_values(-1).isin(changes.keys()) & (table["coef"] != 0)]
     unclear = (table["lower"] <= 0) & (table["upper"] >= 0)
-    strength = strengths(table, changes)[~unclear]
+    untested = table["lower"].isna() & (not penalised)
+    strength = strengths(table, changes)[~unclear & ~untested]
     for term in strength.nlargest(_MOST_SENTENCES).index:
         found.append(_sentence(model, term, changes, table.loc[term]))
     if (more := len(strength) - _MOST_SENTENCES) > 0:
@@ -57,68 +44,26 @@ def findings(model: Model) -> list[str]:
             f"The direction is uncertain for {listed(map(label, table.index[unclear]), 6)}. "
             "That is not the same as having no association."
         )
-    if tangled:
+    if ratios.tangled:
         found.append(
-            f"No single odds ratio describes {listed(tangled, 6)}, which the formula transforms "
-            "or combines. Read the curves rather than the coefficients."
+            f"No single odds ratio describes {listed(ratios.tangled, 6)}, which the formula "
+            "transforms or combines. Read the curves rather than the coefficients."
         )
     return found
-
-
-def strengths(table: pd.DataFrame, changes: dict[str, Change]) -> pd.Series[float]:
-    """|z| or, for a fit that has none, the change in log odds over each column's range."""
-    known = (changes.get(term, Change("", 1)) for term in table.index.get_level_values(-1))
-    spans = np.array([change.step * change.reach for change in known])
-    return table["z"].fillna(table["coef"] * spans).abs().fillna(0)
-
-
-def readable_changes(model: Model) -> tuple[dict[str, Change], list[str]]:
-    """The columns whose odds ratio can be read alone, and the variables for which none can."""
-    encoding = model.encoding
-    if isinstance(encoding, MatrixEncoding):
-        return {name: Change(f"One unit more of {name}", 1) for name in encoding.columns}, []
-    uses = Counter(name for term in encoding.terms for name in term.variables)
-    changes, read = {}, set()
-    for term in encoding.terms:
-        (factor, reduced), *others = term.codings[0]
-        name = term.variables[0] if term.variables else ""
-        if others or uses[name] > 1 or factor.basis or factor.expression != ("column", name):
-            continue
-        read.add(name)
-        if not factor.levels:
-            changes[term.columns[0]] = _step(model, name)
-        elif reduced:
-            levels = list(factor.levels)
-            reference = levels.pop(factor.reference)
-            for column, level in zip(term.columns, levels, strict=True):
-                changes[column] = Change(f"Having {name} = {level} rather than {reference}", 1)
-    return changes, [name for name in uses if name not in read]
-
-
-def _step(model: Model, name: str) -> Change:
-    """One unit, unless that is a sliver of the variable's range or a large part of it."""
-    variable = slices.describe(model, name)
-    if variable.binary:
-        high, low = ("true", "false") if variable.type == "boolean" else (1, 0)
-        return Change(f"Having {name} = {high} rather than {low}", 1)
-    span = (variable.high or 0.0) - (variable.low or 0.0)
-    natural = (2 if span == round(span) else 8) <= span <= 100
-    step = 1.0 if natural or not span > 0 else 10.0 ** math.floor(math.log10(span / 8))
-    days = " day" + "s" * (step != 1) if variable.type == "date" else ""
-    return Change(f"An increase of {step:,.10g}{days} in {name}", step, span / step or 1.0)
 
 
 def _sentence(model: Model, term: Any, changes: dict[str, Change], row: Any) -> str:
     odds = "the odds"
     if isinstance(term, tuple):
         baseline = model.estimate.equations < len(model.classes)
-        odds += f" of {term[0]}" + f" against {model.classes[0]}" * baseline
+        odds += f" of {term[0]} against {model.classes[0]}" if baseline else f" of {term[0]}"
         term = term[1]
-    words, step, _ = changes[term]
+    words, step, _, subgroup = changes[term]
     logs = [step * row[column] for column in ("coef", "lower", "upper")]
     ratio, lower, upper = (_ratio(value, min(map(abs, logs))) for value in logs)
     interval = "" if math.isnan(row["lower"]) else f" (95% interval {lower} to {upper})"
-    return f"{words} goes with {ratio} times {odds}{interval}."
+    where = f", for {subgroup}" if subgroup else ""
+    return f"{words} goes with {ratio} times {odds}{interval}{where}."
 
 
 def _ratio(log_ratio: float, nearest: float) -> str:

@@ -8,6 +8,8 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from logitkit.errors import DataError, LogitkitError
 from logitkit.feedback import Notice
 from logitkit.formula.matrix import MatrixEncoding
@@ -15,8 +17,9 @@ from logitkit.model import slices
 from logitkit.model.evaluation import Evaluation
 from logitkit.model.rows import Rows
 from logitkit.model.validation import evaluate_rows
-from logitkit.report import charts, findings, fits, plots, scores, text
+from logitkit.report import charts, findings, fits, scores, text
 from logitkit.report.html import SIZE, Plate, chart, write_page
+from logitkit.report.odds_ratios import OddsRatios, odds_ratios, strengths, worth_drawing
 from logitkit.report.scores import Grid
 from logitkit.report.sections import inference_sections
 
@@ -35,7 +38,8 @@ def write_report(model: Model, path: str | os.PathLike[str], data: Any = None) -
         judged = [] if model.cv_scores is None else [model.cv_scores]
         judged += [] if rows is None else [evaluate_rows(model, rows, training)]
         judged.sort(key=lambda one: ["new", "cross-validation", "training"].index(one.rows))
-        outcome, brief = model.outcome, findings.findings(model)
+        ratios = odds_ratios(model)
+        outcome, brief = model.outcome, findings.findings(model, ratios)
         if len(slices.predictors(model)) <= 2:
             with suppress(LogitkitError):
                 brief.append(model.boundary().text)
@@ -48,8 +52,9 @@ def write_report(model: Model, path: str | os.PathLike[str], data: Any = None) -
             brief=brief + (findings.verdict(judged[0])[:1] if judged else []),
             tiles=_fit_tiles(model, judged),
             coefficients=Grid("", parts.header, parts.rows),
-            forest=_forest(model),
-            shapes=_shapes(model, rows),
+            by_subgroup=_by_subgroup(ratios),
+            forest=_forest(ratios),
+            shapes=_shapes(model, rows, ratios),
             inference=_inference(model),
             fitting=_fitting(model),
             judged=[_judgement(one, plates=one is judged[0]) for one in judged],
@@ -109,26 +114,40 @@ def _score_tiles(found: Evaluation) -> list[tuple[str, str]]:
     ]
 
 
-def _forest(model: Model) -> list[Plate]:
-    try:
-        terms, limits = plots.forest_rows(model)
-    except LogitkitError:
-        return []
-    if len(terms) < 2:
+def _by_subgroup(ratios: OddsRatios) -> Grid | None:
+    table, rows = ratios.contrasted, []
+    if table.empty:
+        return None
+    for name, *logs, p, diverges in table.itertuples():
+        with np.errstate(over="ignore"):
+            ratio, lower, upper = map(text.number, np.exp(logs))
+        label = f"{text.label(name)} *" if diverges else text.label(name)
+        limits = f"{lower} to {upper}" if lower else ""
+        rows.append([label, ratio or "not estimable", limits, text.p_value(p)])
+    note = (
+        "In an interaction, a variable's ratio depends on the others. Each is for one more unit, "
+        "or for a level against its reference, in the subgroup named."
+    )
+    return Grid("Odds ratios by subgroup", ["ratio", "odds ratio", "95% interval", "p"], rows, note)
+
+
+def _forest(ratios: OddsRatios) -> list[Plate]:
+    table, names = worth_drawing(ratios.table), []
+    if len(table) < 2:
         return []
     # The steps of the sentences above, since one unit may be a sliver of a range or beyond it.
-    changes, names = findings.readable_changes(model)[0], []
-    for row, term in enumerate(terms):
-        change = changes.get(term[1] if isinstance(term, tuple) else term)
+    limits = table[["coef", "lower", "upper"]].to_numpy(float, copy=True)
+    for row, term in enumerate(table.index):
+        change = ratios.changes.get(term[1] if isinstance(term, tuple) else term)
         step = 1 if change is None else change.step
         limits[row] *= step
-        names.append(text.label(term) + f" (per {step:,.10g})" * (step != 1))
+        names.append(text.label(term) if step == 1 else f"{text.label(term)} (per {step:,.10g})")
     picture = chart(partial(charts.plot_forest, names, limits), charts.forest_size(len(names)))
     caption = "Right of 1, the odds go up; left of 1, down. Each is per unit unless marked."
     return [Plate(picture, "Odds ratios", caption)]
 
 
-def _shapes(model: Model, rows: Rows | None) -> list[Plate]:
+def _shapes(model: Model, rows: Rows | None, ratios: OddsRatios) -> list[Plate]:
     names, plates = slices.predictors(model), []
     if len(names) > _MOST_VARIABLES or (
         rows is None and isinstance(model.encoding, MatrixEncoding)
@@ -140,7 +159,7 @@ def _shapes(model: Model, rows: Rows | None) -> list[Plate]:
             caption = "The prediction changes at the black line."
             picture = chart(partial(fits.plot_boundary, model, rows, pair))
             plates.append(Plate(picture, "The decision boundary", caption))
-    for name in _strongest(model, names):
+    for name in _strongest(model, names, ratios):
         with suppress(LogitkitError):  # too many levels to draw
             plates.append(_shape(model, rows, name, alone=len(names) == 1))
     return plates
@@ -151,16 +170,17 @@ def _shape(model: Model, rows: Rows | None, name: str, alone: bool) -> Plate:
         with suppress(LogitkitError):
             caption = "The mean probability if every row had that value."
             return Plate(chart(partial(model.plot.effect, name)), f"By {name}", caption)
-    dots = "Dots are the observed rates, with 95% intervals." if alone else ""
+    caption = "The fitted probability."
+    if alone and rows is not None:
+        caption += " Dots are the observed rates, with 95% intervals."
     seen = rows if alone or isinstance(model.encoding, MatrixEncoding) else None
     picture = chart(partial(fits.plot_curve, model, seen, name))
-    return Plate(picture, f"By {name}", "The fitted probability. " + dots * (rows is not None))
+    return Plate(picture, f"By {name}", caption)
 
 
-def _strongest(model: Model, names: list[str]) -> list[str]:
+def _strongest(model: Model, names: list[str], ratios: OddsRatios) -> list[str]:
     """The variables worth a curve. Those that a lasso dropped would have a flat one."""
-    table, changes = model.table(), findings.readable_changes(model)[0]
-    strength = findings.strengths(table, changes).groupby(level=-1).max()
+    strength = strengths(model.table(), ratios.changes).groupby(level=-1).max()
     best = dict.fromkeys(names, 0.0)
     for term in model.table_encoding.terms:
         for name in term.variables:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from logitkit.arrays import Floats
 from logitkit.errors import OptionError, did_you_mean
 from logitkit.formula.encoding import MAX_DENSE_COLUMNS
 from logitkit.formula.matrix import MatrixEncoding
@@ -15,6 +14,7 @@ from logitkit.model.evaluation import Evaluation
 from logitkit.model.rows import Rows
 from logitkit.report import charts, fits, style, text
 from logitkit.report.charts import plot_path
+from logitkit.report.odds_ratios import odds_ratios, worth_drawing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -78,9 +78,15 @@ class Plots:
         return style.label(ax, name, fits.probability_of(model), "Adjusted for the other variables")
 
     def odds_ratios(self, *, ax: Axes | None = None) -> Axes:
-        """A forest plot of `model.table()`, less intercepts, splines and a lasso's zeros."""
-        terms, limits = forest_rows(self._model)
-        return charts.plot_forest(list(map(text.label, terms)), limits, ax)
+        """A forest plot, by subgroup in an interaction. Curves and a lasso's zeros are left out."""
+        table = worth_drawing(odds_ratios(self._model).table)
+        if table.empty:
+            raise OptionError(
+                "The model has no odds ratios to plot: it has only curves or an intercept left. "
+                "plot.effect() draws a curve."
+            )
+        limits = table[["coef", "lower", "upper"]].to_numpy(float)
+        return charts.plot_forest(list(map(text.label, table.index)), limits, ax)
 
     def roc(self, data: Any = None, *, ax: Axes | None = None) -> Axes:
         """Here and in the next two, `data` may also be an evaluation, such as `cv_scores`."""
@@ -147,20 +153,3 @@ class Plots:
         spare = (name for name in known[:100] if name not in given)
         ranked = iter(sorted(spare, key=lambda name: not slices.is_continuous(model, name)))
         return [next(ranked) if name is None else name for name in given]
-
-
-def forest_rows(model: Model) -> tuple[list[Any], Floats]:
-    table = model.table()
-    slopes = table.index.get_level_values(-1) != "Intercept"
-    zeroed = (table["coef"] == 0) & table["se"].isna()
-    table = table[slopes & table["coef"].notna() & ~zeroed]
-    # A spline's coefficients mean nothing one by one, and would stretch the axis.
-    terms = getattr(model.encoding, "terms", ())
-    curved = [
-        c for t in terms if any(f.basis and f.size > 1 for f, _ in t.codings[0]) for c in t.columns
-    ]
-    if not (basis := table.index.get_level_values(-1).isin(curved)).all():
-        table = table[~basis]
-    if table.empty:
-        raise OptionError("The model has no odds ratios to plot: it has only an intercept left.")
-    return list(table.index), table[["coef", "lower", "upper"]].to_numpy(copy=True)

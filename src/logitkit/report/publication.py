@@ -2,34 +2,33 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import os
-from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from logitkit.arrays import Floats
 from logitkit.atomic import atomic_write
-from logitkit.data.threads import borrowed_cores_for
-from logitkit.errors import OptionError, SeparationError, did_you_mean
-from logitkit.formula.factors import Coding, Factor, Term, column_names
-from logitkit.inference import remedies
-from logitkit.model import hypotheses
-from logitkit.model.estimation import estimate
-from logitkit.model.intervals import profiled_by_default, require_errors, slow_to_profile
-from logitkit.model.result import parameter_places
+from logitkit.errors import OptionError, did_you_mean
+from logitkit.formula.encoding import Encoding
+from logitkit.inference.contrasts import name_of
+from logitkit.model.hypotheses import sentences_by_cause
+from logitkit.model.intervals import require_errors, wants_profile
+from logitkit.model.publication import Entry, Interaction, JointTest, Publication, publication
+from logitkit.model.ratios import Ratio
 from logitkit.report import markup
-from logitkit.report.text import count, listed, method_facts, p_value
+from logitkit.report.text import count, method_facts, p_value
+from logitkit.report.wording import Wording
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from logitkit.model.model import Model
 
-_BLANK = ["", ""]
+_BLANK, _REFERENCE = ["", ""], ["Reference", ""]
 
 
 def publication_table(
@@ -57,12 +56,23 @@ def publication_table(
         raise OptionError("A publication table needs a model with an intercept and a predictor.")
     if digits is not None and not (isinstance(digits, int) and 0 <= digits <= 15):
         raise OptionError(f"digits must be a whole number from 0 to 15, not {digits!r}.")
-    maker = _Maker(model.with_rows(data), dict(labels or {}), dict(per or {}), digits, level, ci)
+    encoding, labels, per = model.table_encoding, dict(labels or {}), dict(per or {})
+    _check_names(encoding, labels, per)
+    found = publication(model.with_rows(data), ci, level)
+    layout = _Layout(found, Wording(encoding, labels), per, digits)
     share = f"({100 * level:g}% CI)"
     header = ["Variable", "Level", "Events/n", f"Crude OR {share}", "Crude p"]
     header += [f"Adjusted OR {share}", "Adjusted p"]
-    header[:0] = ["Outcome"] * (model.outcome.kind == "multinomial")
-    rows, notes = list(maker.rows()), maker.notes()
+    if model.outcome.kind == "multinomial":
+        header.insert(0, "Outcome")
+        outcomes = enumerate(model.classes[1:])
+        rows = [[str(name), *row] for equation, name in outcomes for row in layout.rows(equation)]
+    else:
+        rows = list(layout.rows(0))
+    notes = _notes_on_method(model, ci) + _notes_on_terms(found)
+    notes += sentences_by_cause("Figures are left blank for", layout.blanks)
+    if layout.any_diverges:
+        notes.append(f"† The ratio has no finite maximum (separation); {_remedy(model, ci)}.")
     if write is None:
         table = pd.DataFrame(rows, columns=header)
         table.attrs["notes"] = notes
@@ -74,203 +84,157 @@ def publication_table(
     return text
 
 
+def _check_names(encoding: Encoding, labels: dict[str, str], per: dict[str, float]) -> None:
+    factors = [f for f in encoding.factors if f is not encoding.offset]
+    known = [name_of(f) for f in factors] + [f.name for f in factors]
+    known += [f"{name_of(f)}={level}" for f in factors for level in f.levels]
+    known += [name for term in encoding.terms for name in (term.name, *term.variables)]
+    for name in labels.keys() - set(known):
+        raise OptionError(f"There is no {name!r} to label.{did_you_mean(str(name), known)}")
+    numbers = [f.name for f in factors if not f.levels and not f.basis]
+    for name, units in per.items():
+        if name not in numbers:
+            hint = did_you_mean(str(name), numbers)
+            raise OptionError(f"per= is for numeric terms, and {name!r} is none.{hint}")
+        if not isinstance(units, int | float | np.number) or not 0 < units < math.inf:
+            raise OptionError(f"per= needs a positive number for {name!r}, not {units!r}.")
+
+
 @dataclass
-class _Figures:
-    """One fit's model and coefficient table."""
-
-    model: Model
-    table: pd.DataFrame
-
-
-@dataclass
-class _Maker:
-    model: Model
-    labels: dict[str, str]
+class _Layout:
+    found: Publication
+    words: Wording
     per: dict[str, float]
     digits: int | None
-    level: float
-    ci: Literal["wald", "profile"] | None
+    #: What the rows so far need footnotes for.
+    blanks: dict[str, str] = field(default_factory=dict)
+    any_diverges: bool = False
 
-    def __post_init__(self) -> None:
-        self.encoding, self.training = self.model.table_encoding, self.model.training()
-        self._check_names()
-        self.adjusted = _Figures(self.model, self.model.table(self.ci, self.level))
-        self.facts = remedies.column_facts(self.training.objective.design)
-        self.slots = dict(zip(self.encoding.names, self.encoding.slots, strict=True))
-        self.crude: dict[tuple[str, ...], _Figures | None] = {}
-        self.any_shrunk = False
+    def rows(self, equation: int) -> Iterator[list[str]]:
+        for entry in self.found.entries:
+            title = self.words.title(entry.predictor)
+            if entry.adjusted.test is None:
+                yield from self._ratio_rows(title, entry, equation)
+                continue
+            crude = self._test(f"{title} (crude)", "Curve", entry.crude and entry.crude.test)
+            adjusted = self._test(title, "Curve", entry.adjusted.test)
+            yield [title, "", _share(self.found.totals, equation), *crude, *adjusted]
+        for interaction in self.found.interactions:
+            title = self._title(interaction)
+            yield [title, "", "", *_BLANK, *self._test(title, "Interaction", interaction.test)]
 
-    def _check_names(self) -> None:
-        factors = [f for f in self.encoding.factors if f is not self.encoding.offset]
-        known = [_key(f) for f in factors] + [f.name for f in factors]
-        known += [f"{_key(f)}={level}" for f in factors for level in f.levels]
-        known += [term.name for term in self.encoding.terms]
-        for name in self.labels.keys() - set(known):
-            raise OptionError(f"There is no {name!r} to label.{did_you_mean(str(name), known)}")
-        numbers = [f.name for f in factors if not f.levels and not f.basis]
-        for name, units in self.per.items():
-            if name not in numbers:
-                hint = did_you_mean(str(name), numbers)
-                raise OptionError(f"per= is for numeric terms, and {name!r} is none.{hint}")
-            if not isinstance(units, int | float | np.number) or not 0 < units < math.inf:
-                raise OptionError(f"per= needs a positive number for {name!r}, not {units!r}.")
+    def _ratio_rows(self, title: str, entry: Entry, equation: int) -> Iterator[list[str]]:
+        """A row for each level and then, in an interaction, for each level in each subgroup."""
+        predictor, factor = entry.predictor, entry.predictor.factor
+        assert factor is not None
+        units = self.per.get(factor.name, 1)
+        reference, levels = self._levels(entry, units)
+        shares = [_share(self.found.totals, equation)]
+        if reference is not None:
+            shares = [""] * (1 + len(levels))
+            if entry.counts is not None:
+                shares = [_share(totals, equation) for totals in entry.counts.T]
+            crude = _BLANK if entry.crude is None else _REFERENCE
+            yield [title, reference, shares.pop(0), *crude, *_REFERENCE]
+        ratios = entry.adjusted.ratios[equation]
+        if predictor.is_plain or entry.crude is not None or entry.counts is not None:
+            for k, (level, share) in enumerate(zip(levels, shares, strict=True)):
+                crude = adjusted = _BLANK
+                if entry.crude is not None:
+                    ratio = entry.crude.ratios[equation][k].times(units)
+                    crude = self._ratio(f"{title} ({level}, crude)", ratio)
+                if predictor.is_plain:
+                    adjusted = self._ratio(f"{title} ({level})", ratios[k].times(units))
+                yield [title, level, share, *crude, *adjusted]
+        if not predictor.is_plain:
+            for k, comparison in enumerate(predictor.comparisons()):
+                subgroup = self.words.subgroup(predictor, comparison.at)
+                level = f"{levels[k % len(levels)]}, {subgroup}"
+                adjusted = self._ratio(f"{title} ({level})", ratios[k].times(units))
+                yield [title, level, "", *_BLANK, *adjusted]
 
-    def rows(self) -> Iterator[list[str]]:
-        multinomial = self.model.outcome.kind == "multinomial"
-        for number, outcome in enumerate(self.model.classes[1:], 1):
-            for term in self.encoding.terms:
-                for row in self._term_rows(term, number):
-                    yield [str(outcome)] * multinomial + row
+    def _levels(self, entry: Entry, units: float) -> tuple[str | None, list[str]]:
+        """The names of the reference, if there is one, and of what is compared with it."""
+        factor = entry.predictor.factor
+        assert factor is not None
+        if factor.levels:
+            levels = [self.words.level(factor, level) for level in factor.levels]
+            return levels.pop(factor.reference), levels
+        if entry.counts is not None and units == 1:
+            return "0", ["1"]
+        return None, ["per unit" if units == 1 else f"per {units:g}"]
 
-    def _term_rows(self, term: Term, number: int) -> Iterator[list[str]]:
-        fits, totals = [self._crude(term), self.adjusted], self.facts.class_totals
-        for coding in term.codings:
-            names, factors = column_names(coding), [factor for factor, _ in coding]
-            title = self.labels.get(term.name) or " × ".join(map(self._title, factors))
-            if any(factor.basis for factor in factors):  # a basis column's ratio means nothing
-                tests = [self._joint(fit, term) for fit in fits]
-                yield [title, "", _share(totals[:, 0], number), *tests[0], *tests[1]]
-                return
-            units = math.prod(self.per.get(factor.name, 1) for factor in factors)
-            if len(coding) == 1 and coding[0][1]:
-                rest = totals[:, 0] - totals[:, [self.slots[name] for name in names]].sum(axis=1)
-                level = self._level(factors[0], factors[0].levels[factors[0].reference])
-                marks = [["Reference", ""] if fit else _BLANK for fit in fits]
-                yield [title, level, _share(rest, number), *marks[0], *marks[1]]
-            for name, level in zip(names, self._levels(coding), strict=True):
-                slot = self.slots[name]
-                if len(coding) == 1 and not level and self.facts.indicator[slot] and units == 1:
-                    zeros = _share(totals[:, 0] - totals[:, slot], number)
-                    marks = [["Reference", ""] if fit else _BLANK for fit in fits]
-                    yield [title, "0", zeros, *marks[0], *marks[1]]
-                    level, counted = "1", slot
-                elif not all(factor.levels for factor in factors):
-                    each = "per unit" if units == 1 else f"per {units:g}"
-                    level, counted = f"{level}, {each}" if level else each, 0
-                else:
-                    counted = slot
-                share = _share(totals[:, counted], number) if counted or len(coding) == 1 else ""
-                cells = [self._ratio(fit, name, number, units) for fit in fits]
-                yield [title, level, share, *cells[0], *cells[1]]
+    def _title(self, interaction: Interaction) -> str:
+        first = interaction.terms[0]
+        by_variable = " × ".join(map(self.words.name, first.variables))
+        return self.words.labels.get(first.name, by_variable)
 
-    def _title(self, factor: Factor) -> str:
-        return self.labels.get(factor.name) or self.labels.get(_key(factor), _key(factor))
-
-    def _level(self, factor: Factor, level: str) -> str:
-        return self.labels.get(f"{_key(factor)}={level}", level)
-
-    def _levels(self, coding: Coding) -> list[str]:
-        """In the order of the columns, in which the first factor's levels change fastest."""
-        choices = [
-            [
-                self._level(f, x)
-                for k, x in enumerate(f.levels)
-                if not (reduced and k == f.reference)
-            ]
-            for f, reduced in reversed(coding)
-            if f.levels
-        ]
-        return [" × ".join(reversed(levels)) for levels in itertools.product(*choices)]
-
-    def _crude(self, term: Term) -> _Figures | None:
-        """The fit of a variable's own terms alone. An interaction has none."""
-        if len(term.factors) > 1:
-            return None
-        if term.variables not in self.crude:
-            self.crude[term.variables] = self._fit_alone(term.variables)
-        return self.crude[term.variables]
-
-    def _fit_alone(self, variables: tuple[str, ...]) -> _Figures | None:
-        model, rows = self.model, self.training.rows
-        own = [t for t in self.encoding.terms if t.variables == variables and len(t.factors) == 1]
-        free = np.arange(len(model.estimate.theta)) % model.estimate.width == 0
-        places = parameter_places(model.encoding, model.estimate.equations)
-        free[places[hypotheses.coefficients_in(model, own)]] = True
-        options = replace(model.options, solver="auto", max_iter=None)
-        try:
-            with borrowed_cores_for(rows.blocks):
-                result, training = estimate(rows, options, free)
-        except SeparationError:  # with separation="limit", when nothing finite is left
-            return None
-        alone = type(model)(
-            None, model.encoding, model.outcome, model.roles, options, result, training
-        )
-        return _Figures(alone, alone.table(self.ci, self.level))
-
-    def _joint(self, fit: _Figures | None, term: Term) -> list[str]:
-        if fit is None:
+    def _test(self, name: str, kind: str, test: JointTest | None) -> list[str]:
+        if test is None:
             return _BLANK
-        test = hypotheses.test_name(fit.model, None)
-        p = hypotheses.term_tester(fit.model, test, None)(term).p
-        return ["Curve", p_value(p)]
+        if test.why_blank is not None:
+            self.blanks[name] = test.why_blank
+        return [kind, p_value(test.found.p)]
 
-    def _ratio(self, fit: _Figures | None, name: str, number: int, units: float) -> list[str]:
-        if fit is None:
-            return _BLANK
-        model, separation = fit.model, fit.model.separation
-        key: Any = (model.classes[number], name) if model.outcome.kind == "multinomial" else name
-        row: Any = fit.table.iloc[fit.table.index.get_loc(key)]
-        if math.isnan(row["coef"]):
-            return ["Not estimable", ""]
+    def _ratio(self, name: str, ratio: Ratio) -> list[str]:
+        self.any_diverges |= ratio.diverges
+        if ratio.why_blank is not None:
+            self.blanks[name] = ratio.why_blank
         with np.errstate(over="ignore"):
-            ratios = np.exp(units * row[["coef", "lower", "upper"]].to_numpy(float))
-        digits = _enough_digits(*ratios[1:]) if self.digits is None else self.digits
-        ratio, lower, upper = (_odds(value, digits) for value in ratios)
-        marked = separation is not None and key in separation.terms
-        self.any_shrunk |= marked
-        text = f"{ratio} ({lower} to {upper})" if lower else ratio
-        return [text + " †" * marked, p_value(row["p"])]
+            odds = np.exp(ratio[:3])
+        digits = _enough_digits(*odds[1:]) if self.digits is None else self.digits
+        value, lower, upper = (_odds(figure, digits) for figure in odds)
+        text = f"{value} ({lower} to {upper})" if value and lower else value or "Not estimable"
+        return [f"{text} †" if ratio.diverges else text, p_value(ratio.p)]
 
-    def notes(self) -> list[str]:
-        """Call after `rows`."""
-        model, stats = self.model, self.model.stats
-        what = f"The event is {model.outcome.describe()}"
-        if model.outcome.kind == "multinomial":
-            what = f"Odds are of each outcome against {model.classes[0]}"
-        profiled = self.ci == "profile" or (
-            self.ci is None and bool(model.options.firth) and profiled_by_default(model)
+
+def _notes_on_method(model: Model, ci: str | None) -> list[str]:
+    stats, what = model.stats, f"The event is {model.outcome.describe()}"
+    if model.outcome.kind == "multinomial":
+        what = f"Odds are of each outcome against {model.classes[0]}"
+    profiled = ci == "profile" or (ci is None and model.options.firth and wants_profile(model))
+    rows = f"{count(stats.nobs)} observations"
+    if stats.rows_dropped:
+        rows += f" ({stats.rows_dropped:,} with a missing value left out)"
+    notes = [
+        f"OR, odds ratio; CI, {'profile-likelihood' if profiled else 'Wald'} confidence interval. "
+        f"{what}. All models use the same {rows}. Adjusted ratios allow for every term shown."
+    ]
+    notes += [f"{name}: {text}." for name, text in method_facts(model)]
+    if model.options.sampling:
+        notes.append("Events/n are sums of sampling weights.")
+    return notes
+
+
+def _notes_on_terms(found: Publication) -> list[str]:
+    notes = []
+    if curves := [entry.adjusted.test for entry in found.entries if entry.adjusted.test]:
+        notes.append(
+            "Curve: no one ratio describes the variable. Its p-value is from one "
+            f"{curves[0].found.test} test of all the terms that have it."
         )
-        dropped = f" ({stats.rows_dropped:,} with a missing value left out)"
-        notes = [
-            f"OR, odds ratio; CI, {'profile-likelihood' if profiled else 'Wald'} confidence "
-            f"interval. {what}. All models use the same {count(stats.nobs)} observations"
-            f"{dropped * bool(stats.rows_dropped)}. Adjusted ratios allow for every term shown."
-        ]
-        notes += [f"{name}: {text}." for name, text in method_facts(model)]
-        if model.options.sampling:
-            notes.append("Events/n are sums of sampling weights.")
-        if any(len(term.factors) > 1 for term in self.encoding.terms):
-            notes.append(
-                "For a variable in an interaction, the adjusted ratio holds where the other "
-                "variable is zero or at its reference."
-            )
-        alone = Counter(t.variables for t in self.encoding.terms if len(t.factors) == 1)
-        if repeated := [" and ".join(names) for names, terms in alone.items() if terms > 1]:
-            notes.append(
-                f"No one ratio describes {listed(repeated)}: the terms of a variable change "
-                "together, and its crude model has them all."
-            )
-        if self.any_shrunk:
-            profiled |= self.ci is None and model.result.cov == "model"
-            profiled &= self.ci is not None or not slow_to_profile(model)
-            remedy = {
-                "shrink": "it is shrunk by a weak prior"
-                + " and its interval is profiled" * profiled,
-                "limit": "its limit is shown",
-            }[model.options.separation]
-            remedy = "Firth's estimate is shown" if model.options.firth else remedy
-            notes.append(f"† The ratio has no finite maximum (separation); {remedy}.")
-        return notes
+    if found.interactions:
+        notes.append(
+            "Interaction: each variable's adjusted ratio depends on the others, so it is given by "
+            "their levels or at their means. The p-value is from the "
+            f"{found.interactions[0].test.found.test} test that the ratios do not differ."
+        )
+    return notes
 
 
-def _key(factor: Factor) -> str:
-    """A factor that is a column, or categories or a curve made from one, goes by its name."""
-    return str(factor.expression[1]) if factor.expression[0] == "column" else factor.name
+def _remedy(model: Model, ci: str | None) -> str:
+    if model.options.firth:
+        return "Firth's estimate is shown"
+    if model.options.separation == "limit":
+        return "its limit is shown"
+    if ci != "wald" and model.result.cov == "model":
+        return "it is shrunk by a weak prior and its interval is profiled"
+    return "it is shrunk by a weak prior"
 
 
-def _share(totals: Any, number: int) -> str:
-    events, n = (count(round(float(total), 2) + 0.0) for total in (totals[number], totals.sum()))
-    return f"{events}/{n}"
+def _share(totals: Floats, equation: int) -> str:
+    events, n = totals[equation + 1], totals.sum()
+    return "/".join(count(round(float(total), 2) + 0.0) for total in (events, n))
 
 
 def _enough_digits(lower: float, upper: float) -> int:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from logitkit.errors import ConvergenceError
-from logitkit.model.hypotheses import slow_to_test
+from logitkit.feedback import Notice
 from logitkit.report.text import MOST_ROWS, Sections, number, p_value
 
 if TYPE_CHECKING:
     from logitkit.model.model import Model, Test
+
+MOST_TESTED_TERMS = 50
 
 
 def inference_sections(model: Model) -> dict[str, Sections]:
@@ -20,7 +23,7 @@ def inference_sections(model: Model) -> dict[str, Sections]:
     if not terms or not model.has_rows:
         return {}
     makers: dict[str, Callable[[Model], Sections]] = {
-        "Tests by term": _affordable_tests,
+        "Tests by term": _tests_unless_too_many,
         "Average marginal effects": marginal_effects,
     }
     if len(terms) > 1:
@@ -30,7 +33,9 @@ def inference_sections(model: Model) -> dict[str, Sections]:
     found = {}
     for title, make in makers.items():
         try:
-            found[title] = make(model)
+            with warnings.catch_warnings(record=True, action="always", category=Notice) as heard:
+                found[title] = make(model)
+            found[title].notes += [str(w.message) for w in heard if w.category is Notice]
         except ConvergenceError as error:
             found[title] = Sections([str(error)], [], [], [], [])
     return found
@@ -41,23 +46,31 @@ def _table(header: list[str], rows: list[list[str]], note: str) -> Sections:
     return Sections([], [], header, rows[:MOST_ROWS], [note, *cut])
 
 
-def _affordable_tests(model: Model) -> Sections:
-    if model.result.cov != "model" or not slow_to_test(model):
+def _tests_unless_too_many(model: Model) -> Sections:
+    if model.result.cov != "model" or len(model.table_encoding.terms) <= MOST_TESTED_TERMS:
         return tests_by_term(model)
-    # Under separation, Wald's tests would mostly reflect the remedy.
-    found = Sections([], [], [], [], []) if model.separation else tests_by_term(model, "wald")
-    found.notes.append("Likelihood-ratio tests would take long here; anova gives them on request.")
-    return found
+    note = (
+        f"A report has likelihood-ratio tests for up to {MOST_TESTED_TERMS} terms, since each "
+        "takes a refit. model.anova(), or --anova on the command line, gives them for any number."
+    )
+    return Sections([], [], [], [], [note])
 
 
 def tests_by_term(model: Model, test: Test = None) -> Sections:
     table = model.anova(test=test)
-    rows = [[t, number(chi2), str(df), p_value(p)] for t, chi2, df, p in table.itertuples()]
+    by_f = "f" in table
+    statistics = table["f" if by_f else "chi2"]
+    rows = [
+        [term, number(value), str(df), p_value(p)]
+        for term, value, df, p in zip(table.index, statistics, table["df"], table["p"], strict=True)
+    ]
     note = (
         f"Type II {table.attrs['test']} tests: whether each term, with all its levels, adds to "
         "the others, interactions that contain it aside."
     )
-    return _table(["term", "chi-squared", "df", "p"], rows, note)
+    if by_f:
+        note += f" F's denominator has {model.estimate.df:,g} degrees of freedom."
+    return _table(["term", "F" if by_f else "chi-squared", "df", "p"], rows, note)
 
 
 def marginal_effects(model: Model, level: float = 0.95) -> Sections:
