@@ -63,6 +63,8 @@ def as_table(model: Model, ci: str | None, level: float, data: Any) -> pd.DataFr
     if ci not in (None, "wald", "profile"):
         raise OptionError(f"ci must be 'wald' or 'profile', not {ci!r}.")
     table = wald_table(*values_and_errors(model), level, model.estimate.df)
+    if ci != "wald" and intervals.wants_profile(model):  # Wald's figures would mislead here
+        table[3:6, intervals.profile_tested(model)] = np.nan
     if ci == "profile":
         _use_profile(table, intervals.full_profile(model, level, data))
     elif ci is None and intervals.profiled_by_default(model, data):

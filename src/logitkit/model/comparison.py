@@ -59,13 +59,13 @@ def compare(first: Model, second: Any, test: str | None, data: Any) -> ChiSquare
             raise OptionError("The model with fewer terms fits better, so it is not nested.")
         return ChiSquared.of(2 * gain, large.stats.rank - small.stats.rank, test)
     extra = np.tile(~np.isin(large.encoding.slots, matches), large.estimate.equations)
-    chi2, df = hypotheses.dropper(large, test, data)(extra) if subset else (0.0, 0)
+    chi2, df = hypotheses.Tester(large, test, data).dropping(extra) if subset else (0.0, 0)
     if df != large.stats.rank - small.stats.rank:
         raise OptionError(
             f"A {test} test needs the smaller model's columns to be among the larger one's. "
             "Write the larger formula as the smaller one plus further terms."
         )
-    return ChiSquared.of(chi2, df, test)
+    return ChiSquared.of(chi2, df, test, large.estimate.df)
 
 
 def _check_alike(small: Model, large: Model) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.arrays import Floats, Ints, Mask
+from logitkit.arrays import Floats, Ints
 from logitkit.data.design import Design, survey
 from logitkit.errors import ConvergenceError, OptionError, OutcomeError, SeparationError
 from logitkit.feedback import notify
@@ -36,12 +36,11 @@ MAX_DESCENT_STEPS = 100_000
 _MOST_SIGN_WORK = 2e6
 
 
-def estimate(rows: Rows, options: Options, free: Mask | None = None) -> tuple[Result, Training]:
-    """`free` limits an unpenalised fit to some of the parameters."""
+def estimate(rows: Rows, options: Options) -> tuple[Result, Training]:
     if not rows.encoding.intercept and (options.prevalence or options.firth == "flic"):
         option = "prevalence" if options.prevalence else "firth='flic'"
         raise OptionError(f"{option} corrects the intercept, and this model has none.")
-    result, training = _fitted(rows, options, free)
+    result, training = _fitted(rows, options)
     if training.maximum is not None:
         dependences = _dependences(training.objective, training.maximum, rows.encoding.slots)
         if dependences is not None:
@@ -75,10 +74,10 @@ def surveyed(rows: Rows) -> Design:
     return design
 
 
-def _fitted(rows: Rows, options: Options, free: Mask | None) -> tuple[Result, Training]:
+def _fitted(rows: Rows, options: Options) -> tuple[Result, Training]:
     classes, design = len(rows.outcome.classes), surveyed(rows)
     likelihood = BINARY if classes == 2 else Multinomial.with_baseline(classes)
-    objective = Objective(design, likelihood, free=free)
+    objective = Objective(design, likelihood)
     if options.penalised:
         from logitkit.model.penalised import estimate_penalised
 

@@ -12,7 +12,7 @@ from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import OptionError
 from logitkit.feedback import notify
 from logitkit.inference import remedies, wald
-from logitkit.inference.profile import Profile, Surface, profile
+from logitkit.inference.profile import MOST_SHRUNK_TERMS, Profile, Surface, profile
 from logitkit.model.result import Training, parameter_names, parameter_places
 from logitkit.solve.optimise import MAX_ITER
 
@@ -23,8 +23,6 @@ if TYPE_CHECKING:
     from logitkit.model.scoring import Scorer
 
 USUAL_LEVEL = 0.95
-#: Values read in about five seconds on one core. A few terms cost only as much as a few fits.
-_MOST_WORK, _FEW_TERMS = 7.5e9, 5
 
 
 def require_errors(model: Model, what: str) -> Floats:
@@ -68,22 +66,14 @@ def profiled_by_default(model: Model, data: Any = None) -> bool:
     if not wants_profile(model):
         return False
     has_rows = model.has_rows or data is not None
-    return model.result.profile is not None or (has_rows and not slow_to_profile(model))
+    return model.result.profile is not None or (has_rows and not too_many_to_profile(model))
 
 
-def slow_to_profile(model: Model) -> bool:
-    """Firth's method was asked for, and its intervals with it, so those are never too slow."""
+def too_many_to_profile(model: Model) -> bool:
+    """Firth's method was asked for, and its intervals with it, so those are never too many."""
     if model.options.firth or model.separation is None:
         return False
-    return takes_long(model, len(model.separation.terms), passes=30)
-
-
-def takes_long(model: Model, terms: int, passes: float) -> bool:
-    """Whether so many passes for each of the terms are too much to spend unasked."""
-    estimate = model.estimate
-    values = model.stats.rows_used * (len(estimate.centre) + 16) * (1 + estimate.equations // 4)
-    work = terms * passes * (values + len(estimate.theta) ** 2)
-    return terms > _FEW_TERMS and work > _MOST_WORK
+    return len(model.separation.terms) > MOST_SHRUNK_TERMS
 
 
 def wants_profile(model: Model) -> bool:
@@ -92,12 +82,20 @@ def wants_profile(model: Model) -> bool:
     return (shrunk or bool(model.options.firth)) and model.result.cov == "model"
 
 
+def profile_tested(model: Model) -> Mask:
+    """The coefficients whose limits and p-values come from the profile unless Wald's are asked."""
+    if not model.options.firth:
+        return diverging(model)
+    places = parameter_places(model.encoding, model.estimate.equations)
+    return np.asarray((places > 0) | (model.options.firth != "flic"))
+
+
 def default_profile(model: Model, level: float = USUAL_LEVEL, data: Any = None) -> Profile:
     """What `table` shows unasked. At the usual level it is kept, and saved with the model."""
     kept = model.result.profile
     if kept is not None and kept.level == level:
         return kept
-    chosen = np.ones_like(diverging(model)) if model.options.firth else diverging(model)
+    chosen = profile_tested(model)
     found = _profile(model, model.training(data), chosen, level, tested=chosen)
     if level == USUAL_LEVEL:
         model.result.profile = found
@@ -118,8 +116,6 @@ def _profile(model: Model, training: Training, chosen: Mask, level: float, teste
     places = parameter_places(model.encoding, estimate.equations)
     intercepts, found = places % estimate.width == 0, np.full((3, len(places)), np.nan)
     chosen = chosen & estimate.estimated[places]
-    if model.options.firth == "flic":
-        chosen &= ~intercepts  # refitted, so no longer on the profile
     shifts = intercepts * model.result.prevalence_shift
     with borrowed_cores_for(training.rows.blocks):
         if separation is not None and separation.remedy == "limit":
@@ -127,7 +123,8 @@ def _profile(model: Model, training: Training, chosen: Mask, level: float, teste
             chosen &= ~diverging(model)
         assert training.maximum is not None
         if (which := chosen & tested).any():
-            surface = Surface.around(training.optimum)
+            separated = None if model.options.firth else training.maximum.separated
+            surface = Surface.around(training.optimum, separated)
             found[:, which] = profile(surface, functions_of(model, which), level, -shifts[which])
         if (which := chosen & ~tested).any():  # under separation, these keep the limit's figures
             surface = Surface.around(training.maximum.optimum)
@@ -136,7 +133,7 @@ def _profile(model: Model, training: Training, chosen: Mask, level: float, teste
         names = np.array(list(map(str, parameter_names(model, estimate.equations))))[lost]
         notice = (
             f"The profile of {', '.join(names[:10])} could not be followed in double precision, "
-            "so Wald's interval and p-value stand in for it. Do not rely on them."
+            "so its interval and p-value are blank. ci='wald' gives Wald's, which are rough here."
         )
         notify(notice)
         model.result.notices += [notice] * (notice not in model.result.notices)

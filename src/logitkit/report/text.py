@@ -16,14 +16,16 @@ import numpy as np
 from logitkit.formula.encoding import Encoding
 from logitkit.formula.levels import spell
 from logitkit.inference.contrasts import predictors, readable_columns
+from logitkit.inference.profile import MOST_SHRUNK_TERMS
 from logitkit.inference.wald import ChiSquared, joint_test
 from logitkit.model.hypotheses import coefficients_in, estimated, overall_test
 from logitkit.model.intervals import (
     functions_of,
     profiled_by_default,
-    slow_to_profile,
+    too_many_to_profile,
     wants_profile,
 )
+from logitkit.model.ratios import arbitrary
 from logitkit.model.result import parameter_names, parameter_places
 
 if TYPE_CHECKING:
@@ -233,14 +235,18 @@ def _coefficient_rows(model: Model, ci: Any, level: float) -> tuple[list[str], l
     names, shown = parameter_names(model, model.estimate.equations), range(len(table))
     if len(table) > MOST_ROWS and model.estimate.root is None:
         shown = sorted((-table["coef"].abs().to_numpy()).argsort()[:MOST_ROWS])  # type: ignore[assignment]
-    rows, unreadable = [], _without_a_ratio(model)
+    rows, unreadable, unsettled = [], _without_a_ratio(model), arbitrary(model)
     for place, row in zip(shown, table.iloc[list(shown)].itertuples(index=False), strict=True):
         coef, se, _, p, _, _, ratio, lower, upper = row
         name = names[place]
         column = name[1] if isinstance(name, tuple) else name
         intercept = column == "Intercept"
         interval = "" if math.isnan(lower) else f"{_ratio(lower)} to {_ratio(upper)}"
-        odds = ["", ""] if intercept or column in unreadable else [_ratio(ratio), interval]
+        odds = (
+            ["", ""]
+            if intercept or column in unreadable or unsettled[place]
+            else [_ratio(ratio), interval]
+        )
         mark = " *" * (name in shrunk and not intercept)
         rows.append([label(name) + mark, number(coef) or "-", number(se), p_value(p), *odds])
     if model.estimate.root is None:
@@ -330,12 +336,15 @@ def _kind_of_intervals(model: Model, ci: str | None) -> str | None:
     if ci == "profile" or profiled_by_default(model):
         which = "Intervals" if model.options.firth else "The diverging terms' intervals"
         return f"{which} and p-values come from the profile of the penalised likelihood."
-    if slow_to_profile(model):
+    if too_many_to_profile(model):
         return (
-            "Profiling so many diverging terms would take long, so their intervals and p-values "
-            "are Wald's, which can be rough. table(ci='profile') profiles them."
+            f"With over {MOST_SHRUNK_TERMS:,} diverging terms, their intervals and p-values are "
+            "left blank. table(ci='profile') computes them."
         )
-    return "The rows were not kept, so intervals are Wald's, which are rough here."
+    return (
+        "The diverging terms' intervals need the rows, which were not kept. Give them to "
+        "table(data=), or ask for rough ones with table(ci='wald')."
+    )
 
 
 def text_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
