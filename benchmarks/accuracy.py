@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.special import logsumexp
 
+from .frames import CLICK_LEVELS, CLICK_NUMBERS
+
 CHUNK = 50_000  # rows whose scores are held at once
 
 
@@ -37,7 +39,19 @@ def path_objective(problem, answer) -> list[float]:
     return (_losses(problem, coefs, intercepts) / len(problem.y) + penalties).tolist()
 
 
-ALLOWED_GAP = {fit_objective: 1e-8, path_objective: 1e-6}
+def clicks_objective(problem, answer) -> list[float]:
+    """scikit-learn's objective, from a function that gives the coefficients by name."""
+    frame, coefs = problem.frame, answer()
+    scores = coefs["Intercept"] + frame[CLICK_NUMBERS].to_numpy() @ coefs[CLICK_NUMBERS].to_numpy()
+    for factor in CLICK_LEVELS:
+        codes, levels = frame[factor].factorize()
+        by_level = coefs.reindex([f"{factor}[T.{level}]" for level in levels], fill_value=0)
+        scores += by_level.to_numpy()[codes]
+    loss = np.logaddexp(0, scores * (1 - 2 * frame["y"].to_numpy())).sum()
+    return [loss + np.square(coefs.drop("Intercept").to_numpy()).sum() / 2 / problem.C]
+
+
+ALLOWED_GAP = {fit_objective: 1e-8, clicks_objective: 1e-8, path_objective: 1e-6}
 
 
 def gap(objective, optimum) -> float:

@@ -3,7 +3,9 @@
 import json
 from pathlib import Path
 
-CACHE = Path(__file__).resolve().parent / ".cache"
+PROJECT = Path(__file__).resolve().parents[1]
+# Resolved, since it may be a link that checkouts share, and environments record their own path.
+CACHE = (PROJECT / "benchmarks/.cache").resolve()
 
 
 def read(name: str) -> dict:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 class Contender:
     name: str
     # Does the untimed set-up and returns the call to time. It takes a Problem and, for a peer in
-    # a row that checks accuracy, a tolerance; the call then returns (coefficients, intercepts).
+    # a row that checks accuracy, a tolerance; the call then returns what the objective takes.
     prepare: Callable[..., Callable]
     package: str = "logitkit"
     environment: str | None = None  # None is the project's own

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from contextlib import suppress
 from importlib.metadata import distributions
 from pathlib import Path
 
-from .cache import CACHE
+from .cache import CACHE, PROJECT
 from .contender import Contender
 
 REQUIREMENTS = {
@@ -26,6 +27,8 @@ REQUIREMENTS = {
     ],
     "adelie": ["adelie", "numpy==1.26.*"],
     "dask": ["dask-ml"],
+    "mixed": ["glmm", "gpboost", "pandas", "pyarrow", "scipy"],
+    "r": ["r-base", "r-data.table", "r-lme4", "r-ordinal", "r-rms", "r-survival"],
 }
 
 
@@ -45,14 +48,14 @@ def _run(arguments, label: str) -> None:
     env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
     with log.open("w") as output:
         process = subprocess.Popen(
-            arguments, stdout=output, stderr=output, cwd=CACHE.parents[1], env=env, process_group=0
+            arguments, stdout=output, stderr=output, cwd=PROJECT, env=env, process_group=0
         )
         try:
             status = process.wait()
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
-    if status == -signal.SIGALRM:
+    if status in (-signal.SIGALRM, -signal.SIGPROF):
         raise TooSlow("over the time cap")
     if status:
         errors = re.findall(r"^[\w.]*error: .*", log.read_text(errors="replace"), re.I | re.M)
@@ -60,25 +63,45 @@ def _run(arguments, label: str) -> None:
         raise Failure(f"failed: {cause} (see `logs/{log.name}`)")
 
 
+def _install(environment: str, folder: Path, wanted: list[str]) -> None:
+    label = f"install {environment}"
+    if environment != "r":
+        _run([sys.executable, "-m", "venv", folder], label)
+        _run([folder / "bin/python", "-m", "pip", "install", *wanted], label)
+    elif shutil.which("micromamba"):
+        shutil.rmtree(folder, ignore_errors=True)  # micromamba refuses a half-made environment
+        _run(["micromamba", "create", "-y", "-p", folder, "-c", "conda-forge", *wanted], label)
+    else:
+        raise Failure("R needs micromamba on the PATH")
+
+
 def _installed(environment: str) -> Path:
     folder = CACHE / "envs" / environment
     marker, wanted = folder / "requirements.txt", REQUIREMENTS[environment]
     if not marker.exists() or marker.read_text().split() != wanted:
         print(f"installing {', '.join(wanted)}", file=sys.stderr)
-        _run([sys.executable, "-m", "venv", folder], f"venv {environment}")
-        _run([folder / "bin/python", "-m", "pip", "install", *wanted], f"pip {environment}")
+        try:
+            _install(environment, folder, wanted)
+        except Failure as failure:
+            raise Failure(f"skipped, not installed: {failure}") from None
         marker.write_text("\n".join(wanted))
     return folder
 
 
 def version(peer: Contender) -> str:
-    packages = _installed(peer.environment).glob("lib/*/site-packages")
-    return next(iter(distributions(name=peer.package, path=list(map(str, packages))))).version
+    folder = _installed(peer.environment)
+    if peer.environment == "r":
+        description = folder / "lib/R/library" / peer.package / "DESCRIPTION"
+        return re.search(r"^Version: (.*)", description.read_text(errors="replace"), re.M)[1]
+    packages = list(map(str, folder.glob("lib/*/site-packages")))
+    return next(iter(distributions(name=peer.package, path=packages))).version
 
 
 def ask(action: str, row, environment: str | None = None, **arguments):
     """Call one of `worker`'s functions in a new process."""
-    python = _installed(environment) / "bin/python" if environment else sys.executable
+    folder = _installed(environment) if environment else None
+    # R is driven from the project's own Python.
+    python = sys.executable if environment in (None, "r") else folder / "bin/python"
     request = json.dumps({"action": action, "row": row.name} | arguments)
     with tempfile.NamedTemporaryFile("r") as reply:
         label = f"{row.name} {arguments.get('name', action)}"

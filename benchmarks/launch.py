@@ -1,10 +1,14 @@
-"""What contenders start for themselves: whole commands and a Dask cluster."""
+"""What contenders start for themselves: whole commands, R and a Dask cluster."""
 
 import os
 import subprocess
 import sys
+import tempfile
 from functools import cache, partial
 from pathlib import Path
+
+from .cache import CACHE
+from .timing import SelfTimed
 
 LOGITKIT = Path(sys.executable).with_name("logitkit")
 
@@ -12,6 +16,47 @@ LOGITKIT = Path(sys.executable).with_name("logitkit")
 def command(*arguments, **options):
     """A call that runs a whole process."""
     return partial(subprocess.run, arguments, check=True, stdout=subprocess.DEVNULL, **options)
+
+
+_ESTIMATOR_SCRIPT = """
+import sys, numpy
+from {module} import LogisticRegression
+X, y = map(numpy.load, sys.argv[1:])
+print(LogisticRegression().fit(X, y).predict_proba(X[:5]))
+"""
+
+
+def estimator_script(problem, module, cold=False):
+    """A new process that imports `module`'s estimator, fits and scores five rows."""
+    text = _ESTIMATOR_SCRIPT.format(module=module)
+    run = command(sys.executable, "-c", text, problem.folder / "X.npy", problem.folder / "y.npy")
+
+    def run_cold():
+        with tempfile.TemporaryDirectory() as empty:
+            run(env=os.environ | {"NUMBA_CACHE_DIR": empty})
+
+    return run_cold if cold else run
+
+
+def in_r(problem, setup, call):
+    """A call that R runs and times. R holds the table between calls, and ends with this process."""
+    program = [CACHE / "envs/r/bin/Rscript", "--vanilla", Path(__file__).with_name("peer.R")]
+    arguments = [problem.folder / "table.csv", problem.formula, setup, call]
+    r = subprocess.Popen(
+        program + arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    )
+
+    def reply():
+        if not (line := r.stdout.readline()):
+            raise RuntimeError("R stopped")
+        return line
+
+    def run():
+        print(file=r.stdin, flush=True)
+        return SelfTimed(float(reply()))
+
+    reply()  # R has loaded the table, which must not count against the time cap
+    return run
 
 
 @cache

@@ -5,6 +5,7 @@ import resource
 import subprocess
 import sys
 import tempfile
+import tracemalloc
 from functools import partial
 from importlib.resources import files
 from time import perf_counter
@@ -49,6 +50,54 @@ def serve(problem):
     model = lk.fit("y ~ .", frame.assign(y=problem.y))
     seconds, _ = warm_median(partial(model.probability, frame.head(1).to_dict("records")[0]))
     return [Figure("one row as a dict, 20 terms", seconds * 1e6, "µs", 50)]
+
+
+def sql(problem):
+    import duckdb
+
+    import logitkit as lk
+
+    model = lk.fit(problem.formula, problem.frame, **problem.options)
+    query = f"SELECT {model.to_sql('duckdb')} AS p FROM applicants"
+    database = duckdb.connect()
+    database.from_df(problem.frame).create("applicants")
+    seconds, answer = warm_median(lambda: database.execute(query).fetchnumpy())
+    # A query with a join may give its rows in any order.
+    expected = np.sort(model.probability(problem.frame))
+    if not np.allclose(np.sort(answer["p"]), expected, rtol=0, atol=1e-10):
+        raise ValueError("DuckDB's probabilities differ from Python's")
+    return [Figure("200,000 rows of a 2,600-level model in DuckDB", seconds, "s", 2)]
+
+
+def _peak_allocated(call) -> int:
+    """Bytes from Python, NumPy and numba. Resident size would hide what reuses freed memory."""
+    tracemalloc.start()
+    call()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return peak
+
+
+def growth(problem):
+    """Time and memory on a tenth of the groups (or of the rows, if it has none) and on all."""
+    import logitkit as lk
+
+    def table(frame):
+        return lk.fit(problem.formula, frame, **problem.options).table()
+
+    whole = problem.frame
+    tenth = whole[whole.get("g", whole.index) % 10 == 0]
+    figures, peaks = [], []
+    for frame in (tenth, whole):
+        call = partial(table, frame)
+        call()  # loading the kernels is no cost of the data
+        peaks.append(_peak_allocated(call))
+        figures += [
+            Figure(f"time, {len(frame):,} rows", once(call)[0], "s"),
+            Figure(f"extra peak memory, {len(frame):,} rows", peaks[-1] / 1e6, "MB"),
+        ]
+    growth_per_row = (peaks[1] / len(whole)) / (peaks[0] / len(tenth))
+    return [*figures, Figure("memory a row, the larger over the smaller", growth_per_row, "×", 1.2)]
 
 
 def _seconds_and_peak(*arguments):

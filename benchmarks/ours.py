@@ -2,7 +2,8 @@
 
 from functools import partial
 
-from .launch import LOGITKIT, command, on_cluster
+from .frames import new_clicks
+from .launch import LOGITKIT, command, estimator_script, on_cluster
 from .peers import coefficients
 
 
@@ -36,7 +37,27 @@ def table(problem):
 
 
 def formula_table(problem):
-    return lambda: _lk().fit(problem.formula, problem.frame).table()
+    return lambda: _lk().fit(problem.formula, problem.frame, **problem.options).table()
+
+
+def validate(problem):
+    return lambda: _lk().fit(problem.formula, problem.frame).evaluate(bootstrap=200)
+
+
+def clicks(problem):
+    frame, new = problem.frame, new_clicks(problem.frame)
+    alpha = 1 / (problem.C * len(frame))
+
+    def fit_and_score():
+        model = _lk().fit(problem.formula, frame, alpha=alpha, standardize=False)
+        model.probability(new, unseen="average")
+        return lambda: model.coef
+
+    return fit_and_score
+
+
+def script(problem, cold=False):
+    return estimator_script(problem, "logitkit", cold)
 
 
 def firth(problem):

@@ -1,13 +1,15 @@
 """How each peer is called. Imports are local, since no environment holds them all."""
 
 import os
+import re
 import sys
 from functools import partial
 
 import numpy as np
 
 from .contender import Contender
-from .launch import command, on_cluster
+from .frames import CLICK_LEVELS, CLICK_NUMBERS, new_clicks
+from .launch import command, estimator_script, in_r, on_cluster
 
 MANY = 100_000  # iterations: the tolerance alone stops a peer
 
@@ -142,6 +144,65 @@ def _sklearn_predict(problem, rows):
     return partial(LogisticRegression().fit(problem.X, problem.y).predict_proba, problem.X[:rows])
 
 
+def _sklearn_clicks(problem, tol, solver):
+    import pandas as pd
+    from sklearn.compose import ColumnTransformer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder
+
+    # Without its first level, as in a formula, so that both sides have the same optimum.
+    one_hot = OneHotEncoder(
+        drop="first", handle_unknown="ignore", feature_name_combiner="{}[T.{}]".format
+    )
+    encoder = ColumnTransformer(
+        [("factors", one_hot, list(CLICK_LEVELS)), ("numbers", "passthrough", CLICK_NUMBERS)],
+        verbose_feature_names_out=False,
+    )
+    model = LogisticRegression(C=problem.C, solver=solver, tol=tol, max_iter=MANY)
+    pipeline = make_pipeline(encoder, model)
+    frame, new = problem.frame, new_clicks(problem.frame)
+
+    def by_name():
+        names = ["Intercept", *encoder.get_feature_names_out()]
+        return pd.Series(np.r_[model.intercept_, model.coef_[0]], names)
+
+    def fit_and_score():
+        pipeline.fit(frame, frame["y"]).predict_proba(new)
+        return by_name
+
+    return fit_and_score
+
+
+def _glmm(problem):
+    import glmm
+
+    frame = problem.frame
+    return lambda: glmm.fit(frame, problem.formula, "binomial").se
+
+
+def _gpboost(problem):
+    """It reads no formula, so its matrices are made before the clock starts."""
+    import pandas as pd
+    from gpboost import GPModel
+
+    frame, formula = problem.frame, problem.formula
+    fixed = formula.removeprefix("y ~ ").partition(" + (")[0].split(" + ")
+    X = pd.get_dummies(frame[fixed], drop_first=True).assign(intercept=1).to_numpy(float)
+    random = {"group_data": frame[re.findall(r"\| (\w+)\)", formula)].to_numpy()}
+    if slopes := re.findall(r"\(1 \+ (\w+) \|", formula):
+        random["group_rand_coef_data"] = frame[slopes].to_numpy()
+        random["ind_effect_group_rand_coef"] = [1]
+    y = frame["y"].to_numpy(float)
+
+    def fit():
+        model = GPModel(likelihood="bernoulli_logit", **random)
+        model.fit(y, X)
+        return model.get_coef(std_err=True)
+
+    return fit
+
+
 def _numpy_descent(problem):
     X, y = problem.X, problem.y
 
@@ -179,6 +240,11 @@ def _peer(package, prepare, name=None, environment="main", tolerance=1e-4, **opt
     return Contender(name, partial(prepare, **options), package, environment, tolerance)
 
 
+def _r_peer(package, function, call, setup=""):
+    name, setup = f"{package}::{function}", f"library({package}); {setup}"
+    return _peer(package, in_r, name, "r", setup=setup, call=call)
+
+
 LBFGS = _peer("scikit-learn", _sklearn, solver="lbfgs")
 CHOLESKY = _peer("scikit-learn", _sklearn, solver="newton-cholesky")
 NEWTON_CG = _peer("scikit-learn", _sklearn, solver="newton-cg")
@@ -207,3 +273,22 @@ SKLEARN_CV = _peer("scikit-learn", _sklearn_cv)
 SKLEARN_PREDICT = _peer("scikit-learn", _sklearn_predict, "scikit-learn", rows=None)
 SKLEARN_PREDICT_ONE = _peer("scikit-learn", _sklearn_predict, "scikit-learn", rows=1)
 NUMPY_DESCENT = _peer("numpy", _numpy_descent, "NumPy loop")
+SKLEARN_SCRIPT = _peer(
+    "scikit-learn", estimator_script, "scikit-learn", module="sklearn.linear_model"
+)
+SKLEARN_CLICKS = tuple(
+    _peer("scikit-learn", _sklearn_clicks, tolerance=1e-7, solver=solver)
+    for solver in ("newton-cg", "lbfgs")
+)
+GLMM = _peer("glmm", _glmm, environment="mixed")
+GPBOOST = _peer("gpboost", _gpboost, environment="mixed")
+ORM = _r_peer("rms", "orm", "vcov(orm(formula, data))")
+CLM = _r_peer("ordinal", "clm", "vcov(clm(formula, data = data))", "data$y <- ordered(data$y)")
+CLOGIT = _r_peer(
+    "survival",
+    "clogit",
+    "vcov(clogit(formula, data))",
+    "formula <- update(formula, . ~ . + strata(g))",
+)
+GLMER = _r_peer("lme4", "glmer", "vcov(glmer(formula, data, binomial))")
+VALIDATE = _r_peer("rms", "validate", "validate(lrm(formula, data, x = TRUE, y = TRUE), B = 200)")

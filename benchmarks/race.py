@@ -67,17 +67,35 @@ def _time_peer(row: Race, peer: Contender, calibration: Calibration | None, riva
     raise Failure("does not reach the optimum")
 
 
-def time_peers(row: Race, last_time: dict) -> dict:
-    """The last run's fastest goes first, so that the others can be cut short."""
+def calibrate_peers(row: Race) -> dict:
+    """Install and calibrate each peer, and say how that went."""
     calibration = Calibration(row) if row.objective else None
+    outcomes = {}
+    for peer in row.peers:
+        try:
+            outcomes[peer.name] = calibration.tolerance(peer) if calibration else version(peer)
+        except Failure as failure:
+            outcomes[peer.name] = str(failure)
+    return outcomes
+
+
+def time_peers(row: Race, fastest_only: bool) -> dict:
+    """The last run's fastest goes first, so that the others can be cut short or left out."""
+    calibration = Calibration(row) if row.objective else None
+    favourite = cache.read("fastest").get(row.name)
     results, fastest = {}, math.inf
-    for peer in sorted(row.peers, key=lambda p: last_time.get(p.name, {}).get("seconds", math.inf)):
+    for peer in sorted(row.peers, key=lambda peer: peer.name != favourite):
         try:
             result = _time_peer(row, peer, calibration, fastest)
-            results[peer.name] = result | {"package": f"{peer.package} {version(peer)}"}
-            fastest = min(fastest, result["seconds"])
         except Failure as failure:
             results[peer.name] = {"failure": str(failure)}
+            continue
+        results[peer.name] = result | {"package": f"{peer.package} {version(peer)}"}
+        if result["seconds"] < fastest:
+            fastest = result["seconds"]
+            cache.write("fastest", cache.read("fastest") | {row.name: peer.name})
+        if fastest_only and peer.name == favourite:
+            break
     return results
 
 

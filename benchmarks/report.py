@@ -9,18 +9,17 @@ from pathlib import Path
 import psutil
 
 from .limits import Figure
-from .rows import ROWS, Limit
+from .rows import GROUPS, ROWS
 
-RACE_HEADER = [
-    "row",
-    "logitkit",
-    "fastest peer",
-    "its time",
-    "ratio",
-    "target",
-    "met",
-    "reads of X",
-]
+TITLES = {
+    "fits": "Fits",
+    "jobs": "Whole jobs",
+    "scripts": "A whole script",
+    "designs": "Ordinal, matched and mixed models",
+    "untuned": "Other shapes of data",
+    "limits": "Memory, serving and the first call",
+}
+RACE_HEADER = ["row", "what", "logitkit", "fastest peer", "its time", "ratio", "target", "met"]
 LIMIT_HEADER = ["row", "measure", "logitkit", "limit", "met"]
 
 
@@ -53,14 +52,19 @@ def _race_cells(name: str, result: dict) -> list[str]:
     mark = " †" if result.get("earlier_peers") else ""
     return [
         f"`{name}`",
+        ROWS[name].about,
         _time(ours),
         peer or "none",
         _time(result["peers"][peer]) + mark if peer else "",
-        f"**{times:.1f}×**{mark}" if times else "",
+        f"**{times:.{2 if times < 2 else 1}f}×**{mark}" if times else "",
         f"{target:g}×",
         met,
-        f"{ours['seconds'] / ours['read']:,.1f}" if "read" in ours else "",
     ]
+
+
+def _reads(result: dict) -> str:
+    ours = result.get("ours", {})
+    return f"{ours['seconds'] / ours['read']:,.0f}" if "read" in ours else ""
 
 
 def _limit_cells(name: str, result: dict) -> list[list[str]]:
@@ -76,7 +80,7 @@ def _limit_cells(name: str, result: dict) -> list[list[str]]:
 
 
 def _table(header: list[str], lines: list[list[str]]) -> str:
-    rows = [header, ["---"] * len(header), *lines] if lines else []
+    rows = [header, ["---"] * len(header), *lines]
     return "\n".join(f"| {' | '.join(cell.replace('|', '/') for cell in row)} |" for row in rows)
 
 
@@ -101,22 +105,36 @@ def progress(name: str, result: dict) -> str:
     return f"{name}: " + "; ".join(f"{who} {_time(entry)}" for who, entry in entries.items())
 
 
-def markdown(results: dict) -> str:
-    races, limits, notes = [], [], []
-    for name, result in results.items():
-        if isinstance(ROWS[name], Limit):
-            limits += _limit_cells(name, result)
-            continue
-        races.append(_race_cells(name, result))
-        for peer, entry in result.get("peers", {}).items():
-            if "failure" in entry:
-                notes.append(f"- `{name}`, {peer}: {entry['failure']}")
-    earlier = any(result.get("earlier_peers") for result in results.values())
-    sections = [
-        _setting(results),
-        _table(RACE_HEADER, races),
-        "† The peer's time is from an earlier run." if earlier else "",
-        "\n".join(["Peers that did not count:", "", *notes]) if notes else "",
-        _table(LIMIT_HEADER, limits),
+def _races(results: dict) -> list[str]:
+    header, lines = RACE_HEADER, [_race_cells(name, result) for name, result in results.items()]
+    reads = [_reads(result) for result in results.values()]
+    if any(reads):
+        header = [*header, "reads"]
+        lines = [[*line, cell] for line, cell in zip(lines, reads, strict=True)]
+    paragraphs = [_table(header, lines)]
+    if any(result.get("earlier_peers") for result in results.values()):
+        paragraphs.append("† The peer's time is from an earlier run.")
+    notes = [
+        f"- `{name}`, {peer}: {entry['failure']}"
+        for name, result in results.items()
+        for peer, entry in result.get("peers", {}).items()
+        if "failure" in entry
     ]
-    return "\n\n".join(filter(None, sections))
+    if notes:
+        paragraphs += ["Peers that did not count:", "\n".join(notes)]
+    return paragraphs
+
+
+def _limits(results: dict) -> list[str]:
+    lines = [line for name, result in results.items() for line in _limit_cells(name, result)]
+    return [_table(LIMIT_HEADER, lines)]
+
+
+def markdown(results: dict) -> str:
+    """A table for each group, under the heading that it has in docs/benchmarks.md."""
+    paragraphs = [_setting(results)]
+    for group, rows in GROUPS.items():
+        if chosen := {row.name: results[row.name] for row in rows if row.name in results}:
+            describe = _limits if group == "limits" else _races
+            paragraphs += [f"## {TITLES[group]}", *describe(chosen)]
+    return "\n\n".join(paragraphs)

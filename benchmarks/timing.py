@@ -6,12 +6,19 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 from time import perf_counter
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 MIN_CALLS = 3
 MIN_SECONDS = 1.0
+
+
+class SelfTimed(NamedTuple):
+    """The answer of a call that ran in another program, and was timed there."""
+
+    seconds: float
 
 
 def once(call, cap=0.0):
@@ -23,7 +30,7 @@ def once(call, cap=0.0):
     seconds = perf_counter() - start
     if cap:
         signal.setitimer(signal.ITIMER_REAL, 0)
-    return seconds, answer
+    return answer.seconds if isinstance(answer, SelfTimed) else seconds, answer
 
 
 def warm_median(call, cap=0.0, rival=math.inf):

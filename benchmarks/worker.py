@@ -1,14 +1,18 @@
 """One contender's process: `python -m benchmarks.worker REQUEST_JSON REPLY_FILE`."""
 
 import json
+import os
+import signal
 import sys
 import warnings
 from functools import cache
 from pathlib import Path
+from time import process_time
 
 from .accuracy import ALLOWED_GAP, gap
+from .datasets import ARRAYS
 from .rows import ROWS
-from .timing import once, plain_read
+from .timing import plain_read
 
 STEP = 10**0.5  # between tolerances
 LOOSEST, TIGHTEST = 1e6, 1e-14
@@ -25,8 +29,12 @@ def measure(row):
 def solve_tightly(row):
     """The optimum according to the row's first peer, in float64 whatever the data's type."""
     peer, problem = row.peers[0], row.problem
-    problem.X = problem.X.astype(float, copy=False)
-    seconds, answer = once(peer.prepare(problem, peer.tolerance * 1e-4))
+    if problem.name in ARRAYS:
+        problem.X = problem.X.astype(float, copy=False)
+    fit = peer.prepare(problem, peer.tolerance * 1e-4)
+    start = process_time()
+    answer = fit()
+    seconds = process_time() - start
     return {"optimum": row.objective(problem, answer), "seconds": seconds}
 
 
@@ -39,7 +47,11 @@ def calibrate(row, name, optimum, cap):
 
     @cache
     def reaches(notch):
-        _, answer = once(peer.prepare(row.problem, tolerance(notch)), cap)
+        fit = peer.prepare(row.problem, tolerance(notch))
+        # The cap is on CPU time, so that a busy machine cannot disqualify a peer for good.
+        signal.setitimer(signal.ITIMER_PROF, cap * os.cpu_count())
+        answer = fit()
+        signal.setitimer(signal.ITIMER_PROF, 0)
         return gap(row.objective(row.problem, answer), optimum) <= ALLOWED_GAP[row.objective]
 
     notch = 0
@@ -58,7 +70,7 @@ def time(row, name, tolerance=None, **patience):
     reply = {"seconds": seconds}
     if row.objective:
         reply["objective"] = row.objective(row.problem, answer)
-        if name == "logitkit":
+        if name == "logitkit" and row.problem.name in ARRAYS:
             reply["read"] = plain_read(row.problem.X)
     return reply
 
