@@ -110,7 +110,8 @@ def _on_part(terms: Sequence[_Terms], part: Scored) -> tuple[_Products, _ByClust
 def _row_sums(terms: Sequence[_Terms], part: Scored) -> Any:
     weight, n, by_class = 1.0 if part.weight is None else part.weight, len(part.y), []
     for term, (scores, y) in zip(terms, as_ranked(part), strict=True):
-        at = np.searchsorted(term.scores, scores, "right") - 1
+        order, at = np.argsort(scores), np.empty(n, np.intp)  # a search in order stays in cache
+        at[order] = np.searchsorted(term.scores, scores[order], "right") - 1
         compared = weight if term.has_pairs else 0.0
         events, others = compared * y, compared * (1 - y)
         pulls = events * term.event_pull[at], others * term.other_pull[at]

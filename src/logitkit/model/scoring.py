@@ -58,6 +58,7 @@ def not_estimable_notice(count: int) -> str:
 class Unscored:
     """The rows that scoring could not treat as ordinary, counted by cause. These add."""
 
+    #: Those of a table.
     gaps: Gaps = _NO_GAPS
     #: Rows of an array with a missing or infinite value.
     not_finite: int = 0
@@ -70,7 +71,7 @@ class Unscored:
         )
 
     def notices(self) -> list[str]:
-        notices = self.gaps.notices()
+        notices = [] if self.gaps is _NO_GAPS else self.gaps.notices()
         if self.not_finite:
             notices.append(
                 f"No probability for {self.not_finite:,} of the rows: a value is missing or "
@@ -81,15 +82,11 @@ class Unscored:
         return notices
 
 
-def score_frame(
-    encoding: Encoding, scorer: Scorer, unseen: str, frame: Frame
-) -> tuple[Floats, Gaps]:
-    values, unscored = score_rows(encoding, None, scorer, unseen, frame)
-    return values, unscored.gaps
+_ALL_SCORED = Unscored()
 
 
 def score_rows(
-    encoding: Encoding, estimate: Estimate | None, scorer: Scorer, unseen: str, frame: Frame
+    encoding: Encoding, estimate: Estimate, scorer: Scorer, unseen: str, frame: Frame
 ) -> tuple[Floats, Unscored]:
     block, gaps = encoding.block(frame, unseen)
     values = scorer(block)
@@ -162,14 +159,16 @@ def _is_labelled_row(encoding: MatrixEncoding, data: Any) -> bool:
 
 
 def _score_matrix(
-    encoding: MatrixEncoding, estimate: Estimate | None, scorer: Scorer, width: int | None,
+    encoding: MatrixEncoding, estimate: Estimate, scorer: Scorer, width: int | None,
     data: Any, offset: Any,
 ) -> Any:  # fmt: skip
     if _is_labelled_row(encoding, data):
         data = data.to_frame().T
-    check_paired({"X": data, "offset": offset})
-    names = encoding.columns if "x0" in frame_labels(data) else encoding.labels
-    X = matrices.as_matrix(in_training_order(data, names))
+    if offset is not None:
+        check_paired({"X": data, "offset": offset})
+    if labels := frame_labels(data):
+        data = in_training_order(data, encoding.columns if "x0" in labels else encoding.labels)
+    X = matrices.as_matrix(data)
     if X.shape == (encoding.n_columns, 1) and np.ndim(data) == 1:
         X = X.T  # one row
     if X.shape[1] != encoding.n_columns:
@@ -180,10 +179,10 @@ def _score_matrix(
 
     def on_block(block: Block) -> tuple[Floats, Unscored]:
         values = scorer(block)  # a gap in X makes its row's scores NaN, or 0 and 1 if infinite
-        if values.size == 0 or (values.min() > 0 and values.max() < 1):
-            not_finite = np.zeros(len(block), bool)
-        else:
-            not_finite = ~np.isfinite(products.scores(block, np.zeros(block.width)))
+        all_finite = values.size == 0 or (values.min() > 0 and values.max() < 1)
+        if all_finite and estimate.dependences is None:
+            return values, _ALL_SCORED
+        not_finite = ~np.isfinite(products.scores(block, np.zeros(block.width)))
         not_estimable = _blank(values, not_finite, estimate, block)
         return values, Unscored(_NO_GAPS, int(np.count_nonzero(not_finite)), not_estimable)
 
@@ -197,10 +196,10 @@ def _score_matrix(
     return _gathered(split(block_of(X, offset)).map(on_block))
 
 
-def _blank(values: Floats, unusable: Mask, estimate: Estimate | None, block: Block) -> int:
+def _blank(values: Floats, unusable: Mask, estimate: Estimate, block: Block) -> int:
     """Write NaN over the unusable rows, and over any others that are not estimable. Count those."""
     values[unusable] = np.nan
-    if estimate is None or (arbitrary := estimate.not_estimable(block)) is None:
+    if (arbitrary := estimate.not_estimable(block)) is None:
         return 0
     values[arbitrary] = np.nan
     return int(np.count_nonzero(arbitrary & ~unusable))

@@ -1,7 +1,6 @@
 """Getting rows for a fitted model: new ones, or its training rows again."""
 
 import math
-import operator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -104,7 +103,7 @@ def _matrix_rows(model: "Model", encoding: MatrixEncoding, data: tuple[Any, ...]
 
 def has_whole_weights(rows: Rows) -> bool:
     """Whether the weights can be counts of rows. It takes one round."""
-    return rows.blocks.reduce(matrices.has_whole_weights, operator.and_)
+    return all(rows.blocks.map(matrices.has_whole_weights))
 
 
 def refitted(model: "Model", rows: Rows) -> Training:
