@@ -82,6 +82,12 @@ def test_genotypes_stay_apart_wherever_they_stand():
     assert np.isnan(lk.fit("y ~ gene", rows).probability({"gene": "aA"}))
 
 
+def test_folds_keep_the_order_of_classes_whichever_spelling_they_have_most():
+    x = np.random.default_rng(0).normal(size=120) + np.repeat([0, 2, 4], 40)
+    rows = {"x": x, "y": ["ant"] * 40 + ["bee"] * 40 + ["cat", "Cat"] * 20}
+    assert lk.fit("y ~ x", rows, multinomial=True, cv=7).cv_scores.log_loss < 0.7
+
+
 def test_case_can_be_kept(tmp_path):
     rows = pd.DataFrame({"y": [0, 1, 1] * 20, "sex": ["male", "Male", "female", "male."] * 15})
     model = reloaded(lk.fit("y ~ sex", rows, reading=KEEP, cv=3), tmp_path)

@@ -30,16 +30,22 @@ from logitkit.tables.columns import Frame
 Totals: TypeAlias = Tally | CountTotals
 
 
-def learn_outcome(written: Written, roles: Roles, rates: bool) -> Learning[tuple[Outcome, Totals]]:
+def learn_outcome(
+    written: Written, roles: Roles, whole: Outcome | None
+) -> Learning[tuple[Outcome, Totals]]:
+    """`whole` is the outcome of a larger set of rows, whose reading holds in these too."""
     expression = written.expression
     name = expression[1] if expression[0] == "column" else written.text
     totals = yield partial(_totals, name, expression, roles.trials)
     if isinstance(totals, Tally):
         outcome = choose_outcome(totals, roles.positive, roles.multinomial, roles.keep_case)
+        # A class's commonest spelling, and so its place, could be another in these rows.
+        if whole is not None and len(whole.classes) == len(outcome.classes):
+            outcome = whole
     else:
         if totals.n_fractional:  # only now is it known which rule these rows must keep
             yield lambda frame, _: _check_counts(expression, roles, totals.are_rates, frame)
-        outcome = grouped_outcome(name, totals, rates)
+        outcome = grouped_outcome(name, totals, whole is not None and whole.rates)
     return outcome if expression[0] == "column" else replace(outcome, expression=expression), totals
 
 

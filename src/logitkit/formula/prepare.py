@@ -86,17 +86,17 @@ def prepare(formula: str, table: "Table", roles: Roles) -> Prepared:
 
 
 def prepare_frames(
-    formula: str, frames: Source[Frame], roles: Roles, rates: bool = False
+    formula: str, frames: Source[Frame], roles: Roles, whole: Outcome | None = None
 ) -> Prepared:
     """The same from typed frames, with every level, centre and knot learnt from these alone.
 
-    `rates` says that the outcome is a proportion, which some of the rows may not show.
+    `whole` is the outcome of the rows that these were drawn from, which is then read alike.
     """
     if frames.in_memory:
         names = list(next(iter(frames)).columns)
     else:
         names = frames.reduce(lambda frame: list(frame.columns), lambda first, _: first)
-    return _prepare(formula, names, frames, roles, rates)
+    return _prepare(formula, names, frames, roles, whole)
 
 
 def apply_encoding(
@@ -150,7 +150,7 @@ def _prepare(
     names: Sequence[str],
     origin: "Table | Source[Frame]",
     roles: Roles,
-    rates: bool = False,
+    whole: Outcome | None = None,
 ) -> Prepared:
     check_roles(roles.positive, roles.multinomial, roles.trials is not None)
     offset = _read_offset(roles, names)
@@ -176,13 +176,13 @@ def _prepare(
 
     with _naming_rows(origin):
         try:
-            prepared = _learn(formula, offset, frames, used, roles, rates)
+            prepared = _learn(formula, offset, frames, used, roles, whole)
         except RatesError:
             if roles.weights is None or roles.sampling:
                 raise
             # As in R, the weight of a proportion is its number of trials.
             grouped = replace(roles, trials=roles.weights, weights=None)
-            prepared = _learn(formula, offset, frames, used, grouped, rates=True)
+            prepared = _learn(formula, offset, frames, used, grouped, whole)
     notices = list(dict.fromkeys(notices + prepared.notices))
     return replace(prepared, formula=text.strip(), left_out=left_out, notices=notices)
 
@@ -193,7 +193,7 @@ def _learn(
     frames: Source[Frame],
     used: Sequence[str],
     roles: Roles,
-    rates: bool,
+    whole: Outcome | None,
 ) -> Prepared:
     complete = partial(complete_rows, names=used, roles=roles, outcome=formula.outcome.expression)
     rows = CompleteRows(frames, complete, roles.weights)
@@ -202,7 +202,7 @@ def _learn(
     notices: list[str] = []
     learners: list[Learning[Any]] = [
         _learn_encoding(formula, offset, roles, notices),
-        learn_outcome(left, roles, rates),
+        learn_outcome(left, roles, whole),
         _learn_clusters(roles, notices),
     ]
     try:

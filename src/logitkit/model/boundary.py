@@ -83,11 +83,9 @@ def _levels(model: Model, name: str, level: float) -> str:
     values = slices.level_values(model, name)
     scores = slices.log_odds_at(model, {name: values if len(values) else np.arange(2.0)}, {})[0]
     chosen = texts[scores > level]
-    return (
-        f"where {name} is {'one of ' * (len(chosen) > 1)}{listed(chosen)}"
-        if len(chosen)
-        else "for no row"
-    )
+    if not len(chosen):
+        return "for no row"
+    return f"where {name} is {'one of ' if len(chosen) > 1 else ''}{listed(chosen)}"
 
 
 def _crossings(model: Model, name: str, level: float) -> tuple[list[float], bool]:
@@ -97,7 +95,7 @@ def _crossings(model: Model, name: str, level: float) -> tuple[list[float], bool
         return slices.log_odds_at(model, {name: values}, {})[0] - level
 
     variable = model.table_encoding.variables[name]
-    grid = np.linspace(variable.low or 0.0, variable.high or 0.0, 2001)
+    grid = np.linspace(*variable.bounds, 2001)
     heights = height(grid)
     grid, above = grid[~np.isnan(heights)], heights[~np.isnan(heights)] > 0
     cuts = [
@@ -124,7 +122,7 @@ def _ranges(name: str, cuts: list[str], event_first: bool) -> str:
         else f"above {low}"
         if high is None
         else f"between {low} and {high}"
-        for low, high in list(pairwise(edges))[not event_first :: 2]
+        for low, high in list(pairwise(edges))[0 if event_first else 1 :: 2]
     ]
     return f"where {name} is {' or '.join(spans)}"
 
@@ -139,4 +137,6 @@ def _inequality(intercept: float, weights: dict[str, float], offset: str | None)
         return "for every row" if intercept > 0 else "for no row"
     if len(terms) > _MOST_TERMS_SHOWN:
         terms[_MOST_TERMS_SHOWN:] = [f"+ {len(terms) - _MOST_TERMS_SHOWN:,} more terms"]
-    return " ".join(["where", f"{intercept:.4g}", *terms, *[f"+ {offset}"] * bool(offset), "> 0"])
+    if offset:
+        terms.append(f"+ {offset}")
+    return " ".join(["where", f"{intercept:.4g}", *terms, "> 0"])

@@ -253,9 +253,7 @@ def _refit_table(
 
     assert model.formula is not None
     roles = replace(model.roles, weights=None if weights is None else _FOLD_WEIGHT)
-    found = prepare_frames(
-        model.formula, rows.frames.derive(without_fold), roles, model.outcome.rates
-    )
+    found = prepare_frames(model.formula, rows.frames.derive(without_fold), roles, model.outcome)
     if len(found.outcome.classes) < len(model.classes):
         absent = next(label for label in model.classes if label not in found.outcome.classes)
         raise OutcomeError(f"That fold has every row with the outcome {absent!r}.")
