@@ -104,6 +104,11 @@ def test_estimators_and_their_models_match_by_label(labels):
         assert_allclose(fitted.predict_proba(moved)[:, 1], expected)
 
 
+def test_a_row_is_matched_by_name_for_a_model_of_one_column():
+    model = lk.fit_arrays(X[["cholesterol"]], Y)
+    assert_allclose(model.probability(X.iloc[0]), model.probability(X.cholesterol)[:1])
+
+
 def test_names_of_awkward_columns():
     assert list(lk.fit_arrays(pd.DataFrame(X.to_numpy()), Y).coef.index[1:]) == ["x0", "x1", "x2"]
     names = lk.fit_arrays(X.set_axis(LABELS[0], axis=1), Y).coef.index

@@ -126,7 +126,7 @@ def test_one_row_a_fold_gives_no_ranking(smoking, tmp_path):
     smoking.cv_scores = scores = smoking.evaluate(cv=189)
     ranked = scores.auc, scores.auc_se, scores.average_precision, scores.calibration_slope
     assert np.isnan([*ranked, scores.hosmer_lemeshow.p]).all()
-    assert "No fold has rows both with and without" in str(scores)
+    assert "No fold has a row with the outcome 1 and another without" in str(scores)
     assert scores.log_loss == pytest.approx(smoking.evaluate().log_loss + 2 / 189, abs=1e-3)
     smoking.save(tmp_path / "model.json")
     assert lk.load(tmp_path / "model.json").cv_scores.to_json() == scores.to_json()
@@ -157,6 +157,16 @@ def test_ranked_scores_by_hand_with_fractional_weights():
     assert scores.calibration_slope == pytest.approx(slope * (1 - 4 * (w @ w) / w.sum() ** 2))
     scaled = lk.fit_arrays(X, Y, sampling_weights=1000 * w, cv=4).cv_scores
     assert (scaled.auc_se, scaled.log_loss) == pytest.approx((scores.auc_se, scores.log_loss))
+
+
+def test_groups_of_trials_do_not_pull_the_auc_towards_a_half():
+    """Every fold's model puts the doses in order, so folds should change the AUC only by chance."""
+    doses = pd.DataFrame({"x": np.arange(12), "k": np.arange(10, 70, 5), "n": 100})
+    model = lk.fit_arrays(doses.x, doses.k, trials=doses.n)
+    X, k, n = doses.x, doses.k, doses.n
+    aucs = [lk.fit_arrays(X, k, trials=n, cv=4, seed=seed).cv_scores.auc for seed in range(20)]
+    assert np.mean(aucs) == pytest.approx(model.evaluate().auc, abs=0.02)
+    assert np.isnan(model.evaluate(cv=12).auc)
 
 
 def test_each_of_several_classes_is_ranked_within_folds():

@@ -23,7 +23,7 @@ def check_paired(inputs: Mapping[Any, Any]) -> None:
             indexes[name] = values.index
     if len(indexes) < 2:
         return
-    digests = {name: _digests(index) for name, index in indexes.items()}
+    digests = dict(zip(indexes, _digests(list(indexes.values())), strict=True))
     for first, second in combinations(digests, 2):
         (labels, order), (other_labels, other_order) = digests[first], digests[second]
         if labels == other_labels and order != other_order:
@@ -36,21 +36,26 @@ def check_paired(inputs: Mapping[Any, Any]) -> None:
 
 def _identical(index: Any, other: Any) -> bool:
     """Whether two indexes are known to be equal, without computing a lazy one."""
-    if is_dask(index) and is_dask(other):
-        from dask.base import tokenize
-
-        return bool(tokenize(index.optimize()) == tokenize(other.optimize()))
     return not is_dask(index) and not is_dask(other) and bool(index.equals(other))
 
 
-def _digests(index: Any) -> tuple[int, int]:
-    """A hash of the labels and one of their order, both the same however Dask cuts the rows."""
-    if is_dask(index):
-        import dask
+def _digests(indexes: list[Any]) -> list[tuple[int, int]]:
+    """For each, a hash of its labels and one of their order. Dask's stay on the workers."""
+    if not any(map(is_dask, indexes)):
+        return [_combined([_hash_sums(index)]) for index in indexes]
+    import dask
 
-        parts = dask.compute(*map(dask.delayed(_hash_sums), index.to_delayed()))
-    else:
-        parts = (_hash_sums(index),)
+    parts = [
+        list(map(dask.delayed(_hash_sums), index.to_delayed()))
+        if is_dask(index)
+        else [_hash_sums(index)]
+        for index in indexes
+    ]
+    return [_combined(sums) for sums in dask.compute(*parts)]
+
+
+def _combined(parts: list[tuple[int, int, int]]) -> tuple[int, int]:
+    """The same however the rows were cut into parts."""
     labels = order = start = 0
     for rows, plain, by_position in parts:
         labels += plain

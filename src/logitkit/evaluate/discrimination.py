@@ -36,6 +36,9 @@ class Discrimination(NamedTuple):
         return low, high
 
 
+_UNDEFINED = Discrimination(math.nan, math.nan, math.nan, 0.0, np.empty((2, 0)), np.empty((2, 0)))
+
+
 def placements(ranking: Ranking) -> tuple[Floats, Floats]:
     """DeLong's: the share of the other class that an event, and a non-event, beats at each score.
 
@@ -53,7 +56,7 @@ def discriminate(*folds: Ranking, rows_per_weight: float = 1.0) -> Discriminatio
     """
     mixed = [ranking for ranking in folds if ranking.pairs > 0]
     if not mixed:
-        return Discrimination(math.nan, math.nan, math.nan, 0.0, np.empty((2, 0)), np.empty((2, 0)))
+        return _UNDEFINED
     pairs = np.array([ranking.pairs for ranking in mixed])
     pair_shares = pairs / pairs.sum()
     events = np.array([ranking.events.sum() for ranking in mixed])
@@ -75,6 +78,27 @@ def discriminate(*folds: Ranking, rows_per_weight: float = 1.0) -> Discriminatio
         0.5 * pooled_ties / float(pairs.sum()),
         _mean_roc(rocs, pair_shares),
         _mean_precision_recall(precision_recalls, event_shares),
+    )
+
+
+def for_grouped_trials(
+    found: Discrimination, folds: Sequence[Ranking], same_row_pairs: float
+) -> Discrimination:
+    """Give the pairs of trials in one row, which all tie, the share that they have in the whole.
+
+    Folds keep all of those pairs and lose most others, which would pull the AUC towards a half.
+    """
+    if len(folds) == 1 or not same_row_pairs:
+        return found
+    within_folds = 1 - same_row_pairs / sum(ranking.pairs for ranking in folds)
+    if within_folds < 1e-9:
+        return _UNDEFINED
+    events, others = np.sum([(r.events.sum(), r.others.sum()) for r in folds], axis=0)
+    stretch = float(1 - same_row_pairs / (events * others)) / within_folds
+    return found._replace(
+        auc=0.5 + stretch * (found.auc - 0.5),
+        auc_se=stretch * found.auc_se,
+        auc_error=stretch * found.auc_error,
     )
 
 

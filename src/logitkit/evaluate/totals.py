@@ -37,6 +37,8 @@ class Sums(NamedTuple):
     clustered: int
     not_estimable: int
     squared_weights: float
+    #: The weight of the pairs of an event and a non-event that are trials of one row.
+    same_row_pairs: float
     loss: float
     brier: float
     #: Observed classes by predicted classes.
@@ -101,13 +103,21 @@ def _binary_sums(part: Scored, threshold: float) -> Sums:
     uncalled = 1 - called
     confusion = np.array([[w @ uncalled, w @ called] for w in (others, events)])
     brier = float(others @ np.square(p) + events @ np.square(1 - p))
-    return _sums(part, weight, float(terms[0].sum()), brier, confusion)
+    sums = _sums(part, weight, float(terms[0].sum()), brier, confusion)
+    return sums._replace(same_row_pairs=float(events @ others))
 
 
 def _sums(part: Scored, weight: Floats, loss: float, brier: float, confusion: Floats) -> Sums:
     clustered = 0 if part.cluster is None else len(weight)
     return Sums(
-        len(weight), clustered, part.not_estimable, float(weight @ weight), loss, brier, confusion
+        len(weight),
+        clustered,
+        part.not_estimable,
+        float(weight @ weight),
+        0.0,
+        loss,
+        brier,
+        confusion,
     )
 
 

@@ -14,7 +14,12 @@ from logitkit.data.source import Source, add
 from logitkit.evaluate import calibration
 from logitkit.evaluate.calibration import HosmerLemeshow, RiskGroups
 from logitkit.evaluate.design_errors import DesignErrors, design_errors
-from logitkit.evaluate.discrimination import Discrimination, discriminate, rates_at
+from logitkit.evaluate.discrimination import (
+    Discrimination,
+    discriminate,
+    for_grouped_trials,
+    rates_at,
+)
 from logitkit.evaluate.ranking import Ranking, merge
 from logitkit.evaluate.totals import Scored, Sums, Totals
 
@@ -165,7 +170,7 @@ def from_folds(
         aucs = [found.auc for found in ranked]
         errors = design_errors([fold.rows for fold in folds], rankings, aucs, groups)
     by_class = [
-        _class_scores(classes[k], k, confusion, rows_per_weight, *found)
+        _class_scores(classes[k], k, sums, rows_per_weight, *found)
         for k, found in enumerate(zip(rankings, ranked, groups, errors, strict=True), int(binary))
     ]
     fields: dict[str, Any] = {
@@ -200,12 +205,13 @@ def from_folds(
 
 
 def _class_scores(
-    label: str, k: int, confusion: Floats, rows_per_weight: float, folds: Sequence[Ranking],
+    label: str, k: int, sums: Sums, rows_per_weight: float, folds: Sequence[Ranking],
     found: Discrimination, groups: RiskGroups, errors: DesignErrors | None,
 ) -> ClassScores:  # fmt: skip
-    covariance = None
+    confusion, covariance = sums.confusion, None
     if errors is not None:
         found, covariance = found._replace(auc_se=errors.auc_se), errors.residual_covariance
+    found = for_grouped_trials(found, folds, sums.same_row_pairs)
     sizes = calibration.independent_rows(groups.table, rows_per_weight, covariance)
     _, expected, seen = groups.table
     rest = np.arange(len(confusion)) != k

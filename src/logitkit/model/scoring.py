@@ -154,8 +154,9 @@ def _is_matrix(encoding: MatrixEncoding, data: Any, offset: Any) -> bool:
 
 def _is_labelled_row(encoding: MatrixEncoding, data: Any) -> bool:
     """Whether `data` is a pandas series that can only be one row, as from `X.iloc[0]`."""
-    is_series = hasattr(type(data), "iloc") and data.ndim == 1
-    return is_series and encoding.n_columns > 1
+    if not hasattr(type(data), "iloc") or data.ndim != 1:
+        return False
+    return encoding.n_columns != 1 or encoding.columns[0] in data.index
 
 
 def _score_matrix(

@@ -171,9 +171,9 @@ def _method_notes(scores: Evaluation) -> Iterator[str]:
         yield f"No row has the outcome {listed(absent)}, so some scores are undefined."
     elif unranked := [each.label for each in scores.by_class if math.isnan(each.auc)]:
         yield (
-            f"No fold has rows both with and without the outcome {listed(unranked)}. Rows are "
-            "compared only within a fold, so there is no AUC, average precision or calibration "
-            "slope. Use fewer folds."
+            f"No fold has a row with the outcome {listed(unranked)} and another without it. Rows "
+            "are compared only within a fold, so there is no AUC, average precision or "
+            "calibration slope. Use fewer folds."
         )
     if scores.auc_error:
         yield (
