@@ -88,6 +88,12 @@ def test_folds_keep_the_order_of_classes_whichever_spelling_they_have_most():
     assert lk.fit("y ~ x", rows, multinomial=True, cv=7).cv_scores.log_loss < 0.7
 
 
+def test_booleans_find_the_levels_t_and_f():
+    model = lk.fit("y ~ flag", {"y": [0, 0, 1, 0, 1, 1], "flag": [*"fffttt"]})
+    assert_allclose(model.probability({"flag": [False, True]}), [1 / 3, 2 / 3])
+    assert model.probability({"flag": True}) == pytest.approx(2 / 3)
+
+
 def test_case_can_be_kept(tmp_path):
     rows = pd.DataFrame({"y": [0, 1, 1] * 20, "sex": ["male", "Male", "female", "male."] * 15})
     model = reloaded(lk.fit("y ~ sex", rows, reading=KEEP, cv=3), tmp_path)

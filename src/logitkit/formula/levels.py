@@ -20,6 +20,8 @@ from logitkit.tables.columns import Column, ColumnType, Labels, Numbers
 
 MAX_LEVELS = 1_000_000
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?", re.ASCII)
+#: PostgreSQL exports its booleans as these letters.
+_INITIALS = {"false": "f", "true": "t"}
 _EPOCH = datetime(1970, 1, 1)
 
 
@@ -197,6 +199,8 @@ class Lookup:
             return place
         key = label_key(label, self.folded)
         place = self.places.get(key)
+        if place is None and self.folded == Folding.ALL and self.places.keys() <= {"f", "t"}:
+            place = self.places.get(_INITIALS.get(key))
         return self.by_number.get(as_number(key), -1) if place is None else place
 
     def __call__(self, column: Column) -> Ints:
