@@ -34,7 +34,9 @@ def x_names(rows):
         ("p,x,s\ne,x,s\np,b,y\n", ["p", "e", "p"]),
         ("6,,\n1,85,0\n2,80,1\n", [6, 1, 2]),
         ("Pima\n6,148,1\n1,85,1\n", [6, 1]),
-        ("1.5;2,5\n".replace(".", ",") + "3,5;2,5\n", [1.5, 3.5]),
+        ("1,5;2,5\n3,5;2,5\n", [1.5, 3.5]),
+        ("".join(f"{i},{i * i + 0.5}\n" for i in range(20)), list(range(20))),
+        ("a,p\na,p\nb,q\n", ["a", "a", "b"]),
     ],
 )
 def test_first_rows_that_are_data(read, text, first):

@@ -257,6 +257,7 @@ def _evaluate(parser: _Parser) -> None:
     add = _flags(parser, "output")
     add("--report", "HTML", "write a self-contained page with the scores and their plots")
     add("--json", None, "print JSON instead of text")
+    add("--unseen", ["missing", "average"], _UNSEEN, default="missing")
     _decision(add)
     add("--out -o", "MODEL", "save the model with that threshold")
     _reading(parser, cluster=True)

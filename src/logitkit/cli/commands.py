@@ -36,7 +36,7 @@ def evaluate(arguments: Namespace) -> None:
     check_outputs({"--report": arguments.report, "--out": arguments.out}, arguments.data)
     model = load_with_threshold(arguments)
     with opened(arguments.data, arguments) as table:
-        scores = model.evaluate(table)
+        scores = model.evaluate(table, unseen=arguments.unseen)
         if arguments.report:
             from logitkit.report.page import write_evaluation
 

@@ -24,10 +24,12 @@ def as_printed(values: Array) -> Floats:
 
 @kernel(writes="printed")
 def _shorten(values: Array, bits: Array, ups: Floats, downs: Floats, printed: Floats) -> None:
+    # Copies cannot overlap the output, which lets the loop be vectorised.
+    ups, downs, scales, steps = ups.copy(), downs.copy(), ups / downs, downs / ups
     for i in range(len(values)):
         exponent = (bits[i] >> 23) & 0xFF
-        up, down = ups[exponent], downs[exponent]
-        scaled = np.float64(values[i]) * up / down
-        coarse = np.rint(scaled) * down / up
-        fine = np.rint(10 * scaled) * down / (10 * up)
-        printed[i] = coarse if np.float32(coarse) == values[i] else fine
+        scaled = np.float64(values[i]) * scales[exponent]
+        coarse, fine = np.rint(scaled), np.rint(10 * scaled)
+        fits = np.float32(coarse * steps[exponent]) == values[i]
+        tenths = 10 * coarse if fits else fine
+        printed[i] = tenths * downs[exponent] / (10 * ups[exponent])

@@ -11,8 +11,7 @@ from logitkit.tables.values import DATES, NUMERIC, QUANTITIES, WORDS, clean, int
 
 #: About this many columns are looked at, spread over the table.
 _COLUMNS = 50
-#: With fewer rows, a value outside the others' range means nothing.
-_ENOUGH_ROWS = 10
+_YEARS = frozenset(map(str, range(1900, 2100)))
 
 
 class _Likeness(Enum):
@@ -24,36 +23,36 @@ class _Likeness(Enum):
 
 
 def is_header(row: Sequence[str], below: Sequence[Sequence[str]], owner: str) -> bool:
-    # Files that were joined end to end repeat their header.
-    below = [other for other in below if other != row]
+    # Files that were joined end to end repeat their header, but seldom, and not at once.
+    if row not in below[:1] and below.count(row) <= len(below) / 3:
+        below = [other for other in below if other != row]
     places = range(len(row) - 1, -1, -1 - len(row) // _COLUMNS)[::-1]
     cells = {i: row[i] for i in places if kind_of(row[i]) in QUANTITIES | WORDS}
     columns = {i: [other[i] for other in below if i < len(other)] for i in cells}
-    numbers = [interpret(clean(cell)).first for cell in cells.values() if kind_of(cell) in NUMERIC]
-    only_words = all(kind_of(cell) in WORDS for cell in cells.values())
-    if only_words and sum(cell in columns[i] for i, cell in cells.items()) <= len(cells) / 2:
+    words = [i for i, cell in cells.items() if kind_of(cell) in WORDS]
+    if len(words) == len(cells) and sum(cells[i] in columns[i] for i in words) <= len(words) / 2:
         return True
     votes = Counter(_likeness(cell, columns[i]) for i, cell in cells.items())
     alike, foreign = votes[_Likeness.ALIKE], votes[_Likeness.FOREIGN]
-    # pandas numbers unnamed columns from 0; and years and wavelengths come in even steps.
-    steps = {later - earlier for earlier, later in pairwise(numbers)}
-    stepped = len(steps) == 1 and min(steps) > 0 and len(numbers) > 3
-    counted = list(row) == [str(place) for place in range(len(row))] and len(row) > 1
-    if stepped or (foreign and foreign >= alike):
+    numbers = [interpret(clean(cell)).first for cell in cells.values() if kind_of(cell) in NUMERIC]
+    years = all(cells[i] in _YEARS for i in cells.keys() - words)
+    if _in_even_steps(numbers) or (foreign and foreign >= alike) or (years and below and not alike):
         return True
-    if counted and alike < len(cells):
-        return True
-    if not foreign and not counted:
-        if alike or not below:
-            return False
-        if len(below) >= _ENOUGH_ROWS and len(cells) > 1:
-            return True
-        if len(numbers) == len(cells):
-            return False
+    if len(row) > 1 and list(row) == [str(place) for place in range(len(row))]:
+        if alike < len(cells) and (len(row) > 2 or any("." in "".join(other) for other in below)):
+            return True  # as pandas numbers unnamed columns
+    elif not foreign and (alike or not words or not below):
+        return False
     raise DataError(
         f"The first row of {owner}, {', '.join(row)[:60]!r}, could be names or data. "
         f"If it is names, use {option('header', True)}. If not, use {option('header', False)}."
     )
+
+
+def _in_even_steps(numbers: Sequence[float]) -> bool:
+    """Whether numbers rise as the names of periods or wavelengths do."""
+    steps = {later - earlier for earlier, later in pairwise(numbers)}
+    return len(numbers) > 3 and len(steps) == 1 and min(steps) > 0
 
 
 def _likeness(cell: str, column: Sequence[str]) -> _Likeness:
