@@ -217,3 +217,64 @@ def test_headers_that_differ_in_case_and_spacing_are_matched(run):
     assert "no column 'age'" in run("predict m.json two.csv", status=1).err
     run("fit two.csv 'disease ~ Age + AGE' --out two.json")
     assert "no column 'AGE'" in run("predict two.json new.csv", status=1).err
+
+
+def test_a_file_with_no_header_through_every_command(run):
+    rows = lk.example("heart")[["age", "sex", "disease"]]
+    rows.to_csv("bare.data", sep=" ", header=False, index=False)
+    run("fit bare.data --target x2 --out bare.json")
+    expected = lk.fit("disease ~ .", rows).probability(rows)
+    run("predict bare.json bare.data --out scored.csv")
+    assert pd.read_csv("scored.csv").probability.to_numpy() == pytest.approx(expected)
+    assert "x0" in run("fit bare.data --target 1", status=1).err
+
+
+def test_marks_and_the_decimal_mark_are_not_repeated_at_scoring(run, folder):
+    heart = lk.example("heart")
+    heart.loc[0, "st_depression"] = -999
+    heart.to_csv("de.csv", sep=";", decimal=",", index=False)
+    run('fit de.csv "disease ~ st_depression" --missing -999 --out de.json')
+    (folder / "new.csv").write_text("st_depression;disease\n-999;no\n1,250;yes\n0;no\n")
+    scored = pd.read_csv(io.StringIO(run("predict de.json new.csv").out), sep=";", dtype=str)
+    expected = lk.fit("disease ~ st_depression", heart[1:]).probability({"st_depression": [1.25]})
+    assert pd.isna(scored.probability[0])
+    assert float(scored.probability[1].replace(",", ".")) == pytest.approx(expected[0])
+    assert json.loads(run("evaluate de.json new.csv --json").out)["rows_used"] == 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("", {}),
+        ("--standardize", {"standardize": True}),
+        ("--standardize all", {"standardize": True}),
+        ("--standardize numeric", {}),
+        ("--standardize none", {"standardize": False}),
+        ("--no-standardize", {"standardize": False}),
+    ],
+)
+def test_ways_to_standardize(run, flags, options):
+    run(f'fit heart.csv {flags} "disease ~ age + sex" --alpha 0.1 --out m.json')
+    expected = lk.fit("disease ~ age + sex", "heart.csv", alpha=0.1, **options)
+    assert list(lk.load("m.json").coef) == pytest.approx(list(expected.coef))
+
+
+def test_several_positive_values(run):
+    run('fit heart.csv "thal ~ 1" --positive fixed --positive reversible --out m.json')
+    events = lk.example("heart").thal.dropna() != "normal"
+    assert lk.load("m.json").coef.iloc[0] == pytest.approx(np.log(events.sum() / (~events).sum()))
+
+
+def test_evaluate_can_score_unseen_categories(run):
+    lk.example("heart").dropna().replace("fixed", "new").to_csv("new.csv", index=False)
+    assert json.loads(run("evaluate model.json new.csv --json").out)["rows_used"] < 297
+    assert json.loads(run("evaluate model.json new.csv --json --unseen average").out)["rows_used"] == 297
+
+
+def test_titanic_under_target(run):
+    rng = np.random.default_rng(0)
+    tickets = [f"{'' if i % 4 else 'PC '}{17000 + 7 * (i % 160)}" for i in range(200)]
+    table = {"survived": rng.integers(2, size=200), "ticket": tickets, "age": rng.random(200)}
+    pd.DataFrame(table).to_csv("ship.csv", index=False)
+    assert "ticket" in run("fit ship.csv --target survived --out m.json").out
+    assert list(lk.load("m.json").coef.index) == ["Intercept", "age"]

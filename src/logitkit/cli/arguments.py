@@ -286,6 +286,7 @@ def _sql(parser: _Parser) -> None:
     add = _flags(parser, "output")
     dialects = "duckdb (default), sqlite, postgres, mysql, bigquery, snowflake or spark"
     add("--dialect", "NAME", dialects, default="duckdb")
+    add("--lookup", None, "put many levels in tables; print those, and a query of the table `data`")
     add("--unseen", ["missing", "average"], _UNSEEN, default="missing")
 
 

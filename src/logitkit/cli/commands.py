@@ -59,11 +59,11 @@ def explain(arguments: Namespace) -> None:
 
 
 def sql(arguments: Namespace) -> None:
-    from logitkit.export.sql import select_list
+    from logitkit.export.sql import as_script
 
-    text = lk.load(arguments.model).to_sql(arguments.dialect, unseen=arguments.unseen)
-    if isinstance(text, dict):
-        text = select_list({f"probability_{c}": e for c, e in text.items()}, arguments.dialect)
+    model = lk.load(arguments.model)
+    found = model.to_sql(arguments.dialect, unseen=arguments.unseen, lookup=arguments.lookup)
+    text = as_script(found, arguments.dialect)
     if sys.stdout.isatty():
         text = "\n".join(map(terminal.printable, text.split("\n")))
     terminal.show(text)

@@ -10,7 +10,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from logitkit.errors import LogitkitError, OptionError
+from logitkit.errors import DataError, LogitkitError, OptionError
 
 if TYPE_CHECKING:
     from logitkit.tables.files import FileTable
@@ -78,7 +78,16 @@ def opened(paths: Sequence[str], arguments: Namespace) -> Iterator["FileTable"]:
     limit = parse_memory_limit(arguments.memory_limit)
     table = FileTable(paths, reading, limit, distributed=bool(address))
     with _connected(address) if address else nullcontext():
-        yield table
+        try:
+            yield table
+        except DataError as error:
+            if not (table.headerless and str(error).startswith("There is no column")):
+                raise
+            raise DataError(
+                f"{str(error).partition(' Did you mean')[0]} The first row of {table.header.owner} "
+                f"is read as data, so the columns are x0 to {table.names[-1]}. If it has the "
+                "names, use --header."
+            ) from error
 
 
 @contextmanager

@@ -66,6 +66,7 @@ class FileTable(Table):
         self._keep_empty = False
         self.reading, self.style = reading, self._readers[0].style
         self.hints = {mark for reader in self._readers for mark in reader.hints}
+        self.headerless = self._readers[0].headerless
         self.separator = self._readers[0].separator
         self.declared = {name for reader in self._readers for name in reader.declared}
         self.untyped = any(reader.untyped for reader in self._readers)

@@ -30,7 +30,7 @@ class WorkbookReader(WholeReader):
             raise DataError(f"There is no table in {self._name}: it is empty.")
         found = layout.find_layout(head, self._name, reading.header)
         self.header = Header(found.names, self._name, found.unused)
-        body = rows[found.above :]
+        body, self.headerless = rows[found.above :], found.headerless
         while body and _is_empty(body[-1]):
             body.pop()
         tail = _as_text(body[-layout.TAIL_ROWS :])
