@@ -60,6 +60,12 @@ def test_effects_and_curves(formula, options):
     assert model.effect("x")["value"].agg(["min", "max"]).tolist() == [ROWS.x.min(), ROWS.x.max()]
 
 
+def test_arrays_with_many_classes_have_the_effects_of_the_table():
+    table = lk.fit("many ~ x + z", ROWS, multinomial=True)
+    arrays = lk.fit_arrays(ROWS[["x", "z"]], ROWS.many, multinomial=True)
+    assert_allclose(arrays.margins()[["estimate", "se"]], table.margins()[["estimate", "se"]])
+
+
 def test_multinomial_prediction_intervals():
     model, rows = lk.fit("k ~ x + g", ROWS, multinomial=True), ROWS[5:9]
     logits, errors = delta_method(model, lambda: special.logit(model.probability(rows)))

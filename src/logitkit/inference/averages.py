@@ -55,6 +55,15 @@ class Averager:
         found[:, 1:] += direct
         return found
 
+    def column_slope(self, block: Block, weight: Floats, slot: int) -> Floats:
+        """The slope by a variable that is one column and no more."""
+        width, equations = block.width, self.estimate.equations
+        p = self._probabilities(linear_predictors(block, self.estimate.theta))
+        found = self._slope(block, weight, p, self.estimate.theta[slot::width, None])
+        by_score = np.diag(p @ weight) - (weight * p) @ p.T
+        found[:, 1 + slot :: width] += by_score[:, -equations:]
+        return found
+
     def unit_slopes(self, block: Block, weight: Floats) -> Floats:
         """For each equation, the derivative of the probability by its linear predictor."""
         p = self._probabilities(linear_predictors(block, self.estimate.theta))
@@ -62,7 +71,7 @@ class Averager:
         return np.array([self._slope(block, weight, p, unit) for unit in units])
 
     def plain_slope(self, units: Floats, slot: int) -> Floats:
-        """The slope by a variable that is one column and no more, from `unit_slopes`."""
+        """The same as `column_slope`, from `unit_slopes` and without the rows."""
         width = self.estimate.width
         found = np.tensordot(self.estimate.theta[slot::width], units, 1)
         found[:, 1 + slot :: width] += units[:, :, 0].T

@@ -103,10 +103,11 @@ class _Averages:
 
     def slope(self, name: str) -> Floats:
         averager, encoding = self.averager, self.encoding
-        estimate = self.model.estimate
-        # A slope for each equation serves every plain column, which pays if those are more.
-        if self.is_plain(name) and estimate.equations < estimate.width:
-            return averager.plain_slope(self._unit_slopes, self.slots[name][0])
+        if self.is_plain(name):
+            estimate, slot = self.model.estimate, self.slots[name][0]
+            if estimate.equations >= estimate.width:
+                return self._over_blocks(lambda block, w: averager.column_slope(block, w, slot))
+            return averager.plain_slope(self._unit_slopes, slot)  # one round serves every column
         return self._over_frames(
             lambda frame, block, w: averager.slope(block, w, encoding.slope_block(frame, name))
         )

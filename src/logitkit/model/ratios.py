@@ -89,7 +89,7 @@ class Ratios:
         table = coefficients.wald_table(values, errors, self._level, estimate.df)
         figures = table[[coefficients.COLUMNS.index(name) for name in _FIGURES]]
         causes, diverging = wald.why_blank(estimate, functions), self._diverge(functions)
-        known = np.isfinite(values)
+        known = np.isfinite(values) & functions.any(axis=0)
         penalised = known & (diverging | bool(model.options.firth))
         penalised &= intervals.wants_profile(model) and self._ci != "wald"
         plain = known & ~penalised & (self._ci == "profile")

@@ -62,7 +62,7 @@ def _sentence(model: Model, term: Any, changes: dict[str, Change], row: Any) -> 
     logs = [step * row[column] for column in ("coef", "lower", "upper")]
     ratio, lower, upper = (_ratio(value, min(map(abs, logs))) for value in logs)
     interval = "" if math.isnan(row["lower"]) else f" (95% interval {lower} to {upper})"
-    where = f", for {subgroup}" if subgroup else ""
+    where = f", at {subgroup}" if subgroup else ""
     return f"{words} goes with {ratio} times {odds}{interval}{where}."
 
 

@@ -104,7 +104,7 @@ def _label(words: Wording, predictor: Predictor, comparison: Comparison) -> str:
     assert predictor.factor is not None
     level = f"[T.{comparison.end}]" if predictor.factor.levels else ""
     subgroup = words.subgroup(predictor, comparison.at)
-    return f"{predictor.name}{level}, {subgroup}" if subgroup else predictor.name + level
+    return f"{predictor.name}{level} at {subgroup}" if subgroup else predictor.name + level
 
 
 def _change(model: Model, predictor: Predictor, comparison: Comparison, subgroup: str) -> Change:
