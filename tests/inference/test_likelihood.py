@@ -203,8 +203,8 @@ def test_a_model_whose_arrays_changed_can_still_be_kept():
     X[:] = 0
     with pytest.warns(lk.Notice, match="saved without its profile"):
         kept = pickle.loads(pickle.dumps(model))
-    assert_allclose(kept.table(), model.table("wald"))
-    assert "intervals are Wald's" in kept.summary()
+    assert_allclose(kept.table("wald"), model.table("wald"))
+    assert kept.table()["lower"].isna().all() and "were not kept" in kept.summary()
 
 
 @pytest.mark.parametrize("big", ["a", "z"], ids=["big reference", "empty reference"])

@@ -58,7 +58,7 @@ def _columns(encoding: Encoding, factor: Factor, setting: Setting) -> Floats:
     elif factor.levels and all(
         encoding.variables[name].levels and name not in setting for name in factor.variables
     ):
-        return np.array(factor.shares) / sum(factor.shares)
+        return np.array(factor.shares, float)
     else:
         (found,) = evaluate_factor(factor, _row(encoding, factor.variables, setting))
         if not factor.levels:
@@ -66,7 +66,7 @@ def _columns(encoding: Encoding, factor: Factor, setting: Setting) -> Floats:
         level = found
     if level < 0:
         return np.full(factor.size, np.nan)
-    return (np.arange(factor.size) == level).astype(float)
+    return np.asarray(np.arange(factor.size) == level, float)
 
 
 def _row(encoding: Encoding, names: Sequence[str], setting: Setting) -> Frame:

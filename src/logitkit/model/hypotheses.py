@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -112,10 +112,6 @@ class Tester:
     def _penalised_surface(self) -> Surface:
         assert self._training is not None and self._training.optimum is not None
         return Surface.around(self._training.optimum)
-
-
-def dropper(model: Model, test: str, data: Any) -> Callable[[Mask], tuple[float, int]]:
-    return Tester(model, test, data).dropping
 
 
 def overall_test(model: Model) -> ChiSquared:

@@ -12,7 +12,7 @@ from logitkit.data.threads import borrowed_cores_for
 from logitkit.inference import contrasts, wald
 from logitkit.inference.contrasts import Predictor
 from logitkit.inference.estimate import NOT_ESTIMABLE
-from logitkit.inference.profile import MOST_SHRUNK_TERMS, Surface, profile
+from logitkit.inference.profile import Surface, profile
 from logitkit.model import coefficients, hypotheses, intervals
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ class Ratios:
         assert factor is not None
         encoding = model.table_encoding
         by_slot = [contrasts.contrast(encoding, factor, *one) for one in predictor.comparisons()]
-        functions = np.kron(np.eye(estimate.equations), np.transpose(by_slot))
+        functions = np.asarray(np.kron(np.eye(estimate.equations), np.transpose(by_slot)), float)
         values, errors = wald.values_and_errors(estimate, functions)
         table = coefficients.wald_table(values, errors, self._level, estimate.df)
         figures = table[[coefficients.COLUMNS.index(name) for name in _FIGURES]]
@@ -101,8 +101,7 @@ class Ratios:
         return [ratios[k : k + len(by_slot)] for k in range(0, len(ratios), len(by_slot))]
 
     def _why_not_profiled(self) -> str | None:
-        unasked = self._ci is None and not self._model.options.firth
-        if unasked and self._diverging.sum() > MOST_SHRUNK_TERMS:
+        if self._ci is None and intervals.too_many_to_profile(self._model):
             return _TOO_MANY
         return None if self._model.has_rows else _NEEDS_ROWS
 

@@ -68,7 +68,9 @@ def plot_calibration(scores: Evaluation, ax: Axes | None = None) -> Axes:
 
 def _with_curves(scores: Evaluation) -> list[ClassScores]:
     if not (shown := [c for c in scores.by_class if c.roc.size]):
-        raise OptionError("These rows are all of one class, so they have no such curve.")
+        raise OptionError(
+            "There is no such curve: these rows, or those of each fold, are all of one class."
+        )
     return shown
 
 

@@ -116,7 +116,8 @@ class _Layout:
             if entry.adjusted.test is None:
                 yield from self._ratio_rows(title, entry, equation)
                 continue
-            crude = self._test(f"{title} (crude)", "Curve", entry.crude and entry.crude.test)
+            alone = None if entry.crude is None else entry.crude.test
+            crude = self._test(f"{title} (crude)", "Curve", alone)
             adjusted = self._test(title, "Curve", entry.adjusted.test)
             yield [title, "", _share(self.found.totals, equation), *crude, *adjusted]
         for interaction in self.found.interactions:
