@@ -96,6 +96,13 @@ def test_lost_rows_that_matter_are_named(arrays):
         assert evaluate(HEART.assign(age=HEART.age.drop(cases[:1]))).rows_dropped == 1
 
 
+def test_a_fit_to_arrays_names_lost_rows_as_a_fit_to_a_table_does():
+    rows = HEART.assign(age=HEART.age.drop(HEART.index[HEART.disease == "yes"][:12]))
+    for fit in lambda: lk.fit("disease ~ age", rows), lambda: lk.fit_arrays(rows.age, rows.disease):
+        with pytest.warns(lk.Notice, match="12 of the 303 rows.* 100% among them and 44% in the"):
+            fit()
+
+
 def test_the_models_missing_marks_hold_in_new_rows():
     rows = HEART.assign(age=HEART.age.where(HEART.index > 2, 999))
     model = lk.fit("disease ~ age", rows, reading=lk.Reading(missing=["999"]))

@@ -9,7 +9,6 @@ from logitkit.arrays import Array, Floats, Mask
 from logitkit.data import cluster as dask_rows
 from logitkit.data.block import Block
 from logitkit.data.from_arrays import split, whole_block
-from logitkit.data.labels import column_labels as column_labels
 from logitkit.data.source import Source
 from logitkit.errors import DataError, OptionError
 from logitkit.formula.counts import count_problems, snapped, success_shares
@@ -202,12 +201,6 @@ def complete(
     lost, kept = losses.unweighted if sampling else losses.weighted
     warnings = lost_rows_warnings(outcome, losses.rows, losses.dropped, missing, lost, kept)
     return Complete(found.derive(lambda part: part[0]), losses.dropped, missing, warnings, sampling)
-
-
-def without_gaps(
-    blocks: Source[Block], names: tuple[str, ...]
-) -> tuple[Source[Block], int, dict[str, int]]:
-    return complete(blocks, names, Outcome("y", "binary", (0, 1)), False)[:3]
 
 
 def _drop_gaps(block: Block, names: tuple[str, ...], outcome: Outcome) -> tuple[Block, _Losses]:
