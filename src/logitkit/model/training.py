@@ -33,9 +33,8 @@ _AS_A_PAIR = "Give arrays as one tuple: (X, y), or (X, y, {'weights': ..., 'offs
 class NewRows(Rows):
     """Rows that a model was not fitted on, with what an evaluation should say about them."""
 
-    warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    #: Whether their weights are known to be sampling weights.
+    #: Whether their weights are said to be sampling weights, or are not all whole.
     sampling: bool = False
 
 

@@ -71,14 +71,12 @@ def evaluate(
     if data is None:
         if given.cv is None:
             return evaluate_rows(model, model.rows(), True, cut)
-        return _cross_validate(model, model.rows(), given.cv, cut, model.options.sampling, unseen)
+        return _cross_validate(model, model.rows(), given.cv, cut, unseen)
     rows = training.new_rows(model, data, reading, memory_limit, unseen)
-    # cov="model" is how a fit says that fractional weights are counts all the same.
-    sampling = rows.sampling and model.options.cov != "model"
     if given.cv is not None:
         training.refitted(model, rows)  # refuses any but the training rows
-        return _cross_validate(model, rows, given.cv, cut, sampling, unseen)
-    scores = evaluate_rows(model, rows, False, cut, sampling)
+        return _cross_validate(model, rows, given.cv, cut, unseen)
+    scores = evaluate_rows(model, rows, False, cut)
     scores.notes[:0] = rows.warnings + rows.notes
     for warning in rows.warnings:
         notify(warning)
@@ -87,7 +85,7 @@ def evaluate(
 
 def cross_validate(model: Model, k: int) -> Evaluation:
     """Score each of k folds by a model fitted to the others."""
-    return _cross_validate(model, model.rows(), k, _cut(model), model.options.sampling, "average")
+    return _cross_validate(model, model.rows(), k, _cut(model), "average")
 
 
 #: A threshold, and the costs that set it.
@@ -100,18 +98,21 @@ def _cut(model: Model) -> Cut:
     return model.threshold, costs if current else None
 
 
-def evaluate_rows(
-    model: Model, rows: Rows, fitted_on: bool, cut: Cut | None = None, sampling: bool = False
-) -> Evaluation:
-    """`sampling` says that these rows have sampling weights, even if the model's rows did not."""
+def _is_sampled(model: Model, rows: Rows) -> bool:
+    """New rows may have sampling weights although the model's rows did not."""
+    if model.options.cov == "model":  # which says that fractional weights are counts all the same
+        return False
+    return model.options.sampling or (isinstance(rows, training.NewRows) and rows.sampling)
+
+
+def evaluate_rows(model: Model, rows: Rows, fitted_on: bool, cut: Cut | None = None) -> Evaluation:
     cut, estimate = cut or _cut(model), model.estimate
     if fitted_on:  # these rows define the dependences, so none can break one
         estimate = replace(estimate, dependences=None)
     with borrowed_cores_for(rows.blocks):
         scored = rows.blocks.derive(lambda block: _scored(estimate, block))
         whole = Fold(scored, collect(scored, len(model.classes), cut[0]))
-        kind, sampling = "training" if fitted_on else "new", sampling or model.options.sampling
-        scores = _finish(model, rows, [whole], cut, sampling, kind)
+        scores = _finish(model, rows, [whole], cut, "training" if fitted_on else "new")
     if fitted_on:
         scores.notes.insert(
             0, "A model tends to score better on the rows it was fitted on than on new ones."
@@ -131,14 +132,14 @@ def _scored(estimate: Estimate, block: Block) -> Scored:
 
 
 def _finish(
-    model: Model, rows: Rows, scored: list[Fold], cut: Cut, sampling: bool, kind: str, **about: Any
+    model: Model, rows: Rows, scored: list[Fold], cut: Cut, kind: str, **about: Any
 ) -> Evaluation:
     sums = [fold.totals.sums for fold in scored]
     used, not_estimable = sum(s.rows for s in sums), sum(s.not_estimable for s in sums)
     if not used:
         cause = NOT_ESTIMABLE if not_estimable else "it lacks a value or has no weight"
         raise DataError(f"There are no rows to score. For each, {cause}.")
-    outcome = model.outcome
+    outcome, sampling = model.outcome, _is_sampled(model, rows)
     labels = ("failure", "success") if outcome.kind == "counts" else map(str, outcome.classes)
     about = {"rows_used": used, "rows_dropped": rows.n_dropped + not_estimable} | about
     scores = from_folds(
@@ -184,10 +185,8 @@ def _method_notes(scores: Evaluation) -> Iterator[str]:
         yield "AUC, precision, rates and calibration are means over the classes."
 
 
-def _cross_validate(
-    model: Model, rows: Rows, k: int, cut: Cut, sampling: bool, unseen: str
-) -> Evaluation:
-    options, classes = model.options, len(model.classes)
+def _cross_validate(model: Model, rows: Rows, k: int, cut: Cut, unseen: str) -> Evaluation:
+    options, classes, sampling = model.options, len(model.classes), _is_sampled(model, rows)
     # Errors are not needed, and an infinite coefficient would make a held-out loss infinite.
     inner_folds = options.cv if options.alpha == "cv" else None
     options = replace(
@@ -214,7 +213,7 @@ def _cross_validate(
         not_estimable = sum(fold.totals.sums.not_estimable for fold in scored)
         # A row with a frequency weight is in several folds, so their counts cannot be added up.
         about = {"folds": k, "rows_used": max(model.stats.rows_used - not_estimable, 1)}
-        scores = _finish(model, rows, scored, cut, sampling, "cross-validation", **about)
+        scores = _finish(model, rows, scored, cut, "cross-validation", **about)
     if (lost := sum(model.stats.class_counts) - scores.nobs) > 1e-9 * scores.nobs:
         scores.notes.append(f"{lost:,.6g} rows in all had no prediction from their fold's model.")
     return scores
