@@ -116,3 +116,32 @@ def test_the_solver_reports_an_overshoot_that_settles():
     with pytest.warns(lk.Notice, match="did converge"):
         model = lk.fit_arrays(x, rare, solver="gd", learning_rate=55)
     assert_allclose(model.coef, lk.fit_arrays(x, rare).coef, atol=1e-3)
+
+
+def test_the_regularised_cost_and_gradient():
+    theta = np.array([-3, 0.1, 0.05])
+    extra = tb.cost(theta, X, Y, penalty=40) - tb.cost(theta, X, Y)
+    assert extra == pytest.approx(40 / (2 * len(Y)) * (0.1**2 + 0.05**2))
+    rises = [
+        tb.cost(theta + d, X, Y, penalty=40) - tb.cost(theta - d, X, Y, penalty=40)
+        for d in np.eye(3) / 1e6
+    ]
+    assert_allclose(tb.gradient(theta, X, Y, penalty=40), np.divide(rises, 2e-6), rtol=1e-6)
+    with pytest.raises(lk.OptionError, match="penalty"):
+        tb.cost(theta, X, Y, penalty=-1)
+
+
+def test_regularised_descent_reaches_the_ridge_fit():
+    Z = (X - X.mean(axis=0)) / X.std(axis=0)
+    descent = tb.gradient_descent(Z, Y, tb.safe_learning_rate(Z, penalty=500), 300, penalty=500)
+    ridge = lk.fit_arrays(Z, Y, alpha=500 / len(Y), standardize=False)
+    assert descent.first_rise is None
+    assert_allclose(descent.theta, ridge.coef, rtol=1e-6)
+
+
+def test_descent_carries_on_from_a_start():
+    whole = tb.gradient_descent(X, Y, 0.005, 20)
+    rest = tb.gradient_descent(X, Y, 0.005, 12, start=whole.thetas[8])
+    assert np.array_equal(rest.thetas, whole.thetas[8:])
+    with pytest.raises(lk.DataError, match="theta needs 3"):
+        tb.gradient_descent(X, Y, 0.005, 1, start=[0, 0])

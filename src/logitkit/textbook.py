@@ -54,19 +54,22 @@ def row_cost(z: ArrayLike, y: ArrayLike) -> Any:
     return terms[0].reshape(z.shape)[()]
 
 
-def cost(theta: ArrayLike, X: ArrayLike, y: ArrayLike) -> float:
-    """J(θ), the mean of the rows' costs: the log loss."""
+def cost(theta: ArrayLike, X: ArrayLike, y: ArrayLike, *, penalty: float = 0.0) -> float:
+    """J(θ), the mean of the rows' costs, plus (λ/2m) Σ θⱼ² over the slopes. λ is `penalty`."""
     z = _z(theta, X)
     m = len(z)
-    return float(np.sum(row_cost(z, _outcomes(y, m)) / m))
+    log_loss = np.sum(row_cost(z, _outcomes(y, m)) / m)
+    with np.errstate(over="ignore"):
+        ridge = _shrinkage(theta, penalty, m) @ np.ravel(theta) / 2
+    return float(log_loss + min(ridge, _LARGEST))
 
 
-def gradient(theta: ArrayLike, X: ArrayLike, y: ArrayLike) -> Floats:
-    """∂J/∂θⱼ = (1/m) Σ (h(xᵢ) - yᵢ) xᵢⱼ, with x₀ = 1."""
+def gradient(theta: ArrayLike, X: ArrayLike, y: ArrayLike, *, penalty: float = 0.0) -> Floats:
+    """∂J/∂θⱼ = (1/m) Σ (h(xᵢ) - yᵢ) xᵢⱼ, with x₀ = 1, plus (λ/m) θⱼ for each slope."""
     X = _features(X, np.size(theta) - 1)
     m = len(X)
     error = hypothesis(theta, X) - _outcomes(y, m)
-    return np.append(error.sum(), error @ X) / m
+    return np.append(error.sum(), error @ X) / m + _shrinkage(theta, penalty, m)
 
 
 def predict(theta: ArrayLike, X: ArrayLike, threshold: float = 0.5) -> Ints:
@@ -78,7 +81,7 @@ def predict(theta: ArrayLike, X: ArrayLike, threshold: float = 0.5) -> Ints:
 
 @dataclass(frozen=True)
 class Descent:
-    #: θ and J(θ) at the start, where θ = 0, and after each step.
+    #: θ and J(θ) at the start and after each step.
     thetas: Floats
     costs: Floats
 
@@ -95,8 +98,16 @@ class Descent:
         return int(rose[0]) + 1 if len(rose) else None
 
 
-def gradient_descent(X: ArrayLike, y: ArrayLike, learning_rate: float, iterations: int) -> Descent:
-    """Repeat θ ← θ - α ∇J(θ) from θ = 0, on the columns exactly as given.
+def gradient_descent(
+    X: ArrayLike,
+    y: ArrayLike,
+    learning_rate: float,
+    iterations: int,
+    *,
+    start: ArrayLike | None = None,
+    penalty: float = 0.0,
+) -> Descent:
+    """Repeat θ ← θ - α ∇J(θ) from `start`, or from θ = 0, on the columns exactly as given.
 
     If the rate α makes the cost rise, a warning gives one that works. The history is returned
     either way.
@@ -108,33 +119,41 @@ def gradient_descent(X: ArrayLike, y: ArrayLike, learning_rate: float, iteration
     X = _features(X)
     y = _outcomes(y, len(X))
 
-    theta = np.zeros(X.shape[1] + 1)
-    thetas, costs = [theta], [cost(theta, X, y)]
+    theta = np.zeros(X.shape[1] + 1) if start is None else _numbers(start, "start").ravel()
+    thetas, costs = [theta], [cost(theta, X, y, penalty=penalty)]
     for _ in range(iterations):
         with np.errstate(over="ignore"):
-            theta = (theta - learning_rate * gradient(theta, X, y)).clip(-_LARGEST, _LARGEST)
+            downhill = -gradient(theta, X, y, penalty=penalty)
+            theta = (theta + learning_rate * downhill).clip(-_LARGEST, _LARGEST)
         thetas.append(theta)
-        costs.append(cost(theta, X, y))
+        costs.append(cost(theta, X, y, penalty=penalty))
 
     descent = Descent(np.array(thetas), np.array(costs))
     if (step := descent.first_rise) is not None:
         notify(
             f"The learning rate {learning_rate:g} is too large: the cost rose from "
             f"{costs[step - 1]:.6g} to {costs[step]:.6g} at step {step}. A rate of "
-            f"{safe_learning_rate(X):g} would work. Standardised columns need the fewest steps."
+            f"{safe_learning_rate(X, penalty=penalty):g} would work. "
+            "Standardised columns need the fewest steps."
         )
     return descent
 
 
-def safe_learning_rate(X: ArrayLike) -> float:
+def safe_learning_rate(X: ArrayLike, *, penalty: float = 0.0) -> float:
     """A rate at which the cost falls at every step, whatever y is; to two digits.
 
-    As g' is at most 1/4, J curves no more sharply than L = ‖[1 X]‖² / 4m in any direction, and
-    any rate below 2 / L lowers it.
+    As g' is at most 1/4, J curves no more sharply than L = ‖[1 X]‖² / 4m + λ/m in any direction,
+    and any rate below 2 / L lowers it.
     """
     X = _features(X)
     sharpest = np.linalg.norm(np.column_stack([np.ones(len(X)), X]), 2) ** 2 / (4 * len(X))
+    sharpest += _penalty(penalty) / len(X)
     return float(f"{1.5 / sharpest:.2g}")
+
+
+def _shrinkage(theta: ArrayLike, penalty: float, m: int) -> Floats:
+    """The penalty's gradient. The intercept is never penalised."""
+    return np.append(0.0, _penalty(penalty) / m * _numbers(theta, "theta").ravel()[1:])
 
 
 # The rest checks the input.
@@ -154,6 +173,12 @@ def _z(theta: ArrayLike, X: ArrayLike) -> Floats:
         z: Floats = theta[0] / scale + X @ (theta[1:] / scale)
     z = z.clip(-_LARGEST / scale, _LARGEST / scale)
     return z * scale
+
+
+def _penalty(penalty: float) -> float:
+    if not (isinstance(penalty, Real) and 0 <= penalty < np.inf):
+        raise OptionError(f"penalty must be a number, 0 or more, not {penalty!r}.")
+    return penalty
 
 
 def _numbers(values: ArrayLike, name: str) -> Floats:

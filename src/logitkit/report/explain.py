@@ -3,28 +3,33 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from functools import partial
+import warnings
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from logitkit import textbook
 from logitkit.errors import DataError, OptionError
+from logitkit.feedback import Notice
 from logitkit.formula.syntax import written_column
 from logitkit.model import slices
 from logitkit.model.fitting import fit
-from logitkit.report import findings, fits, sketches, style, text
-from logitkit.report.html import chart, write_page
-from logitkit.report.lesson import STEPS, Lesson
+from logitkit.report import findings, text
+from logitkit.report.html import Plate, chart, write_page
+from logitkit.report.lesson import sketches, words
+from logitkit.report.lesson.facts import Lesson
+from logitkit.report.lesson.features import Feature, figure
+from logitkit.report.lesson.race import STEPS
 
 if TYPE_CHECKING:
     from logitkit.model.model import Model
     from logitkit.tables.reading import Reading
 
-#: The straight line and the descents use at most this many rows. The model uses them all.
-MOST_ROWS = 10_000
-_RATE_COLOURS = (style.PURPLE, style.ORANGE, style.GREEN, style.INK)
+#: A larger table is sampled: the least of these sizes, or more to get that many of a rare outcome.
+_SAMPLE_SIZES, _RARER_ROWS = (10_000, 100_000), 100
+#: How a warning starts that does not apply: the lesson teaches separation without a prior.
+_ABOUT_THE_PRIOR = "Separation"
 
 
 def write_explanation(
@@ -43,21 +48,12 @@ def write_explanation(
             "and write its report."
         )
     terms = " + ".join(written_column(name).text for name in names)
-    model = fit(
-        f"{written_column(target).text} ~ {terms}", data, positive=positive, reading=reading
-    )
+    formula = f"{written_column(target).text} ~ {terms}"
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", _ABOUT_THE_PRIOR, Notice)
+        model = fit(formula, data, positive=positive, reading=reading)
     _check_features(model, names)
-    coef = model.coef.to_numpy()
-    order = sorted(range(len(names)), key=lambda j: not slices.is_continuous(model, names[j]))
-    names, theta = [names[j] for j in order], np.append(coef[0], coef[1:][order])
-    drawn = slices.sample(slices.observed(model, model.rows(), names), MOST_ROWS)
-    if not (np.ptp(drawn.values, axis=0).all() and np.ptp(drawn.y)):
-        raise DataError(
-            f"The lesson works on a sample of {MOST_ROWS:,} rows, in which the outcome or a "
-            "feature never varies. Give it a table in which the rare value is less rare."
-        )
-    lesson = Lesson(drawn.values, drawn.y, theta)
-    write_page("explain.html", out, **_content(model, names, lesson))
+    write_page("explain.html", out, **_content(model, _lesson(model, names)))
     return model
 
 
@@ -75,91 +71,97 @@ def _check_features(model: Model, names: list[str]) -> None:
         raise DataError(f"{name!r} is constant or repeats the other feature. Choose another.")
 
 
-def _content(model: Model, names: list[str], lesson: Lesson) -> dict[str, Any]:
-    first, rows, scores = names[0], model.rows(), model.evaluate()
-    x, line, far = lesson.X[:, 0], lesson.line, lesson.far_point
-    pair = len(names) == 2
-    labels = (first, fits.probability_of(model))
-    dressed = partial(sketches.over_feature, model, first)
-    charts = {
-        "line": chart(dressed(partial(sketches.straight_line, lesson, model.classes), *labels)),
-        "far": chart(dressed(partial(sketches.far_point, lesson, model.classes), *labels)),
-        "rates": chart(dressed(partial(sketches.rates, lesson), *labels)),
-        "odds": chart(dressed(partial(sketches.log_odds, lesson), first, "Log odds")),
-        "sigmoid": chart(sketches.sigmoid),
-        "derivative": chart(sketches.derivative),
-        "cost_one": chart(partial(sketches.row_cost, 1)),
-        "cost_zero": chart(partial(sketches.row_cost, 0)),
-        "surface": chart(partial(sketches.surface, lesson)),
-        "fit": chart(partial(sketches.backdrop, model, lesson, names)),
-        "history": chart(partial(sketches.histories, lesson, _RATE_COLOURS)),
-    }
-    if pair:
-        charts["boundary"] = chart(partial(fits.plot_boundary, model, rows, names))
-    else:
-        charts["boundary"] = chart(partial(sketches.decision, model, rows, first))
-    heights = line.at(x)
-    codings = [
-        f"{name} is 0 for {levels[0]} and 1 for {levels[1]}"
-        for name in names
-        if (levels := slices.describe(model, name).levels)
+def _lesson(model: Model, names: list[str]) -> Lesson:
+    counts = model.stats.class_counts
+    size = int(np.clip(_RARER_ROWS * sum(counts) / min(counts), *_SAMPLE_SIZES))
+    X, y, _ = slices.sample(slices.observed(model, model.rows(), names), size)
+    if not (np.ptp(X, axis=0).all() and np.ptp(y)):
+        raise DataError(
+            f"The lesson works on a sample of {size:,} rows, in which the outcome or a "
+            "feature never varies. Give it a table in which the rare value is less rare."
+        )
+    features = [
+        Feature.of(n, slices.describe(model, n), x) for n, x in zip(names, X.T, strict=True)
     ]
+    order = sorted(range(len(names)), key=lambda j: bool(features[j].levels))
+    classes = tuple(map(str, model.outcome.classes))
+    return Lesson([features[j] for j in order], X[:, order], y, model.outcome.name, classes)
+
+
+def _plate(title: str, sketch: Callable[..., str], *given: Any) -> Plate:
+    captions = []
+    picture = chart(lambda ax: captions.append(sketch(*given, ax)))
+    return Plate(picture, title, captions[0])
+
+
+def _plates(lesson: Lesson) -> dict[str, list[Plate]]:
+    """By step."""
+    groups, line = lesson.layout == "groups", []
+    if not groups:
+        line.append(_plate("The line", sketches.straight_line, lesson))
+    if lesson.pull is None:
+        line.append(_plate("The line against the rates", sketches.line_and_rates, lesson))
+    else:
+        line.append(_plate("The pull of far rows", sketches.pulled_line, lesson))
     return {
-        "title": f"Predicting {model.outcome.name} from {' and '.join(names)}",
-        "model": model,
-        "event": model.outcome.describe(),
-        "names": names,
-        "codings": codings,
-        "warnings": model.warnings(),
-        "n": len(x),
-        "charts": charts,
-        "value": partial(slices.spelt, slices.describe(model, first)),
         "line": line,
-        "outside": int(np.count_nonzero((heights < -1e-9) | (heights > 1 + 1e-9))),
-        "far": far,
-        "equation": _equation(lesson.theta, names),
-        "findings": findings.findings(model),
-        "boundary": model.boundary().text,
-        "verdict": findings.verdict(scores),
-        "scores": scores,
-        "runs": _runs(lesson, model.separation is not None),
+        "rates": [
+            _plate(f"The rate by {'group' if groups else 'range'}", sketches.rates, lesson),
+            _plate("The same, as log odds", sketches.log_odds, lesson),
+        ],
+        "sigmoid": [
+            _plate("The sigmoid", sketches.sigmoid),
+            _plate("Its derivative", sketches.derivative),
+        ],
+        "cost": [_plate(f"When y = {y}", sketches.row_cost, y) for y in (1, 0)],
+        "decision": [_plate("The decision", sketches.decision, lesson)],
+    }
+
+
+def _content(model: Model, lesson: Lesson) -> dict[str, Any]:
+    names, fitted = [feature.name for feature in lesson.features], lesson.fit
+    runs = list(zip(lesson.race.runs, sketches.RUN_COLOURS, strict=True))
+    live = {
+        "fit": _plate("The fit at this step", sketches.backdrop, lesson),
+        "surface": _plate("The cost, seen from above", sketches.surface, lesson),
+        "history": _plate("The cost by step", sketches.histories, lesson),
+    }
+    sampled = len(lesson.y) < model.stats.rows_used
+    return {
+        "title": f"Predicting {lesson.outcome} from {' and '.join(names)}",
+        "stats": model.stats,
+        "lesson": lesson,
+        "names": names,
+        "words": words,
+        "plates": _plates(lesson),
+        "live": live,
+        "runs": runs,
         "steps": STEPS,
-        "raw_rate": textbook.safe_learning_rate(lesson.X),
+        "raw_rate": figure(textbook.safe_learning_rate(lesson.X)),
+        "warnings": [w for w in model.warnings() if not w.startswith(_ABOUT_THE_PRIOR)],
+        "sampled": sampled,
+        "all_rows": _all_rows(model) if sampled else [],
         "script": {
-            "mean": lesson.mean.tolist(),
-            "sd": lesson.sd.tolist(),
-            "frames": {name: charts[name].frame for name in ("surface", "fit", "history")},
+            "layout": lesson.layout,
+            "held": lesson.rates.X.tolist() if lesson.layout == "groups" else lesson.held,
+            "mean": fitted.mean.tolist(),
+            "sd": fitted.sd.tolist(),
+            "frames": {name: plate.chart.frame for name, plate in live.items()},
             "runs": [
                 {
                     "colour": colour,
-                    "thetas": d.thetas.round(6).tolist(),
-                    "costs": d.costs.round(6).tolist(),
+                    "wild": run.overshoots,
+                    "thetas": run.descent.thetas.round(6).tolist(),
+                    "costs": run.descent.costs.round(6).tolist(),
                 }
-                for d, colour in zip(lesson.descents.values(), _RATE_COLOURS, strict=True)
+                for run, colour in runs
             ],
         },
     }
 
 
-def _equation(theta: Any, names: list[str]) -> str:
-    terms = (
-        f" {'−' if slope < 0 else '+'} {abs(slope):.4g} × {name}"
-        for slope, name in zip(theta[1:], names, strict=True)
-    )
-    return f"{theta[0]:.4g}".replace("-", "−") + "".join(terms)
-
-
-def _runs(lesson: Lesson, separated: bool) -> list[dict[str, Any]]:
-    best = textbook.cost(lesson.best, lesson.standardised, lesson.y)
-    runs = []
-    for (rate, descent), colour in zip(lesson.descents.items(), _RATE_COLOURS, strict=True):
-        away = np.flatnonzero(descent.costs > best + 1e-4)
-        arrival = int(away[-1]) + 1 if len(away) else 0
-        if arrival <= STEPS and not separated:
-            fate = f"arrives in {arrival} step{'s' * (arrival != 1)}"
-            fate += ", after overshooting" * (descent.first_rise is not None)
-        else:
-            bouncing = (np.diff(descent.costs[-20:]) > 0).any()
-            fate = "too large: it bounces" if bouncing else "still falling"
-        runs.append({"rate": f"{rate:g}", "colour": colour, "fate": fate})
-    return runs
+def _all_rows(model: Model) -> list[str]:
+    if model.separation is not None:
+        return ["They are separated too, so they have no best θ either."]
+    coefficients = ", ".join(f"{term} {figure(value, 6)}" for term, value in model.coef.items())
+    return [f"The coefficients are: {coefficients}.", *findings.findings(model)]

@@ -1,7 +1,7 @@
 // Draws each step of the descents over three charts whose axes are already in the page.
 "use strict";
 const byId = (id) => document.getElementById(id);
-const { mean, sd, frames, runs } = JSON.parse(byId("lesson").textContent);
+const { layout, held, mean, sd, frames, runs } = JSON.parse(byId("lesson").textContent);
 const slider = byId("step");
 const tableRows = [...byId("runs").tBodies[0].rows];
 
@@ -26,15 +26,22 @@ function dot(chart, point, fill) {
   add(chart, "circle", { cx, cy, r: 4, fill, stroke: "white" });
 }
 
-// The S-curve for one feature, or for two the line of log odds z. Theta is for standardised columns.
-function fitOf([intercept, a, b], z = 0) {
+// Theta is for standardised columns, and the values are as given.
+function probability([intercept, ...slopes], values) {
+  const z = slopes.reduce((sum, slope, j) => sum + (slope * (values[j] - mean[j])) / sd[j], intercept);
+  return 1 / (1 + Math.exp(-z));
+}
+
+function curve(theta, others) {
   const [x0, x1] = frames.fit;
-  if (b === undefined) {
-    return Array.from({ length: 161 }, (_, i) => {
-      const x = x0 + ((x1 - x0) * i) / 160;
-      return [x, 1 / (1 + Math.exp(-intercept - (a * (x - mean[0])) / sd[0]))];
-    });
-  }
+  return Array.from({ length: 161 }, (_, i) => {
+    const x = x0 + ((x1 - x0) * i) / 160;
+    return [x, probability(theta, [x, ...others])];
+  });
+}
+
+// The line along which the log odds are z.
+function boundary([intercept, a, b], z) {
   const length = Math.hypot(a, b);
   if (!length) return [];
   const distance = (z - intercept) / length;
@@ -44,24 +51,36 @@ function fitOf([intercept, a, b], z = 0) {
   ]);
 }
 
+// `held` has each group's values or, for each curve, the second feature's.
+function drawFit(theta, colour, wild) {
+  const width = wild ? 1 : 2.2;
+  if (layout === "groups") {
+    held.forEach((values, i) => {
+      const p = probability(theta, values);
+      line("fit", [[i - 0.3, p], [i + 0.3, p]], colour, width);
+    });
+  } else if (layout === "curves") {
+    held.forEach((others, i) => line("fit", curve(theta, others), colour, width, i ? "5 4" : "none"));
+  } else {
+    line("fit", boundary(theta, 0), colour, width);
+    for (const z of [-Math.log(3), Math.log(3)]) line("fit", boundary(theta, z), colour, width / 3, "3 3");
+  }
+}
+
 function draw() {
   const step = slider.valueAsNumber;
   byId("shown").value = step;
   for (const chart of Object.keys(frames)) byId(chart).replaceChildren();
   line("history", [[step, frames.history[2]], [step, frames.history[3]]], "#7b8794", 1);
   // The wildest run goes underneath.
-  for (const [index, { colour, thetas, costs }] of [...runs.entries()].reverse()) {
+  for (const [index, { colour, wild, thetas, costs }] of [...runs.entries()].reverse()) {
     const row = tableRows[index];
     [costs[step], ...thetas[step]].forEach((value, column) => {
-      row.cells[column + 1].textContent = value.toFixed(column ? 2 : 4).replace("-", "−");
+      row.cells[column + 1].textContent = value.toFixed(column ? 2 : 4).replace(/^-(?=[0.]*$)/, "").replace("-", "−");
     });
     if (!row.querySelector("input").checked) continue;
-    const wild = index === runs.length - 1;
     const path = thetas.slice(0, step + 1).map((theta) => theta.slice(-2));
-    line("fit", fitOf(thetas[step]), colour, wild ? 1 : 2.2);
-    if (mean.length === 2 && !wild) {
-      for (const z of [-Math.log(3), Math.log(3)]) line("fit", fitOf(thetas[step], z), colour, 0.8, "3 3");
-    }
+    drawFit(thetas[step], colour, wild);
     line("surface", path, colour, wild ? 0.6 : 2);
     dot("surface", path[step], colour);
     dot("history", [step, costs[step]], colour);

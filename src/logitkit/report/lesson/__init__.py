@@ -1,0 +1,1 @@
+"""The lesson: `features`, `facts` and `race` compute, `words` tells and `sketches` draws."""
