@@ -61,7 +61,9 @@ def test_extreme_values_give_null_or_a_probability_and_never_an_error(database, 
         assert np.isfinite(check(database, encoding, rows, unseen)[-1])
 
 
-@pytest.mark.parametrize("right", ["I(x * x)", "x:z:I(x + z)", "poly(x, 3, raw=True)", "I(1 / x)", "log(x)"])
+@pytest.mark.parametrize(
+    "right", ["I(x * x)", "x:z:I(x + z)", "poly(x, 3, raw=True)", "I(1 / x)", "log(x)"]
+)
 def test_tiny_values_do_not_underflow(database, right):
     rows = pd.DataFrame({"x": [1e-200, -1e-300, 1e-120, 2], "z": [1e-200, 1e-60, 1e-130, 2]})
     assert np.isfinite(check(database, prepared(f"y ~ {right}").encoding, rows)[-1])

@@ -101,7 +101,7 @@ def test_t_and_f_find_a_boolean(database):
     model, chances = model_of(["f", "t"])
     has_booleans = database.dialect not in ("sqlite", "mysql")
     cells = [False, True] if has_booleans else ["f", "t"]
-    assert_allclose(scores(database, model, cells), chances, 1e-6)
+    assert_allclose(assert_as_in_python(database, model, cells), chances, 1e-6)
 
 
 @pytest.mark.parametrize("formula", ["y ~ C(g)", "y ~ I(g >= 6.1)"])

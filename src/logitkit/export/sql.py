@@ -67,8 +67,6 @@ def to_sql(
             "MySQL gives a TIMESTAMP column in the connection's time zone. If a date here has "
             "that type, rather than DATE or DATETIME, first run SET time_zone = '+00:00'."
         )
-    if coef.ndim > 1 and not len(classes):
-        return texts  # type: ignore[return-value]
     expression = texts[0] if coef.ndim == 1 else dict(zip(classes, texts, strict=True))
     return LookupSql(tables.statements(), joins, expression) if lookup else expression
 
@@ -95,8 +93,3 @@ def as_script(sql: str | dict[Any, str] | LookupSql, dialect: str) -> str:
         return sql
     quoted = dialect_named(dialect).quoted
     return ",\n".join(f"{text} AS {quoted(f'probability_{name}')}" for name, text in sql.items())
-
-
-def select_list(expressions: dict[str, str], dialect: str) -> str:
-    quoted = dialect_named(dialect).quoted
-    return ",\n".join(f"{sql} AS {quoted(name)}" for name, sql in expressions.items())

@@ -52,10 +52,6 @@ def label_matches(dialect: Dialect, column: str, lookup: Lookup) -> list[Match]:
             in_lower_case |= dict.fromkeys(map(as_cleaned, lowered), place)
         else:
             as_spelt[as_cleaned(spelling)] = place
-    # PostgreSQL writes a boolean to a file as t or f, but casts it to true or false.
-    if {level.lower() for level in lookup.levels} <= {"t", "f"}:
-        for place, level in enumerate(lookup.levels):
-            as_spelt["true" if level.lower() == "t" else "false"] = place
     by_value: dict[str | float, int] = {
         number: place
         for number, place in lookup.by_number.items()
@@ -83,6 +79,9 @@ def label_matches(dialect: Dialect, column: str, lookup: Lookup) -> list[Match]:
 def _spellings(lookup: Lookup, widths: bool) -> Iterator[tuple[str, int]]:
     """The levels, then their other likely spellings: a database tries them in this order."""
     yield from ((level, place) for place, level in enumerate(lookup.levels))
+    for boolean in ("true", "false"):  # which also find t and f, as PostgreSQL writes them to files
+        if (place := lookup.find(boolean)) >= 0:
+            yield boolean, place
     for place, level in enumerate(lookup.levels):
         if level.isascii() and not widths:
             continue
