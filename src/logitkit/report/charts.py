@@ -92,7 +92,8 @@ def forest_size(terms: int) -> tuple[float, float]:
 def plot_forest(names: Sequence[str], limits: Floats, ax: Axes | None = None) -> Axes:
     """`limits` has columns of coefficient, lower and upper limit; the limits may be NaN."""
     ax, title = style.axes(ax, forest_size(len(names))), "Odds ratios"
-    title += " with 95% intervals" * bool(np.isfinite(limits[:, 1:]).any())
+    if np.isfinite(limits[:, 1:]).any():
+        title += " with 95% intervals"
     room = min(MOST_TERMS, max(int(ax.bbox.height / ax.figure.dpi * 72 / 7), 5))
     if len(names) > room:
         strength = np.abs(limits[:, 0]) / np.nan_to_num(limits[:, 2] - limits[:, 1], nan=1.0)

@@ -211,7 +211,7 @@ def _fitting(model: Model) -> list[Plate]:
     return plates
 
 
-def _judgement(found: Evaluation, plates: bool) -> dict[str, Any]:
+def _curves(found: Evaluation) -> list[Plate]:
     shown = []
     for draw, title, caption in (
         (
@@ -229,15 +229,19 @@ def _judgement(found: Evaluation, plates: bool) -> dict[str, Any]:
             "Precision and recall",
             "How many predicted events are real, as more are caught.",
         ),
-    ) * plates:
+    ):
         with suppress(LogitkitError):  # rows of one class
             shown.append(Plate(chart(partial(draw, found)), title, caption))
+    return shown
+
+
+def _judgement(found: Evaluation, plates: bool) -> dict[str, Any]:
     return {
         "rows": found.describe_rows(),
         "verdict": findings.verdict(found),
         "facts": scores.facts(found),
         "meanings": scores.meanings(found),
-        "grids": (scores.grids(found) + scores.threshold_grid(found)) * plates,
-        "plates": shown,
+        "grids": scores.grids(found) + scores.threshold_grid(found) if plates else [],
+        "plates": _curves(found) if plates else [],
         "notes": found.notes,
     }

@@ -42,8 +42,10 @@ def inference_sections(model: Model) -> dict[str, Sections]:
 
 
 def _table(header: list[str], rows: list[list[str]], note: str) -> Sections:
-    cut = [f"The first {MOST_ROWS} of {len(rows):,} rows are shown."] * (len(rows) > MOST_ROWS)
-    return Sections([], [], header, rows[:MOST_ROWS], [note, *cut])
+    notes = [note]
+    if len(rows) > MOST_ROWS:
+        notes.append(f"The first {MOST_ROWS} of {len(rows):,} rows are shown.")
+    return Sections([], [], header, rows[:MOST_ROWS], notes)
 
 
 def _tests_unless_too_many(model: Model) -> Sections:
