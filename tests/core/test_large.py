@@ -95,8 +95,8 @@ def test_a_cubic_in_years_is_not_taken_for_dependent():
     rng = np.random.default_rng(0)
     year = rng.integers(1990, 2021, 2000).astype(float)
     y = outcomes(rng, np.sin((year - 2005) / 8))
-    raw, tame = (lk.fit_arrays(x[:, None] ** [1, 2, 3], y).table() for x in (year, year - 2005))
-    assert_allclose(raw.loc["x2", ["coef", "se"]], tame.loc["x2", ["coef", "se"]], rtol=1e-6)
+    raw, scaled = (lk.fit_arrays(x[:, None] ** [1, 2, 3], y).table() for x in (year, year - 2005))
+    assert_allclose(raw.loc["x2", ["coef", "se"]], scaled.loc["x2", ["coef", "se"]], rtol=1e-6)
 
 
 FITS = {

@@ -109,9 +109,9 @@ def test_firth_on_many_rows_takes_a_short_cut_to_the_same_profile():
     X = rng.normal(size=(12_000, 5))
     y = rng.random(len(X)) < special.expit(0.05 * X[:, 0] + 0.3 * X[:, 1] - 3)
     model = lk.fit_arrays(X, y, firth=True)
-    assert model.training().optimum.objective.bend < STRAIGHT
+    assert model.training().optimum.objective.penalty_curvature < STRAIGHT
     short = model.table()
-    model.training().optimum.objective.bend, model.result.profile = 1.0, None
+    model.training().optimum.objective.penalty_curvature, model.result.profile = 1.0, None
     long = model.table()
     for side in ("lower", "upper"):
         assert_allclose(short[side] / short["se"], long[side] / short["se"], rtol=0, atol=1e-5)

@@ -12,7 +12,7 @@ from logitkit.solve.loop import FULL, PRACTICAL, Accuracy, NotFiniteError, minim
 from logitkit.solve.objective import Objective
 from logitkit.solve.path import at_strength, follow_path
 from logitkit.solve.penalised import solve_penalised
-from logitkit.solve.projected import ProjectedNewton
+from logitkit.solve.steps.projected import ProjectedNewton
 
 KINDS = ["plain", "scales", "duplicates", "separated", "wide", "sparse", "rare", "tall"]
 

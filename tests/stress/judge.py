@@ -11,9 +11,9 @@ def with_constant(X):
     return np.column_stack([np.ones(len(X)), X])
 
 
-def perfectly_predicted(tame, y):
+def perfectly_predicted(scaled, y):
     """A row with both outcomes is two rows, which hold each other still."""
-    A, mixed = with_constant(tame), (y > 0) & (y < 1)
+    A, mixed = with_constant(scaled), (y > 0) & (y < 1)
     return separable(np.vstack([A * np.where(y > 0, 1, -1)[:, None], -A[mixed]]))[: len(y)]
 
 
@@ -92,9 +92,9 @@ def lasso_distance(X, y, weights, offset, coef, ridge, lasso):
     return float((abs(np.r_[pull[0] / curvature[0], best - slopes]) * curvature**0.5).max())
 
 
-def separable_pairs(tame, y, classes):
+def separable_pairs(scaled, y, classes):
     """Of each row against each other class, the pairs that some direction separates."""
-    A, sides = with_constant(tame), np.eye(classes)[:, 1:]
+    A, sides = with_constant(scaled), np.eye(classes)[:, 1:]
     against = [sides[y] - sides[(y + shift) % classes] for shift in range(1, classes)]
     return separable(np.vstack([_by_equation(side, A) for side in against]))
 

@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse as sp
 from scipy.linalg import helmert
 from stress import judge, problems
-from stress.checks import check_maximum, check_ridge, counted_rows, rank, unless_flat
+from stress.checks import check_maximum, check_ridge, counted_rows, rank
 
 import logitkit as lk
 
@@ -17,10 +17,7 @@ seeded = pytest.mark.parametrize("seed", problems.seeds(0.12))
 
 
 def fitted(X, problem, **options):
-    with unless_flat():
-        return lk.fit_arrays(
-            X, problem.y, weights=problem.weights, offset=problem.offset, **options
-        )
+    return lk.fit_arrays(X, problem.y, weights=problem.weights, offset=problem.offset, **options)
 
 
 def as_sparse(X, seed):
@@ -57,12 +54,14 @@ def test_sparse_ridge(seed):
 def test_float32(seed):
     problem = problems.make(seed)
     X = problem.X.astype(np.float32)
-    exact = X[:, : problem.tame.shape[1]].astype(float)
+    exact = X[:, : problem.scaled.shape[1]].astype(float)
     exact -= np.median(exact, axis=0)
-    tame = exact / np.where(exact.any(axis=0), np.abs(exact).mean(axis=0), 1)
-    if 1e5 < np.linalg.cond(judge.with_constant(tame)) < 1e12:
-        pytest.skip("dependent to about float32's rounding, so a column may be kept or dropped")
-    check_maximum(fitted(X, problem), replace(problem, X=X.astype(float), tame=tame))
+    scaled = exact / np.where(exact.any(axis=0), np.abs(exact).mean(axis=0), 1)
+    # Dependent to about float32's rounding, a column may be kept or dropped: leave those out.
+    while 1e5 < np.linalg.cond(judge.with_constant(scaled)) < 1e12:
+        X, scaled = X[:, : scaled.shape[1] - 1], scaled[:, :-1]
+        problem = replace(problem, dependent=0)
+    check_maximum(fitted(X, problem), replace(problem, X=X.astype(float), scaled=scaled))
 
 
 @seeded
@@ -80,12 +79,12 @@ def test_no_intercept(seed):
     """The caller's own column of ones gives the same model, with nothing centred."""
     problem = problems.make(seed)
     model = fitted(judge.with_constant(problem.X), problem, intercept=False)
-    _, y, _, _, tame = counted_rows(problem)
+    _, y, _, _, scaled = counted_rows(problem)
     table = model.table(ci="wald")
     kept = table["coef"].notna().to_numpy()
-    assert kept.sum() == rank(tame)
+    assert kept.sum() == rank(scaled)
     if len(y) <= 1000:
-        perfect, found = judge.perfectly_predicted(tame, y), model.separation
+        perfect, found = judge.perfectly_predicted(scaled, y), model.separation
         assert perfect.sum() == (found.n_perfectly_predicted if found else 0)
     if not model.separation:
         check_maximum(model, problem)
@@ -95,15 +94,15 @@ def test_no_intercept(seed):
 def test_limit(seed):
     """The finite terms are those of a fit to the rows that are not predicted perfectly."""
     problem = problems.make(seed)
-    X, y, weights, offset, tame = counted_rows(problem)
+    X, y, weights, offset, scaled = counted_rows(problem)
     if len(y) > 1000:
         return
-    core = ~judge.perfectly_predicted(tame, y)
+    core = ~judge.perfectly_predicted(scaled, y)
     try:
         model = fitted(problem.X, problem, separation="limit")
     except lk.SeparationError as error:
         assert "no coefficient has a finite limit" in str(error)
-        assert rank(tame[core]) < rank(tame)
+        assert rank(scaled[core]) < rank(scaled)
         return
     rest = lk.fit_arrays(X[core], y[core], weights=weights[core], offset=offset[core])
     table, truth = model.table(ci="wald"), rest.table(ci="wald")
@@ -116,11 +115,9 @@ def test_limit(seed):
 @seeded
 def test_firth(seed):
     problem = problems.make(seed)
-    if problem.weights is not None:  # Firth's penalty would swamp a thousandth of an observation
-        problem.weights = np.ceil(problem.weights)
     table = fitted(problem.X, problem, firth=True).table(ci="wald").dropna(subset="coef")
-    X, y, weights, offset, tame = counted_rows(problem)
-    assert len(table) == rank(tame)
+    X, y, weights, offset, scaled = counted_rows(problem)
+    assert len(table) == rank(scaled)
     X = X[:, [int(name[1:]) for name in table.index[1:]]]
     distance, se = judge.firth_distance(X, y, weights, offset, table["coef"].to_numpy())
     assert distance < 1e-4
@@ -129,7 +126,11 @@ def test_firth(seed):
 
 @seeded
 def test_lasso_estimator(seed):
-    problem, C, share = problems.make(seed), 10.0 ** (seed % 7 - 3), (1.0, 0.5)[seed % 2]
+    problem, C, share = (
+        problems.make(seed, tiny_weights=True),
+        10.0 ** (seed % 7 - 3),
+        (1.0, 0.5)[seed % 2],
+    )
     given = as_sparse(problem.X, seed // 4) if seed % 4 < 2 else problem.X
     model = lk.LogisticRegression(C=C, l1_ratio=share).fit(given, problem.y, problem.weights)
     X, y, weights, _, _ = counted_rows(problem)
@@ -140,7 +141,11 @@ def test_lasso_estimator(seed):
 @seeded
 def test_lasso(seed):
     problem, alpha, share = problems.make(seed), 10.0 ** -(seed % 5 + 1), (1.0, 0.5)[seed % 2]
-    coef = fitted(problem.X, problem, alpha=alpha, l1_ratio=share).coef.fillna(0).to_numpy()
+    coef = (
+        fitted(problem.X, problem, alpha=alpha, l1_ratio=share, standardize=True)
+        .coef.fillna(0)
+        .to_numpy()
+    )
     X, y, weights, offset, _ = counted_rows(problem)
     sd = np.sqrt(np.average((X - np.average(X, 0, weights)) ** 2, 0, weights))
     ridge, lasso = weights.sum() * alpha * np.array([(1 - share) * sd**2, share * sd])
@@ -158,7 +163,7 @@ def with_classes(seed):
     y[:classes] = range(classes)
     weights = problem.weights
     if weights is not None:
-        weights[:classes] = np.median(weights[weights > 0])
+        weights[:classes] = np.ceil(np.median(weights[weights > 0]))
     return replace(problem, y=y, offset=None), classes
 
 
@@ -168,12 +173,12 @@ def test_multinomial(seed, request):
     known_shortfall(request, seed, {517: "refused: weights of 1e6 and 1e12 with separation"})
     problem, classes = with_classes(seed)
     model = fitted(problem.X, problem, multinomial=True)
-    X, y, weights, _, tame = counted_rows(problem)
+    X, y, weights, _, scaled = counted_rows(problem)
     table = model.table(ci="wald")
     kept = table["coef"].notna().to_numpy().reshape(classes - 1, -1)
-    assert (kept.sum(axis=1) == rank(tame)).all()
+    assert (kept.sum(axis=1) == rank(scaled)).all()
     if len(y) <= 700:
-        perfect, found = judge.separable_pairs(tame, y, classes), model.separation
+        perfect, found = judge.separable_pairs(scaled, y, classes), model.separation
         assert perfect.sum() == (found.n_perfectly_predicted if found else 0)
     if not model.separation:
         table, X = table[kept.ravel()], X[:, kept[0, 1:]]
@@ -217,14 +222,13 @@ def test_factors(seed, request):
     words = np.array(list("abcdefg"))
     data = {"g": words[g], "h": words[h], "wider": words[g // 2], "x": x + 1.7e9 * (seed % 2)}
     data = pd.DataFrame(data | {"y": y})
-    with unless_flat():
-        model = lk.fit(f"y ~ {formula}", data)
-    tame = np.column_stack(columns)
-    assert model.coef.notna().sum() == rank(tame)
-    perfect, found = judge.perfectly_predicted(tame, y * 1.0), model.separation
+    model = lk.fit(f"y ~ {formula}", data)
+    scaled = np.column_stack(columns)
+    assert model.coef.notna().sum() == rank(scaled)
+    perfect, found = judge.perfectly_predicted(scaled, y * 1.0), model.separation
     assert perfect.sum() == (found.n_perfectly_predicted if found else 0)
     if not found:
-        assert np.abs((y - np.asarray(model.probability(data))) @ tame).max() < 1e-6
+        assert np.abs((y - np.asarray(model.probability(data))) @ scaled).max() < 1e-6
 
 
 @pytest.mark.parametrize("seed", sorted({*problems.seeds(0.02), 9, 119}))

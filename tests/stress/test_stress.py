@@ -2,22 +2,24 @@
 
 import pytest
 from stress import problems
-from stress.checks import check_maximum, check_ridge, unless_flat
+from stress.checks import check_maximum, check_ridge, refused_only_if
 
 import logitkit as lk
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.Notice")
+#: The seeds whose likelihood is flat to rounding error.
+FLAT = {}
 
 
 @pytest.mark.parametrize("seed", problems.seeds())
 def test_maximum_likelihood(seed):
     problem = problems.make(seed)
-    with unless_flat():
+    with refused_only_if(seed in FLAT):
         model = lk.fit_arrays(problem.X, problem.y, weights=problem.weights, offset=problem.offset)
-    check_maximum(model, problem)
+        check_maximum(model, problem)
 
 
 @pytest.mark.parametrize("seed", problems.seeds())
 def test_ridge_estimator(seed):
-    problem = problems.make(seed)
+    problem = problems.make(seed, tiny_weights=True)
     check_ridge(problem.X, problem, C=10.0 ** (seed % 7 - 3))

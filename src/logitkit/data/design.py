@@ -36,6 +36,8 @@ class Design:
     precision: float
     #: Where rounds are costly, a sample that was drawn while the rows were being counted.
     drawn: Block | None = None
+    #: Of a sample, the least share of a row's weight here that is its own, or 0 if unknown.
+    least_share: float = 1.0
 
     @property
     def values_per_row(self) -> float:
@@ -70,11 +72,11 @@ class Design:
     def sample(self, rows: float) -> "Design":
         """About `rows` rows in memory, weighted to stand for all, rare classes favoured."""
         rates = _rates(self.class_weights, rows)
-        blocks = (
-            [self.drawn]
-            if self.drawn is not None
-            else self.source.map(lambda block: _sample(block, rates))
-        )
+        if self.drawn is None:
+            parts = self.source.map(lambda block: _sample(block, rates))
+            blocks, least_share = [part[0] for part in parts], min(part[1] for part in parts)
+        else:
+            blocks, least_share = [self.drawn], 0.0
         n_rows = sum(map(len, blocks))
         if not self.source.in_memory or n_rows * (self.values_per_row + 8) < 1 << 20:
             blocks = [join(blocks)]
@@ -82,7 +84,8 @@ class Design:
             step = len(blocks) // 4  # tiny parts would spend their time adding up Hessians
             groups = [blocks[i : i + step] for i in range(0, len(blocks), step)]
             blocks = MemorySource[list[Block]](groups).map(join)
-        return replace(self, source=MemorySource(blocks), n_rows=n_rows, drawn=None)
+        source = MemorySource[Block](blocks)
+        return replace(self, source=source, n_rows=n_rows, drawn=None, least_share=least_share)
 
 
 def uncentred(coef: Floats, centre: Floats) -> Floats:
@@ -116,7 +119,7 @@ def _rates(class_weights: Floats, rows: float) -> Floats:
     return rates
 
 
-def _sample(block: Block, rates: Floats) -> Block:
+def _sample(block: Block, rates: Floats) -> tuple[Block, float]:
     rows, weights = np.empty(len(block), np.int64), np.empty(len(block))
     first = block.positions[0] if block.positions is not None and len(block) else block.start
     phase = float(first) * 2**0.5 % 1
@@ -125,7 +128,9 @@ def _sample(block: Block, rates: Floats) -> Block:
     weight = NOTHING if block.weight is None else block.weight
     count = choose_rows(block.outcomes(), weight, rates, phase, run, rows, weights)
     bare = block.replace(weight=None, trials=None, cluster=None)
-    return bare.take(rows[:count]).replace(weight=weights[:count].copy())
+    own = 1.0 if block.weight is None else block.weight[rows[:count]]
+    least_share = float((own / weights[:count]).min(initial=1.0))
+    return bare.take(rows[:count]).replace(weight=weights[:count].copy()), least_share
 
 
 class _Census(NamedTuple):
@@ -186,7 +191,7 @@ def _count(block: Block, classes: int, centring: bool, drawing: float) -> _Censu
     has = block.offset is not None, block.trials is not None
     layout = middle, block.width, block.dense.itemsize, *has
     rows_wanted = drawing / (columns + n_sparse / max(n, 1) + 8)
-    samples = [_sample(block, _rates(class_weights, rows_wanted))] if drawing else []
+    samples = [_sample(block, _rates(class_weights, rows_wanted))[0]] if drawing else []
     return _Census(n, n_sparse, class_weights, [layout], samples)
 
 

@@ -3,15 +3,16 @@
 X has a column for every slot, the constant first, and its dense columns are centred.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from logitkit.arrays import Array, Floats
+from logitkit.arrays import Array, Floats, Ints
 from logitkit.data.block import NOTHING, Block, by_rows
 from logitkit.kernels import gram as gram_kernels
 from logitkit.kernels import jit, passes, several
+from logitkit.kernels.coordinate import gather_columns
 from logitkit.kernels.machine import LANES
 
 #: Up to this many dense columns, our own Gram product beats that of BLAS.
@@ -160,6 +161,67 @@ def sparse_part(block: Block) -> Any:
     parts = np.ones(indptr[-1]), codes[used] - front, indptr
     coded = scipy.sparse.csr_array(parts, shape=(len(block), first - front))
     return coded if block.sparse is None else scipy.sparse.hstack([coded, block.sparse], "csr")
+
+
+def as_sparse(block: Block) -> Any:
+    """Every column but the constant as one CSR array."""
+    import scipy.sparse
+
+    rest, (dense, centre) = sparse_part(block), block.columns[:2]
+    if rest is not None and not len(centre):
+        return rest
+    front = scipy.sparse.csr_array(dense - centre)
+    return front if rest is None else scipy.sparse.hstack([front, rest], "csr")
+
+
+def by_columns(blocks: Sequence[Block]) -> Any:
+    """Every column but the constant, over all the blocks, as one CSC array."""
+    import scipy.sparse
+
+    return scipy.sparse.vstack([as_sparse(block) for block in blocks], "csr").tocsc()
+
+
+def narrowed(block: Block, slots: Ints) -> Block:
+    """A copy with only these rising slots, which include slot 0."""
+    source, front = block.columns[0], 1 + block.dense.shape[1]
+    columns = slots[(slots > 0) & (slots < front)] - 1
+    dense = np.empty((len(block), len(columns)), source.dtype, "C" if by_rows(source) else "F")
+    if len(columns):
+        gather_columns(source, columns, dense)
+    rest = sparse_part(block) if slots[-1] >= front else None
+    return block.replace(
+        dense=dense,
+        width=len(slots),
+        codes=None,
+        sparse=None if rest is None else rest[:, slots[slots >= front] - front],
+        centre=None if block.centre is None else block.centre[columns],
+    )
+
+
+def far_origins(block: Block) -> Floats | None:
+    """By slot, a middle value of each sparse column that a few rows show to be far from zero."""
+    if block.sparse is None or len(block) < 2:
+        return None
+    indptr, indices, values, first = block.columns[3:]
+    rows = [slice(indptr[i], indptr[i + 1]) for i in range(0, len(block), len(block) // 16 + 1)]
+    common = indices[rows[0]]
+    for row in rows[1:]:
+        common = np.intersect1d(common, indices[row], assume_unique=True)
+        if not len(common):
+            return None
+    seen = np.array([values[row][np.isin(indices[row], common)] for row in rows])
+    middle, spread = np.sort(seen, axis=0)[len(seen) // 2], np.ptp(seen, axis=0)
+    origins = np.zeros(block.width)
+    origins[first + common] = np.where((spread > 0) & (np.abs(middle) > 3 * spread), middle, 0.0)
+    return origins if origins.any() else None
+
+
+def shifted(block: Block, origins: Floats) -> Block:
+    """A copy with `origins`, by slot, subtracted from the sparse columns."""
+    import scipy.sparse
+
+    row = scipy.sparse.csr_array(origins[None, block.columns[-1] :])
+    return block.replace(sparse=block.sparse - row[np.zeros(len(block), np.intp)])
 
 
 def pieces(block: Block, rows: int = 0) -> Iterator[tuple[slice, Array, Any]]:

@@ -20,9 +20,9 @@ from logitkit.feedback import progress
 from logitkit.inference.secant_profile import follow
 from logitkit.solve import costs, firth
 from logitkit.solve.factors import holding
+from logitkit.solve.likelihood import MatrixFree
 from logitkit.solve.loop import Accuracy, NotFiniteError, Solution, minimise
 from logitkit.solve.maximum import Optimum
-from logitkit.solve.newton import Newton
 from logitkit.solve.objective import Objective, Point
 from logitkit.solve.optimise import MAX_ITER, optimise
 from logitkit.solve.separation import Separated
@@ -87,7 +87,7 @@ class Surface:
         if start is None:
             gaps = solve_triangular(upper, target - self.theta @ functions, "T")
             start = self.theta + self.optimum.root @ (axes @ gaps)
-            if target == 0 and not self._is_tame(self.objective):
+            if target == 0 and not self._is_near_quadratic(self.objective):
                 start = start if self.objective.evaluate(start).value < self._at_zero else 0 * start
             if self._stand_in is not None:
                 with suppress(ConvergenceError):
@@ -125,6 +125,7 @@ class Surface:
         """
         rows, likelihood = self.separated_rows, self.objective.likelihood
         assert rows is not None
+        assert isinstance(likelihood, MatrixFree)
         loss, gradient, curvature = likelihood.evaluate(rows, self.theta, True)
         changes = points @ self.optimum.root.T
         rises, excess = 0.5 * np.square(points).sum(axis=1), np.empty_like(changes)
@@ -140,12 +141,14 @@ class Surface:
         return self.objective.evaluate(0 * self.theta).value
 
     @cached_property
-    def _stand_in(self) -> firth.Tilted | None:
+    def _stand_in(self) -> Objective | None:
         """A cheaper objective with which to get close first."""
         objective = self.objective
         if not isinstance(objective, firth.Firth) or not objective.design.source.in_memory:
             return None
-        worth_it = objective.bend < 0.5 and objective.design.n_rows * objective.size > 50_000
+        worth_it = (
+            objective.penalty_curvature < 0.5 and objective.design.n_rows * objective.size > 50_000
+        )
         return objective.linearised(self.theta) if worth_it else None
 
     def _search(
@@ -156,15 +159,18 @@ class Surface:
         `distance` is in standard errors, and `way` is the change in theta for each of them.
         """
         inside, outside, last, anchor = 0.0, math.inf, 0.0, self.theta
-        tame = self._is_tame(objective)
-        enough = 2e-2 if objective is self._stand_in else 2e-3 if tame else 3e-4
+        near_quadratic = self._is_near_quadratic(objective)
+        enough = 2e-2 if objective is self._stand_in else 2e-3 if near_quadratic else 3e-4
         for _ in range(200):
             start = anchor + (distance - last) * way
-            if not tame and not objective.evaluate(start).value < self.value + z * z + _WILD:
+            if (
+                not near_quadratic
+                and not objective.evaluate(start).value < self.value + z * z + _WILD
+            ):
                 distance = last + (distance - last) / 3  # the path bends: follow it more closely
                 continue
             point = self._lowest(objective, start, function[:, None])
-            if abs(distance - last) > (1e-2 if tame else 1e-7) * distance:
+            if abs(distance - last) > (1e-2 if near_quadratic else 1e-7) * distance:
                 way = (point.theta - anchor) / (distance - last)
             last, anchor = distance, point.theta
             root = math.sqrt(max(2 * (point.value - self.value), 0))
@@ -183,10 +189,10 @@ class Surface:
                 return math.inf, way
         raise _lost()
 
-    def _is_tame(self, objective: Objective) -> bool:
+    def _is_near_quadratic(self, objective: Objective) -> bool:
         """Whether it is known to be so near a quadratic that a first guess needs no check."""
         whole = self.objective if objective is self._stand_in else objective
-        return isinstance(whole, firth.Firth) and whole.even
+        return isinstance(whole, firth.Firth) and whole.has_even_leverage
 
     def _lowest(self, objective: Objective, start: Floats, held: Floats) -> Point:
         """The minimum with the functions held. The gradient is from one short step before it."""
@@ -197,8 +203,8 @@ class Surface:
                 reuse = self.quadratic and not costs.is_small(objective)
                 accuracy = _ROUGH if objective is self._stand_in else _CLOSE
                 inverse = self.optimum.factor if reuse else None
-                step = Newton(objective, accuracy, inverse=inverse, held=held)
-                solution = minimise(step, start, 20 if objective is self._stand_in else MAX_ITER)
+                limit = 20 if objective is self._stand_in else MAX_ITER
+                solution = optimise(objective, accuracy, start, limit, held=held, inverse=inverse)
         except (NotFiniteError, np.linalg.LinAlgError):
             raise _lost() from None
         point = solution.point
@@ -211,7 +217,9 @@ class Surface:
 
     def _by_scoring(self, objective: firth.Firth, start: Floats, held: Floats) -> Solution:
         # Asking for the stand-in would build it, which the one test of a fit does not need.
-        if objective.bend < firth.STRAIGHT and (tangent := vars(self).get("_stand_in")):
+        if objective.penalty_curvature < firth.STRAIGHT and (
+            tangent := vars(self).get("_stand_in")
+        ):
             quick = firth.Scoring(objective.but(tilt=tangent.tilt), _CLOSE_BY_SCORING, held)
             if (solution := minimise(quick, start, 1)).status == "converged":
                 return solution

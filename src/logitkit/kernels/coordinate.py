@@ -72,7 +72,8 @@ def sweep(
         for first in range(0, len(x), width):
             free = terms[2, first] == -np.inf and terms[3, first] == np.inf
             profiled = free and terms[0, first] == 0 and terms[1, first] == 0
-            gain += _sweep_equation(hessian, first, first + width, profiled, terms, x, slope)
+            stop = min(first + width, len(x))  # parameters of no column may follow the equations
+            gain += _sweep_equation(hessian, first, stop, profiled, terms, x, slope)
         gains[count] = gain
         total += gain
         if gain == 0:

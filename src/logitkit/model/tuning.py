@@ -10,6 +10,7 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.data.block import Block
 from logitkit.data.design import Design
+from logitkit.data.threads import borrowed_cores
 from logitkit.errors import OptionError, OutcomeError
 from logitkit.evaluate.folds import Folds, make_folds
 from logitkit.feedback import progress
@@ -18,12 +19,10 @@ from logitkit.solve.columns import Columns
 from logitkit.solve.likelihood import Likelihood
 from logitkit.solve.loop import FULL, Accuracy, Solution
 from logitkit.solve.maximum import not_converged
-from logitkit.solve.methods import feasible
-from logitkit.solve.objective import Objective
+from logitkit.solve.objective import Objective, Terms
 from logitkit.solve.optimise import MAX_ITER
 from logitkit.solve.path import follow_path
 from logitkit.solve.penalised import solve_penalised
-from logitkit.solve.quadratic import Terms
 
 #: The objective's excess is half the decrement, so this aims four times closer than 1e-6.
 ALONG_A_PATH = Accuracy(math.inf, 5e-7)
@@ -58,7 +57,7 @@ def default_alphas(scheme: Scheme, objective: Objective, count: int = ALPHAS) ->
     lasso = replace(scheme, options=replace(scheme.options, l1_ratio=1.0)).objective(design)
     assert lasso.lasso is not None
     penalised, plain = lasso.lasso > 0, lasso.but(lasso=None)
-    theta = feasible(plain, plain.start())
+    theta = plain.feasible(plain.start())
     loose = np.flatnonzero(~penalised[: design.width])
     if len(loose) > 1 or design.has_offset:
         columns = Columns(plain, loose)
@@ -96,6 +95,7 @@ class Curve:
         return best < len(self.alphas) - 15 and self.mean[-1] > self.mean[best] + 3 * self.se[best]
 
 
+@borrowed_cores()  # between so many small products, BLAS's idle threads would spin
 def cross_validate(scheme: Scheme, objective: Objective) -> Curve:
     """Weaken the penalty until the held-out loss has clearly turned upwards or levelled off."""
     design, options = objective.design, scheme.options

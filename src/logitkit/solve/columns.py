@@ -1,7 +1,7 @@
-"""An objective on some of its columns alone, the others' coefficients being zero."""
+"""An objective on other columns: some of its own, or its own less their far origins."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, chain
 
@@ -9,10 +9,9 @@ import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.data import products
-from logitkit.data.block import Block, by_rows, join, part_bounds
+from logitkit.data.block import Block, join, part_bounds
 from logitkit.data.source import MemorySource, Source
 from logitkit.kernels import link
-from logitkit.kernels.coordinate import gather_columns
 from logitkit.solve.likelihood import BINARY
 from logitkit.solve.loop import Solution
 from logitkit.solve.objective import Objective, Point
@@ -23,14 +22,13 @@ class Columns:
 
     def __init__(self, whole: Objective, slots: Ints) -> None:
         design, self._whole, self.slots = whole.design, whole, slots
-        equations = np.arange(whole.likelihood.equations)
         #: Where the parameters kept are in the whole objective's theta.
-        self.places = (design.width * equations[:, None] + slots).ravel()
+        self.places = whole.places(slots)
         self.is_whole = len(slots) == design.width
         if self.is_whole:
             self.design = design
             return
-        keep, per_row = partial(_keep, slots=slots), design.sparse_per_row
+        keep, per_row = partial(products.narrowed, slots=slots), design.sparse_per_row
         self._pairs: Source[tuple[Block, Block]]
         if design.source.in_memory:
             blocks, n = list(design.source), design.n_rows
@@ -56,7 +54,9 @@ class Columns:
         if self.is_whole:
             return objective
         places, bounds = self.places, objective.bounds
-        by_parameter = {name: getattr(objective, name) for name in ("ridge", "lasso", "free")}
+        by_parameter = {
+            name: getattr(objective, name) for name in ("ridge", "lasso", "free", "tilt")
+        }
         kept = {name: v[places] for name, v in by_parameter.items() if v is not None}
         bounds = bounds and (bounds[0][places], bounds[1][places])
         return objective.but(design=self.design, bounds=bounds, **kept)
@@ -84,25 +84,48 @@ class Columns:
         )
 
 
+@dataclass
+class Recentred:
+    """An objective with its sparse columns centred where their origin is far, as for timestamps.
+
+    The Hessian squares such a column, which would leave no digits for its differences.
+    """
+
+    objective: Objective
+    #: What is subtracted, by slot.
+    origins: Floats
+
+    @classmethod
+    def of(cls, objective: Objective) -> "Recentred | None":
+        design = objective.design
+        if not design.sparse_per_row or not objective.by_slot(objective.free_mask())[:, 0].all():
+            return None
+        seen = next(iter(design.source)) if design.source.in_memory else design.drawn
+        if seen is None or (origins := products.far_origins(seen)) is None:
+            return None
+        source = design.source.derive(partial(products.shifted, origins=origins))
+        moved = replace(design, source=source.store() if source.in_memory else source, drawn=None)
+        return cls(objective.but(design=moved), origins)
+
+    def inward(self, theta: Floats, sign: float = 1.0) -> Floats:
+        theta = theta.copy()
+        by_slot = self.objective.by_slot(theta)
+        by_slot[:, 0] += sign * (by_slot @ self.origins)
+        return theta
+
+    def outward(self, solution: Solution) -> Solution:
+        theta, value, loss, gradient = solution.point[:4]
+        gradient = gradient.copy()
+        by_slot = self.objective.by_slot(gradient)
+        by_slot += np.outer(by_slot[:, 0], self.origins)
+        point = Point(self.inward(theta, -1.0), value, loss, gradient)
+        return replace(solution, theta=self.inward(solution.theta, -1.0), point=point)
+
+
 def _paired(group: list[Block], narrow: Block) -> Iterator[tuple[Block, Block]]:
     """Each block of a group with its own rows of the group's narrow copy."""
     for block, end in zip(group, accumulate(map(len, group)), strict=True):
         yield block, narrow.take(slice(end - len(block), end))
-
-
-def _keep(block: Block, slots: Ints) -> Block:
-    source, front = block.columns[0], 1 + block.dense.shape[1]
-    columns = slots[(slots > 0) & (slots < front)] - 1
-    dense = np.empty((len(block), len(columns)), source.dtype, "C" if by_rows(source) else "F")
-    gather_columns(source, columns, dense)
-    rest = products.sparse_part(block) if slots[-1] >= front else None
-    return block.replace(
-        dense=dense,
-        width=len(slots),
-        codes=None,
-        sparse=None if rest is None else rest[:, slots[slots >= front] - front],
-        centre=None if block.centre is None else block.centre[columns],
-    )
 
 
 def _binary_gradients(pair: tuple[Block, Block], thetas: Floats) -> Floats:

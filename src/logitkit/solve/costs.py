@@ -1,9 +1,10 @@
 """Rough costs of the solver's choices, in passes over the rows. They never affect the answer."""
 
-from logitkit.solve.objective import Objective
+import math
 
-#: No Hessian is formed for more parameters than this: it would take 200 MB.
-MOST_HESSIAN_SIZE = 5000
+from logitkit.data.design import SAMPLED_VALUES, Design
+from logitkit.solve.constants import MOST_HESSIAN_SIZE as MOST_HESSIAN_SIZE
+from logitkit.solve.objective import Objective
 
 # The unit below is one value read from memory, in which time BLAS does about 16 operations.
 _PYTHON_OVERHEAD = 60_000
@@ -20,6 +21,11 @@ def is_small(objective: Objective) -> bool:
     return _pass(objective) * (1 + hessian(objective)) < 3e6
 
 
+def is_tall(objective: Objective) -> bool:
+    """Whether work on a Hessian costs little beside a pass over the rows."""
+    return objective.design.n_rows * (objective.design.values_per_row + 12) > 20 * objective.size**2
+
+
 def gram(objective: Objective, rough: bool = False) -> float:
     design = objective.design
     dense, sparse = len(design.centre), design.sparse_per_row
@@ -27,10 +33,61 @@ def gram(objective: Objective, rough: bool = False) -> float:
     return (design.n_rows * per_row + 8 * design.width**2) / _pass(objective)
 
 
-def factorisation(objective: Objective) -> float:
-    return (objective.size**3 / 40 + 10 * objective.size**2) / _pass(objective)
+def factorisation(objective: Objective, size: int | None = None) -> float:
+    size = objective.size if size is None else size
+    return (size**3 / 40 + 10 * size**2) / _pass(objective)
 
 
 def hessian(objective: Objective, rough: bool = False) -> float:
     classes = objective.likelihood.classes
     return classes * (classes - 1) / 2 * gram(objective, rough) + factorisation(objective)
+
+
+def of_core(objective: Objective, size: int) -> float:
+    """The Hessian of so many of the parameters, and its factor; infinite if it would not fit."""
+    if size > MOST_HESSIAN_SIZE:
+        return math.inf
+    products = hessian(objective) - factorisation(objective)
+    return 5 + products * (size / objective.size) ** 2 + factorisation(objective, size)
+
+
+def sample_size(objective: Objective) -> float | None:
+    """Rows enough for a good Hessian, and few enough that it costs only some passes.
+
+    None means that a sample would not pay.
+    """
+    design, classes = objective.design, objective.likelihood.classes
+    if is_small(objective) or not objective.likelihood.can_be_sampled:
+        return None
+    if not design.source.in_memory:
+        return min(SAMPLED_VALUES / (design.values_per_row + 8), design.n_rows)
+    ample = max(design.n_rows / 16, 40 * classes * design.width)
+    rows = max(min(ample, 5 * design.n_rows / _products(objective)), 4 * classes * design.width)
+    return rows if rows < design.n_rows / 3 else None
+
+
+def first_hessian(objective: Objective) -> float:
+    """What Newton's method spends before its first step; infinite if that would not fit."""
+    design, equations = objective.design, objective.likelihood.equations
+    if objective.is_smooth:  # it starts with a factor for each equation
+        fits = min(equations, 2) * MOST_HESSIAN_SIZE**2 >= equations * design.width**2
+        solving = factorisation(objective) / equations**2
+    else:  # coordinate descent seldom needs the factorisation
+        fits, solving = objective.size <= MOST_HESSIAN_SIZE, factorisation(objective) / 4
+    if not fits or design.width > MOST_HESSIAN_SIZE:
+        return math.inf
+    if is_small(objective) or (objective.size <= 100 and not objective.is_smooth):
+        return 0.0
+    share = (sample_size(objective) or design.n_rows) / design.n_rows
+    return share * _products(objective) + solving
+
+
+def _products(objective: Objective) -> float:
+    """The Gram products of the first Hessian."""
+    if objective.is_smooth:
+        return gram(objective, rough=True)
+    return hessian(objective, rough=True) - factorisation(objective)
+
+
+def rarest_weight(design: Design) -> float:
+    return float(design.class_weights[design.class_weights > 0].min())

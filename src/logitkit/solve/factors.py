@@ -2,16 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.linalg import lapack
 
-from logitkit.arrays import Floats, Mask
+from logitkit.arrays import Floats, Ints, Mask
 from logitkit.data import products
 from logitkit.data.block import Block
-from logitkit.data.source import Source
-from logitkit.solve.objective import Objective
+from logitkit.solve import constants
+from logitkit.solve.likelihood import MatrixFree
+from logitkit.solve.objective import Curved, Objective
 
 #: Multiplies by an inverse Hessian, and gives zero for the parameters that are not free.
 Inverse: TypeAlias = Callable[[Floats], Floats]
@@ -25,6 +26,8 @@ class Triangle:
     free: Mask | None
     #: Whether R came from QR, because the columns are too nearly dependent for Cholesky.
     by_qr: bool = False
+    #: The objective and the theta of which this is the exact Hessian, if known.
+    exact_at: tuple[Objective, Floats] | None = None
 
     def __call__(self, vector: Floats) -> Floats:
         if self.free is None:
@@ -61,11 +64,38 @@ def lifted_cholesky(hessian: Floats, free: Mask | None) -> Triangle | None:
     return cholesky(hessian + np.diag(np.where(diagonal > 0, 1e-5 * diagonal, 1.0)), free, 0.0)
 
 
+def barely_lifted(matrix: Floats) -> Triangle | None:
+    """A factor of a matrix that may be singular, whose diagonal is raised in place to get one."""
+    diagonal = matrix.diagonal().copy()
+    for lift in constants.LIFTS:
+        np.fill_diagonal(matrix, np.where(diagonal > 0, (1 + lift) * diagonal, 1e-100))
+        upper, failed = lapack.dpotrf(matrix.T, clean=False)
+        if not failed:
+            return Triangle(upper, None)
+    return None
+
+
+def on_core(objective: Objective, curved: Curved, core: Mask) -> Inverse | None:
+    """The inverse of the exact Hessian in a few parameters, the others being held."""
+    slots = np.union1d(np.flatnonzero(objective.by_slot(core).any(axis=0)), [0])
+    likelihood, kept = objective.likelihood, core[objective.places(slots)]
+    hessian = curved.sum(
+        lambda part: likelihood.hessian(products.narrowed(part[0], slots), part[1], 0.0, False)
+    )[np.ix_(kept, kept)]
+    if objective.ridge is not None:
+        hessian.flat[:: len(hessian) + 1] += objective.ridge[core]
+    factor = barely_lifted(hessian)
+    return None if factor is None else Triangle(factor.upper, core)
+
+
 def holding(inverse: Inverse, held: Floats | None) -> Inverse:
     """The inverse within the directions that leave the linear functions `held` unchanged."""
     if held is None:
         return inverse
-    leaning = np.column_stack([inverse(np.ascontiguousarray(column)) for column in held.T])
+    if isinstance(inverse, Triangle):
+        leaning = inverse(held)
+    else:
+        leaning = np.column_stack([inverse(np.ascontiguousarray(column)) for column in held.T])
     correction = leaning @ np.linalg.inv(held.T @ leaning)
 
     def constrained(vector: Floats) -> Floats:
@@ -89,11 +119,8 @@ def kronecker(objective: Objective, theta: Floats) -> Inverse | None:
     the few directions that make the scores. There the exact Hessian takes its place.
     """
     likelihood, width = objective.likelihood, objective.design.width
-    free = (
-        None
-        if objective.free is None
-        else np.asarray(objective.free.reshape(-1, width).any(axis=0))
-    )
+    assert isinstance(likelihood, MatrixFree)
+    free = None if objective.free is None else np.any(objective.by_slot(objective.free), axis=0)
     core = _score_directions(objective, theta)
 
     def on_block(part: tuple[Block, Floats]) -> tuple[Floats, Floats, Floats | None]:
@@ -113,7 +140,7 @@ def kronecker(objective: Objective, theta: Floats) -> Inverse | None:
     strengths, axes = np.linalg.eigh(between / gram[0, 0])
     strengths = np.maximum(strengths, 1e-12 * strengths[-1])
     ridge = _shared(objective.ridge, width)
-    found = [cholesky(s * gram + np.diag(ridge), free, 1e-11) for s in strengths]
+    found = [cholesky(s * gram + np.diag(ridge), free, constants.FINE_PIVOT) for s in strengths]
     factors = [factor for factor in found if factor is not None]
     if len(factors) < len(found):
         return None
@@ -148,30 +175,62 @@ def _score_directions(objective: Objective, theta: Floats) -> Floats | None:
     return np.column_stack([np.eye(width, 1), slopes])
 
 
-def centred_diagonal(objective: Objective, curved: Source[tuple[Block, Floats]]) -> Inverse:
+class Spread(NamedTuple):
+    """The Hessian is near `between` ⊗ the Gram matrix of columns with these weighted moments."""
+
+    between: Floats
+    means: Floats
+    squares: Floats
+
+    @classmethod
+    def of(cls, objective: Objective, curved: Curved) -> "Spread":
+        likelihood = objective.likelihood
+        assert isinstance(likelihood, MatrixFree)
+
+        def on_block(part: tuple[Block, Floats]) -> tuple[Floats, Floats, Floats]:
+            weight, between = likelihood.factored(*part)
+            return *products.moments(part[0], weight), between
+
+        sums, squares, between = curved.sum(on_block)
+        total = max(sums[0], 1e-300)
+        return cls(between / total, sums / total, squares)
+
+    def about(self, means: Floats) -> Floats:
+        """The sums of squares about `means`, each of which is the column's own or zero."""
+        about: Floats = self.squares - self.squares[0] * means**2
+        return np.maximum(about, 1e-12 * self.squares)
+
+    def stiff(self) -> Ints:
+        """The few slots with far more curvature than is usual, such as those of raw timestamps."""
+        squares = self.squares[1:]
+        usual = np.median(squares[squares > 0]) if squares.any() else np.inf
+        stiff = np.flatnonzero(squares > constants.STIFFNESS * usual)
+        return 1 + np.sort(stiff[np.argsort(-squares[stiff])[: constants.MOST_STIFF]])
+
+
+def centred_diagonal(objective: Objective, curved: Curved) -> tuple[Inverse, Ints]:
     """The diagonal that the Hessian would have if every column had weighted mean zero.
 
     Counts and indicators all correlate with the constant. Centring them here removes that
-    one huge eigenvalue and leaves the columns themselves sparse.
+    one huge eigenvalue and leaves the columns themselves sparse. Stiff columns, whose slots are
+    returned too, get their exact Hessian: the ridge is too weak to hide a flat direction in them.
     """
-    likelihood = objective.likelihood
-
-    def on_block(part: tuple[Block, Floats]) -> tuple[Floats, Floats, Floats]:
-        weight, between = likelihood.factored(*part)
-        return *products.moments(part[0], weight), between
-
-    sums, squares, between = curved.sum(on_block)
-    width, total = len(sums), max(sums[0], 1e-300)
-    mean = sums / total if objective.design.intercept else np.zeros(width)
+    moments, width = Spread.of(objective, curved), objective.design.width
+    mean = moments.means.copy() if objective.design.intercept else np.zeros(width)
     mean[0] = 0.0
-    spread = np.maximum(squares - mean * sums, 1e-12 * squares)
+    spread, stiff, exact = moments.about(mean), moments.stiff(), None
     # Evening out small differences would only spread the eigenvalues that the ridge makes equal.
     typical = np.median(spread[1 :: width // 1000 + 1]) if width > 1 else 0.0
     spread[1:][(spread[1:] > typical / 2) & (spread[1:] < 2 * typical)] = typical
-    strengths, axes = np.linalg.eigh(between / total)
+    strengths, axes = np.linalg.eigh(moments.between)
     strengths = np.maximum(strengths, 1e-12 * strengths[-1])
     diagonal = np.outer(strengths, spread) + _shared(objective.ridge, width)
     reciprocal = np.divide(1.0, diagonal, out=np.zeros_like(diagonal), where=diagonal > 0)
+    if len(stiff):
+        slots = np.r_[0, stiff]
+        core = np.isin(np.arange(objective.size), objective.places(slots)) & objective.free_mask()
+        if core.any() and (exact := on_core(objective, curved, core)) is not None:
+            reciprocal[:, slots] = 0.0
 
     def inverse(vector: Floats) -> Floats:
         rows = vector.reshape(-1, width)
@@ -181,9 +240,9 @@ def centred_diagonal(objective: Objective, curved: Source[tuple[Block, Floats]])
         if objective.free is not None:
             solved[:, 1:] *= objective.free.reshape(-1, width)[:, 1:]
         solved[:, 0] -= solved @ mean
-        return solved.ravel()
+        return solved.ravel() if exact is None else solved.ravel() + exact(vector)
 
-    return _only_free(inverse, objective.free)
+    return _only_free(inverse, objective.free), stiff
 
 
 def _shared(ridge: Floats | None, width: int) -> Floats:

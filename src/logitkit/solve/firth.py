@@ -7,7 +7,7 @@ where a few rows have much of the leverage, quasi-Newton updates make up the dif
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -19,13 +19,13 @@ from logitkit.errors import ConvergenceError
 from logitkit.kernels.link import sigmoid
 from logitkit.solve import factors
 from logitkit.solve.factors import Triangle
-from logitkit.solve.loop import Accuracy, Decrements, Proposal, Solution, Step, minimise
+from logitkit.solve.loop import Accuracy, Proposal, Solution, Step, minimise
 from logitkit.solve.maximum import Maximum, Optimum, not_converged
-from logitkit.solve.newton import Newton
 from logitkit.solve.objective import Objective, Point
+from logitkit.solve.steps.newton import Newton
 
-#: Below the first bend, the information is nearly the Hessian. Below the second, the penalty's
-#: gradient may be taken as fixed: that changes a chi-squared by under bend² of itself.
+#: Below the first `penalty_curvature`, the information is nearly the Hessian. Below the second, the
+#: penalty's gradient may be taken as fixed: a chi-squared changes by under its square, relatively.
 _EVEN, STRAIGHT = 0.05, 0.003
 _ACCURACY = Accuracy(1e-8)
 
@@ -40,16 +40,18 @@ class Visit(NamedTuple):
 
 @dataclass
 class Firth(Objective):
-    """The determinant is over the free parameters, so hold others with `held`, not `free`."""
+    """The determinant is over the free parameters, so hold others with `held`, not `free`.
+
+    A `tilt` is taken for the penalty's gradient, which saves the leverages. Its value stays exact.
+    """
 
     #: A bound on the penalty's curvature as a share of the information's: about p / n at best.
-    bend: float = 1.0
-    #: What to take for the penalty's gradient, which saves the leverages. Its value stays exact.
-    tilt: Floats | None = None
+    penalty_curvature: float = 1.0
+    is_convex: ClassVar[bool] = False
 
     @property
-    def even(self) -> bool:
-        return self.bend < _EVEN
+    def has_even_leverage(self) -> bool:
+        return self.penalty_curvature < _EVEN
 
     def plain(self) -> Objective:
         return Objective(self.design, free=self.free)
@@ -69,13 +71,19 @@ class Firth(Objective):
         found = Point(theta, value, point.loss, point.gradient + push)
         return Visit(found, factor, None if extra is None else point.hessian + extra)
 
-    def evaluate(self, theta: Floats, hessian: bool = False, damping: float = 0.0) -> Point:
+    def evaluate(
+        self,
+        theta: Floats,
+        hessian: bool = False,
+        damping: float = 0.0,
+        keep_curvature: bool = False,
+    ) -> Point:
         return self.visit(theta).point
 
     def hessian(self, theta: Floats, damping: float = 0.0, rough: bool = False) -> Floats:
         return self.plain().hessian(theta, damping, rough)
 
-    def bend_at(self, theta: Floats) -> float:
+    def penalty_curvature_at(self, theta: Floats) -> float:
         """Each of the two terms of the penalty's Hessian is at most half the augmentation."""
         _, factor, augmented = self.visit(theta, augmented=True)
         if factor is None or augmented is None or factor.by_qr or not len(factor.upper):
@@ -83,23 +91,15 @@ class Firth(Objective):
         root = factor.root()[0]
         return float(np.linalg.eigvalsh(root.T @ augmented @ root)[-1]) - 1
 
-    def linearised(self, theta: Floats) -> "Tilted":
+    def linearised(self, theta: Floats) -> Objective:
         """A stand-in near theta, with the penalty's tangent in its place: one cheap round."""
         exact, plain = self.evaluate(theta), self.plain().evaluate(theta)
         tilt = exact.gradient - plain.gradient
         level = exact.value - plain.value - float(tilt @ theta)
-        return Tilted(self.design, free=self.free, tilt=tilt, level=level)
+        return Objective(self.design, free=self.free, tilt=tilt, level=level)
 
 
-@dataclass(kw_only=True)
-class Tilted(Objective):
-    tilt: Floats
-    level: float
-
-    def evaluate(self, theta: Floats, hessian: bool = False, damping: float = 0.0) -> Point:
-        point = super().evaluate(theta, hessian, damping)
-        value = point.value + self.level + float(self.tilt @ theta)
-        return point._replace(value=value, gradient=point.gradient + self.tilt)
+Tilted = Objective
 
 
 def _pull(
@@ -119,15 +119,15 @@ class Scoring(Step):
     objective: Firth
 
     def __init__(self, objective: Firth, accuracy: Accuracy, held: Floats | None) -> None:
-        self.objective, self._accuracy, self._held = objective, accuracy, held
+        super().__init__(objective, accuracy)
+        self._held = held
         self.factor: Triangle | None = None
-        self._decrements = Decrements()
 
     def visit(self, theta: Floats) -> Point:
-        self._last = self.objective.visit(theta, augmented=not self.objective.even)
+        self._last = self.objective.visit(theta, augmented=not self.objective.has_even_leverage)
         return self._last.point
 
-    def propose(self, point: Point) -> Proposal:
+    def propose(self, point: Point, target: float) -> Proposal:
         _, factor, augmented = self._last
         if augmented is not None:
             factor = factors.cholesky(augmented, self.objective.free, 1e-12) or factor
@@ -136,16 +136,12 @@ class Scoring(Step):
         direction = factors.holding(factor, self._held)(-point.gradient)
         decrement = max(-float(point.gradient @ direction), 0.0)
         self._decrements.append(decrement)
-        rate, target = (
-            self._decrements.rate(1),
-            self._accuracy.decrement(self.objective, point.value),
-        )
+        rate = self._decrements.rate(1)
         # Uneven leverage can hide a flat direction, in which much more is left than it seems.
-        trust = 1.0 if self.objective.even else 1e-2 if rate < 0.05 else 1e-5
-        if decrement <= trust * target:
-            return Proposal(direction, decrement, "converged")
-        slow = len(self._decrements) > 1 and rate > 0.05 and decrement < 4e-4
-        return Proposal(direction, decrement, "slow" if slow else None)
+        trust = 1.0 if self.objective.has_even_leverage else 1e-2 if rate < 0.05 else 1e-5
+        left = decrement / trust
+        slow = len(self._decrements) > 1 and rate > 0.05 and decrement < 4e-4 and left > target
+        return Proposal(direction, decrement, left, "slow" if slow else None)
 
 
 def descend(
@@ -172,8 +168,8 @@ def fit_firth(maximum: Maximum, max_iter: int) -> tuple[Optimum, float]:
     # The objective can have several minima. Starting from zero finds the one that logistf does.
     start = np.zeros(objective.size)
     if maximum.separated is None:
-        objective.bend = objective.bend_at(maximum.optimum.theta)
-        start = maximum.optimum.theta if objective.even else start
+        objective.penalty_curvature = objective.penalty_curvature_at(maximum.optimum.theta)
+        start = maximum.optimum.theta if objective.has_even_leverage else start
     solution = descend(objective, start, _ACCURACY, max_iter)
     point, factor = objective.visit(solution.theta)[:2]
     if factor is None:

@@ -1,68 +1,123 @@
-"""The two likelihoods, as the few operations on a block that the solver needs.
+"""Likelihoods, as the few operations on a block that the solver needs.
 
-Parameters are one flat vector, theta: a set of coefficients by slot for each *equation*. A
-binary model has one equation. A block's *curvature* is what its Hessian needs from each row.
+Parameters are one flat vector, theta: a set of coefficients by slot for each *equation*, then any
+*extras* that belong to no column. A binary model has one equation. A block's *curvature* is what
+its Hessian needs from each row.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from itertools import combinations
-from typing import Protocol
 
 import numpy as np
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, Mask
 from logitkit.data import products
 from logitkit.data.block import NOTHING, Block
+from logitkit.data.design import Design
 from logitkit.kernels.link import softmax
+from logitkit.solve.constants import SAFE_MOVE
 
 #: Products of smaller probabilities could be subnormal, and so very slow.
 _LEAST_PROBABILITY = 1e-40
+#: A class this far behind in log odds belongs to an outlier, which that least probability would
+#: give a false curvature. It gets none.
+_HOPELESS = 1e6
+#: Beyond these log odds a row's curvature is exactly zero.
+_UNDERFLOW = 708.0
 
 
-class Likelihood(Protocol):
+class Likelihood(ABC):
+    """The abstract methods are all that exact Newton needs. The rest only make a fit quicker."""
+
     classes: int
     equations: int
+    extras = 0
+    #: Whether the loss is a sum over rows, so that a sample of them can stand for all.
+    can_be_sampled = False
 
-    def start(self, class_weights: Floats) -> Floats:
-        """The intercepts that fit when there is nothing else."""
+    def size(self, width: int) -> int:
+        return self.equations * width + self.extras
+
+    @abstractmethod
+    def start(self, design: Design) -> Floats:
+        """The theta that fits when every slope is zero."""
+
+    @abstractmethod
+    def evaluate(self, block: Block, theta: Floats, curved: bool) -> tuple[float, Floats, Floats]:
+        """The loss, which may be infinite, its gradient and, if `curved`, the rows' curvature."""
+
+    @abstractmethod
+    def hessian(self, block: Block, curvature: Floats, damping: float, rough: bool) -> Floats:
+        """`damping` is added to every row's p (1 - p), which shortens steps where that is tiny.
+
+        A `rough` one may be computed in float32.
+        """
+
+    @abstractmethod
+    def moves(self, block: Block, step: Floats) -> Floats:
+        """The most that a step changes any log odds in each row."""
+
+    def largest_move(self, block: Block, theta: Floats, step: Floats) -> float:
+        """An m such that the step from theta leaves every row exp(-m) of its Hessian or more."""
+        moves = self.moves(block, step)
+        if block.weight is not None:
+            moves[block.weight == 0] = 0.0
+        # Only outliers are worth a second look, and they are few.
+        far = np.flatnonzero(moves > SAFE_MOVE)
+        if 0 < len(far) <= len(block) / 8 + 100:
+            moves[far] = self._moves_with_curvature(block.take(far), theta, step)
+        return float(moves.max(initial=0))
+
+    def _moves_with_curvature(self, block: Block, theta: Floats, step: Floats) -> Floats:
+        """`moves`, less those of log odds so far out at theta that they have no curvature."""
+        return self.moves(block, step)
 
     def coefficients(self, theta: Floats) -> Floats:
         """Coefficients by slot, or by slot and class."""
+        return theta[: len(theta) - self.extras]
 
-    def evaluate(self, block: Block, theta: Floats, curved: bool) -> tuple[float, Floats, Floats]:
-        """The loss, its gradient and, if `curved`, the rows' curvature."""
+    def least_curvature(self, block: Block, curvature: Floats) -> float:
+        """A lower bound on the weight in the Hessian of any row's largest change in log odds."""
+        return 0.0
 
-    def hessian(self, block: Block, curvature: Floats, damping: float, rough: bool) -> Floats:
-        """`damping` is added to every row's p (1 - p), which shortens steps where that is tiny."""
-
-    def hessian_times(self, block: Block, curvature: Floats, vector: Floats) -> Floats: ...
+    def pearson(self, block: Block, theta: Floats) -> float:
+        """Pearson's chi-squared."""
+        return np.nan
 
     def hessian_rows(
         self, block: Block, curvature: Floats, damping: float, rows: int
     ) -> Iterator[Floats]:
-        """A matrix A with A'A the Hessian, about `rows` rows at a time."""
+        """A matrix A with A'A the Hessian, about `rows` rows at a time.
 
+        Made from the rows themselves, it has twice the digits of this one.
+        """
+        hessian = self.hessian(block, curvature, damping, False)
+        scale = np.sqrt(np.where(hessian.diagonal() > 0, hessian.diagonal(), 1.0))
+        values, vectors = np.linalg.eigh(hessian / scale / scale[:, None])
+        yield np.sqrt(np.where(values > 1e-15, values, 0.0))[:, None] * vectors.T * scale
+
+
+class MatrixFree(Likelihood):
+    """A likelihood without extras whose Hessian can be used without forming it."""
+
+    can_be_sampled = True
+
+    @abstractmethod
+    def hessian_times(self, block: Block, curvature: Floats, vector: Floats) -> Floats: ...
+
+    @abstractmethod
     def factored(self, block: Block, curvature: Floats) -> tuple[Floats, Floats]:
         """Row weights h and a matrix C with the Hessian near (C / sum h) ⊗ X' diag(h) X."""
 
-    def faintest(self, block: Block, curvature: Floats) -> float:
-        """A lower bound on the weight in the Hessian of any row's largest change in log odds."""
 
-    def pearson(self, block: Block, theta: Floats) -> float:
-        """Pearson's chi-squared."""
-
-    def moves(self, block: Block, step: Floats) -> Floats:
-        """The most that a step changes any log odds in each row."""
-
-
-class Binary:
+class Binary(MatrixFree):
     classes, equations = 2, 1
 
-    def start(self, class_weights: Floats) -> Floats:
-        other, events = class_weights
-        return np.log([events / other if events > 0 < other else 1.0])
-
-    def coefficients(self, theta: Floats) -> Floats:
+    def start(self, design: Design) -> Floats:
+        theta, (others, events) = np.zeros(design.width), design.class_weights
+        if events > 0 and others > 0:
+            theta[0] = np.log(events / others)
         return theta
 
     def evaluate(self, block: Block, theta: Floats, curved: bool) -> tuple[float, Floats, Floats]:
@@ -86,7 +141,7 @@ class Binary:
     def factored(self, block: Block, curvature: Floats) -> tuple[Floats, Floats]:
         return curvature, np.full((1, 1), curvature.sum())
 
-    def faintest(self, block: Block, curvature: Floats) -> float:
+    def least_curvature(self, block: Block, curvature: Floats) -> float:
         return float(curvature.min(initial=np.inf))
 
     def pearson(self, block: Block, theta: Floats) -> float:
@@ -99,11 +154,14 @@ class Binary:
     def moves(self, block: Block, step: Floats) -> Floats:
         return np.abs(products.scores(block, step, with_offset=False))
 
+    def _moves_with_curvature(self, block: Block, theta: Floats, step: Floats) -> Floats:
+        return self.moves(block, step) * (np.abs(products.scores(block, theta)) < _UNDERFLOW)
+
 
 BINARY = Binary()
 
 
-class Multinomial:
+class Multinomial(MatrixFree):
     """Softmax regression. The classes' coefficients are `contrast` times the equations'.
 
     A block's curvature is its probabilities, and its offset, if any, is rows by classes.
@@ -125,10 +183,12 @@ class Multinomial:
 
         return cls(helmert(classes).T)
 
-    def start(self, class_weights: Floats) -> Floats:
-        logs = np.log(np.maximum(class_weights, 1e-12 * class_weights.max()))
+    def start(self, design: Design) -> Floats:
+        logs = np.log(np.maximum(design.class_weights, 1e-12 * design.class_weights.max()))
         centring = np.eye(self.classes) - 1 / self.classes
-        return np.asarray(np.linalg.lstsq(centring @ self.contrast, centring @ logs)[0])
+        theta = np.zeros(self.size(design.width))
+        theta[:: design.width] = np.linalg.lstsq(centring @ self.contrast, centring @ logs)[0]
+        return theta
 
     def coefficients(self, theta: Floats) -> Floats:
         return theta.reshape(self.equations, -1).T @ self.contrast.T
@@ -145,6 +205,7 @@ class Multinomial:
             if curved:
                 np.maximum(z, _LEAST_PROBABILITY, out=kept[:, part])
                 if z.min(initial=1.0) < _LEAST_PROBABILITY:
+                    kept[:, part] *= self._possible(block.take(part), theta)
                     # Raised in the Hessian alone, it would shorten the step that shows separation.
                     raised, own = (kept[:, part] - z) * weight[part], y[part].astype(np.intp)
                     raised[own, np.arange(len(own))] -= raised.sum(axis=0)
@@ -152,7 +213,21 @@ class Multinomial:
             products.add_piece_transposed(tile, rest, residual, gradient)
         return loss, (self.contrast.T @ gradient).ravel(), kept
 
+    def _scores(self, block: Block, theta: Floats) -> Floats:
+        """Classes by rows, without the offset."""
+        out = np.empty((self.classes, len(block)))
+        for part, z in products.times(block, self.coefficients(theta)):
+            out[:, part] = z.T
+        return out
+
+    def _possible(self, block: Block, theta: Floats) -> Mask:
+        z = self._scores(block, theta) + (0.0 if block.offset is None else block.offset.T)
+        possible: Mask = z.max(axis=0) - z < _HOPELESS
+        return possible
+
     def hessian(self, block: Block, curvature: Floats, damping: float, rough: bool) -> Floats:
+        if block.width == 1 and not damping:
+            return self.factored(block, curvature)[1]
         # diag(p) - pp' is the sum over pairs of p_k p_l (e_k - e_l)(e_k - e_l)': no cancellation.
         width, weight = block.width, block.weights()
         by_class = np.zeros((self.classes, self.classes, width, width))
@@ -192,16 +267,18 @@ class Multinomial:
         between = self.contrast.T @ (np.diag(pairs.sum(axis=0)) - pairs) @ self.contrast
         return (weighted * (1 - curvature)).sum(axis=0), between
 
-    def faintest(self, block: Block, curvature: Floats) -> float:
+    def least_curvature(self, block: Block, curvature: Floats) -> float:
         return float((block.weights() * curvature.min(axis=0)).min(initial=np.inf)) / 2
 
     def pearson(self, block: Block, theta: Floats) -> float:
         p = self.evaluate(block, theta, True)[2]
         own = p[block.outcomes().astype(np.intp), np.arange(len(block))]
-        return float(block.weights() @ ((1 - own) / own))
+        return float(block.weights() @ ((1 - own) / np.maximum(own, _LEAST_PROBABILITY)))
 
     def moves(self, block: Block, step: Floats) -> Floats:
-        out = np.empty(len(block))
-        for part, z in products.times(block, self.coefficients(step)):
-            out[part] = np.ptp(z, axis=1)
-        return out
+        return np.asarray(np.ptp(self._scores(block, step), axis=0))
+
+    def _moves_with_curvature(self, block: Block, theta: Floats, step: Floats) -> Floats:
+        moves, possible = self._scores(block, step), self._possible(block, theta)
+        highest = moves.max(axis=0, where=possible, initial=-np.inf)
+        return np.asarray(highest - moves.min(axis=0, where=possible, initial=np.inf))

@@ -1,4 +1,4 @@
-"""The solver's one loop: propose a direction, search along it, repeat.
+"""The solver's one loop: propose a direction, test the point, search along the direction.
 
 Every method is a `Step`, and differs only in how it proposes. Progress is measured by the
 Newton decrement g'H⁻¹g, which has no units: it is the squared distance to the optimum in
@@ -13,12 +13,15 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, Ints
 from logitkit.errors import DataError
 from logitkit.feedback import progress
+from logitkit.solve import constants, stopping
 from logitkit.solve.objective import Objective, Point
+from logitkit.solve.stopping import Floor, Proof
 
-Status: TypeAlias = Literal["converged", "max_iter", "stalled", "singular", "diverging", "slow"]
+Failure: TypeAlias = Literal["stalled", "singular", "diverging", "slow"]
+Status: TypeAlias = Literal["converged", "max_iter"] | Failure
 
 
 class NotFiniteError(DataError):
@@ -31,6 +34,8 @@ class Accuracy:
 
     standard_errors: float
     relative_objective: float = math.inf
+    #: False takes the step's own word for it, which is enough for a starting point.
+    proved: bool = True
 
     def decrement(self, objective: Objective, value: float) -> float:
         # Tiny weights would make every point "within a standard error".
@@ -65,96 +70,150 @@ class Decrements(list[float]):
         seen = self[-1] / max(abs(value), 1e-300) if self else 1.0
         return min(max(scale * math.sqrt(seen), least), 0.1)
 
-    def left(self, span: int, best_rate: float = 0.05) -> float:
-        """However well it has gone, the next step is trusted to do no better than `best_rate`."""
+    def left(self, span: int) -> float:
+        """A guess at the decrement after the next step."""
         rate = min(self.rate(span), 0.95)
-        return self[-1] * max(rate / (1 - math.sqrt(rate)) ** 2, best_rate)
+        return self[-1] * rate / (1 - math.sqrt(rate)) ** 2
 
 
 class Proposal(NamedTuple):
     direction: Floats
-    #: The objective's rate of fall along the direction. None takes the step with no search.
+    #: The objective's rate of fall along the direction. None takes any finite step.
     decrement: float | None
-    #: Why to stop, if so. With "converged" the direction is still taken.
-    status: Status | None = None
+    #: The step's guess at what the test will find, which decides only when it is worth running.
+    left: float
+    #: Why the step gives up, if it does.
+    failure: Failure | None = None
 
 
 class Step(ABC):
-    objective: Objective
+    #: A Hessian that the stopping test may rely on.
+    floor: Floor | None = None
+    #: The slots that the duality gap should treat exactly.
+    stiff: Ints = np.empty(0, np.intp)
+    #: The share of the target to aim for, to make up for the looseness of the test's bound.
+    margin = 1.0
+
+    def __init__(self, objective: Objective, accuracy: Accuracy) -> None:
+        self.objective, self.accuracy = objective, accuracy
+        self._decrements = Decrements()
 
     def visit(self, theta: Floats) -> Point:
         """Evaluate the objective, and whatever else the next proposal needs from that round."""
-        return self.objective.evaluate(theta)
+        return self.objective.evaluate(theta, keep_curvature=self.floor is None)
 
     @abstractmethod
-    def propose(self, point: Point) -> Proposal: ...
+    def propose(self, point: Point, target: float) -> Proposal:
+        """`target` is the decrement that the test must prove."""
 
     def moved(self, length: float) -> bool:
         """Learn what share of the direction was taken. After none, say whether to try again."""
         return length > 0
 
+    def doubted(self, margin: float) -> Failure | None:
+        """Learn that the test failed, its bound being 1 / margin times the step's guess."""
+        self.margin = margin
+        return None
+
 
 @dataclass
 class Solution:
     theta: Floats
-    #: The last point evaluated, which is one last short step from `theta` if converged.
+    #: The last point evaluated, which is `theta` or one short Newton step from it.
     point: Point
     iterations: int
     status: Status
     step: Step
-    #: The change in theta that led to `point`.
-    last_move: Floats | None = None
-
-    def after(self, iterations: int) -> "Solution":
-        """Count the iterations that led to this solution's start."""
-        self.iterations += iterations
-        return self
+    #: That of the `Proof`.
+    residual_shift: float = 0.0
 
 
 def minimise(step: Step, start: Floats, max_iter: int) -> Solution:
     with progress("Fitting") as advance:
-        point = step.visit(start)
+        point, test = step.visit(start), _Test(step)
         if not math.isfinite(point.value + point.gradient.sum()):
             raise NotFiniteError("The data holds a missing, infinite or overflowing value.")
-        previous = point
         for iteration in range(1, max_iter + 1):
-            direction, decrement, status = step.propose(point)
-            if status is not None:
-                last = status == "converged" and _safe(step.objective, point, direction)
-                theta = point.theta + direction if last else point.theta
-                return Solution(theta, point, iteration, status, step, point.theta - previous.theta)
-            previous = point
-            length, point = _line_search(step, point, direction, decrement)
+            target = step.accuracy.decrement(step.objective, point.value)
+            verdict: Proof | Failure | None = test.before_proposal(point, target)
+            if verdict is None:
+                proposal = step.propose(point, target)
+                verdict = proposal.failure or test.after_proposal(point, proposal, target)
+            if isinstance(verdict, Proof):
+                theta, _, shift = verdict
+                return Solution(theta, point, iteration, "converged", step, shift)
+            if verdict is not None:
+                return Solution(point.theta, point, iteration, verdict, step)
+            length, point = _line_search(step, point, proposal.direction, proposal.decrement)
             if not step.moved(length):
                 return Solution(point.theta, point, iteration, "stalled", step)
             advance(1)
     return Solution(point.theta, point, max_iter, "max_iter", step)
 
 
-def _safe(objective: Objective, point: Point, direction: Floats) -> bool:
-    """Whether to take the last step. Near separation even a tiny decrement can mean a long one."""
-    design = objective.design
-    if point.hessian is not None:  # no row's log odds then move by more than a half
-        short = abs(float(point.gradient @ direction)) < 0.25 * point.faintest
-    else:
-        overlapping = point.loss > 0.05 * (design.total_weight - design.class_weights.max())
-        short = bool(overlapping) and not _pulled_back(objective, point, direction)
-    return short or objective.evaluate(point.theta + direction).value <= point.value * (1 + 1e-12)
+class _Test:
+    """Runs the stopping test whenever it may pass, and tells the step when it has not."""
 
+    def __init__(self, step: Step) -> None:
+        self._step, self._objective = step, step.objective
+        self._proving = step.accuracy.proved and step.objective.is_convex
+        #: The last proposal's guess, and the exact decrement and the value where it was made.
+        self._left = self._decrement = self._value = math.inf
+        #: The duality gap at this point, the least seen, and the failures since that halved.
+        self._gap = self._least_gap = math.inf
+        self._failures = self._failures_in_vain = 0
 
-def _pulled_back(objective: Objective, point: Point, direction: Floats) -> bool:
-    """Whether a weak penalty alone is shrinking a coefficient, as for a rare column with no events.
+    def before_proposal(self, point: Point, target: float) -> Proof | None:
+        """The duality gap needs no direction, and a direction may take many passes."""
+        step, objective, self._gap = self._step, self._objective, math.inf
+        wanted = self._proving and step.accuracy is not EXACT and self._left <= 1e3 * target
+        if not wanted or (step.floor is not None and (step.floor.exact or not objective.is_smooth)):
+            return None
+        if not objective.is_smooth:  # its gap falls only as the root of the decrement does
+            stalled = self._failures_in_vain >= constants.MOST_FAILED_TESTS
+            resolution = constants.STALLED_GAP if stalled else constants.GAP_RESOLUTION
+            target = max(target, resolution * point.value)
+        proof = stopping.by_gap(objective, point, step.stiff, target, 10 * self._failures)
+        self._gap = proof.bound
+        return proof if proof.bound <= target else None
 
-    Its rows are so far out that they do not resist, and the step may carry them all the way back.
-    """
-    shrunk = np.flatnonzero(direction * point.theta < -0.02 * np.square(point.theta))
-    if objective.size > 1000:  # among so many, some next to zero would look like that by chance
-        size = np.abs(point.theta)
-        shrunk = shrunk[size[shrunk] > 0.1 * size.mean()]
-    theta = point.theta[shrunk]
-    ridge = 0.0 if objective.ridge is None else objective.ridge[shrunk] * theta
-    lasso = 0.0 if objective.lasso is None else objective.lasso[shrunk]
-    return bool((np.abs(point.gradient[shrunk] - ridge) < 0.5 * (np.abs(ridge) + lasso)).any())
+    def after_proposal(
+        self, point: Point, proposal: Proposal, target: float
+    ) -> Proof | Failure | None:
+        step, floor, self._left = self._step, self._step.floor, proposal.left
+        if floor is not None and floor.exact and floor.theta is point.theta:
+            target = max(target, self._rounding_error(point, proposal))
+        if not self._proving:
+            # Firth's objective has no proof. A start gets no last step, which might be a long one.
+            last = 0.0 if self._objective.is_convex else proposal.direction
+            return Proof(point.theta + last) if proposal.left <= target else None
+        if proposal.left > target * (1.0 if floor is None else step.margin):
+            return None
+        bound = self._gap
+        if floor is not None:
+            in_place = step.accuracy is EXACT
+            proof = stopping.by_hessian(self._objective, point, floor, target, in_place)
+            if proof.bound <= target:
+                return proof._replace(theta=point.theta + proposal.direction) if in_place else proof
+            bound = min(bound, proof.bound)
+        elif self._has_stalled():
+            return "stalled"
+        return step.doubted(proposal.left / bound)
+
+    def _rounding_error(self, point: Point, proposal: Proposal) -> float:
+        """What is left if an exact step has cut neither a tiny decrement nor the objective."""
+        decrement, rounding = proposal.decrement or proposal.left, constants.ROUNDING * point.value
+        stuck = decrement > 0.6 * self._decrement and self._value - point.value <= abs(rounding)
+        self._decrement, self._value = decrement, point.value
+        tiny = Accuracy(math.sqrt(constants.ROUNDING_DECREMENT)).decrement(self._objective, 1.0)
+        return 4 * decrement if stuck and decrement < tiny else 0.0
+
+    def _has_stalled(self) -> bool:
+        self._failures += 1
+        self._failures_in_vain += 1
+        if self._gap < self._least_gap / 2:
+            self._least_gap, self._failures_in_vain = self._gap, 0
+        return self._failures_in_vain > constants.MOST_FAILED_TESTS
 
 
 def _line_search(
@@ -165,27 +224,30 @@ def _line_search(
     A shortened step must not be too short either (Goldstein's rule). What stopped it is often a
     row too far out for the Hessian to see, and going on towards it brings it into view.
     """
-    if decrement is None:
-        return 1.0, step.visit(point.theta + direction)
-    length, rounding = 1.0, 1e-13 * abs(point.value)
+    length, rounding = 1.0, constants.ROUNDING * abs(point.value)
+    worst_rounding = constants.WORST_ROUNDING * abs(point.value)
     best, too_long = (0.0, point), math.inf
     for attempt in range(30):
         trial = step.visit(point.theta + (direction if length == 1 else length * direction))
-        rise, promised = trial.value - point.value, length * decrement
-        # Close in, the loss's rounding error hides the fall, but the slope still shows it.
-        hidden = promised <= 1e4 * rounding >= rise
-        if hidden and (rise <= rounding or abs(trial.gradient @ direction) <= 0.5 * decrement):
+        rise, promised = trial.value - point.value, length * (decrement or 0.0)
+        if decrement is None and math.isfinite(rise):
             return length, trial
-        if rise <= -1e-4 * promised:
-            if length == 1 or rise > -0.95 * promised:
+        # Close in, the loss's rounding error hides the fall, but the slope still shows it.
+        if promised <= worst_rounding and rise <= worst_rounding:
+            slope = length * abs(trial.gradient @ direction)
+            if rise <= rounding or slope <= 0.5 * promised:
+                return length, trial
+        if rise <= -constants.LEAST_GAIN * promised:
+            if length == 1 or rise > -constants.MOST_GAIN * promised:
                 return length, trial
             best = length, trial
         else:
             too_long = length
         if best[0]:
             length = (best[0] + too_long) / 2
-        elif attempt < 8:
-            length *= min(max(float(np.nan_to_num(0.5 * promised / (rise + promised))), 0.1), 0.5)
+        elif attempt < 8:  # to the least of a parabola, or a tenth of the way to an infinite loss
+            share = 0.5 * promised / (rise + promised) if math.isfinite(rise) else 0.0
+            length *= min(max(share, 0.1), 0.5)
         else:
             break
     return best if not best[0] else (best[0], step.visit(best[1].theta))

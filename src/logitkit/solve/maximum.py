@@ -10,11 +10,11 @@ from logitkit.errors import ConvergenceError
 from logitkit.solve import factors
 from logitkit.solve.factors import Triangle
 from logitkit.solve.loop import EXACT, Accuracy, Solution
-from logitkit.solve.newton import Newton
 from logitkit.solve.objective import Objective
 from logitkit.solve.optimise import MAX_ITER, optimise
-from logitkit.solve.rank import find_rank
+from logitkit.solve.rank import Rank, find_rank
 from logitkit.solve.separation import CLEARED_BELOW, Separated, find_separation
+from logitkit.solve.steps.newton import Newton
 
 #: Past this variance inflation, Cholesky's standard errors have fewer than seven good digits.
 _MOST_INFLATION = 3e8
@@ -42,6 +42,8 @@ class Maximum:
     #: Its optimum or, under separation, that of the limit.
     optimum: Optimum
     separated: Separated | None = None
+    #: The dependent columns, if any were looked for.
+    rank: Rank | None = None
 
 
 def maximise_likelihood(
@@ -51,9 +53,12 @@ def maximise_likelihood(
     solution = optimise(
         objective, EXACT, start, max_iter, if_singular="stop", stop_if_diverging=True
     )
-    ending = _Ending.of(solution)
+    ending, rank = _Ending.of(solution), None
     if solution.status == "singular" or (ending and ending.inflation > _MOST_INFLATION):
-        objective = without_dependent(objective, order)
+        free = objective.free_mask().copy()
+        rank = find_rank(objective.design, order[free[order]])
+        objective.by_slot(free)[:] &= rank.independent
+        objective = objective.but(free=free)
         reusable = (
             np.isfinite(solution.theta).all() and not solution.theta[~objective.free_mask()].any()
         )
@@ -61,7 +66,7 @@ def maximise_likelihood(
         start = solution.theta if reusable else None
         near = optimise(
             objective,
-            Accuracy(0.05),
+            Accuracy(0.05, proved=False),
             start,
             min(max_iter, 60),
             if_singular="ignore",
@@ -73,14 +78,14 @@ def maximise_likelihood(
         ending = _Ending.of(solution)
     # Past this inflation the step is too inexact for the lemma to be trusted.
     if ending and ending.inflation < 1e10 and ending.move < CLEARED_BELOW:
-        return Maximum(objective, ending.polished())
+        return Maximum(objective, ending.polished(), rank=rank)
     if solution.status == "max_iter" and max_iter < MAX_ITER:
         raise not_converged(solution)
 
     free_slots = objective.free_mask()[order]
     separated = find_separation(objective, solution.theta, order[free_slots])
     if separated is None:
-        return Maximum(objective, exact_optimum(objective, solution.theta, max_iter))
+        return Maximum(objective, exact_optimum(objective, solution.theta, max_iter), rank=rank)
     if separated.complete:
         nothing = Triangle(np.empty((0, 0)), separated.limit.free)
         limit = Optimum(
@@ -91,14 +96,8 @@ def maximise_likelihood(
             nothing.root()[0],
             solution.iterations,
         )
-        return Maximum(objective, limit, separated)
-    return Maximum(objective, exact_optimum(separated.limit, None, max_iter), separated)
-
-
-def without_dependent(objective: Objective, order: Ints) -> Objective:
-    free = objective.free_mask()
-    independent = find_rank(objective.design, order[free[order]]).independent
-    return objective.but(free=free & np.tile(independent, objective.likelihood.equations))
+        return Maximum(objective, limit, separated, rank)
+    return Maximum(objective, exact_optimum(separated.limit, None, max_iter), separated, rank)
 
 
 def exact_optimum(
@@ -141,9 +140,12 @@ class _Ending:
             return None
         objective, (root, inflation) = step.objective, step.exact.root()
         if point.hessian is None and objective.likelihood.equations > 1:
-            # Only the gradient that comes with a Hessian treats the faintest rows as that does.
+            # Only the gradient that comes with a Hessian treats the farthest rows as that does.
             point = objective.evaluate(point.theta, hessian=True)
-        move = objective.largest_move(point, step.exact(point.gradient), _NEGLIGIBLE_MOVE)
+        last, move = step.exact(point.gradient), _NEGLIGIBLE_MOVE
+        # The decrement is the sum of weight × move² over the rows, so it often settles this.
+        if not abs(point.gradient @ last) < move**2 * point.least_curvature:
+            move = objective.largest_move(point.theta, last)
         # Nothing has checked the last step, so it is kept only if it was a short one.
         theta = solution.theta if move < CLEARED_BELOW else point.theta
         optimum = Optimum(
@@ -172,7 +174,7 @@ class _Ending:
                 break
             if (decrement := point.gradient @ factor(point.gradient)) > 1e-6:
                 return exact_optimum(objective, theta)  # a far outlier was hiding the other rows
-            root = factor.root()[0]
+            root, factor.exact_at = factor.root()[0], (objective, theta)
             if decrement <= max(1e-12, 1e-24 * point.value):
                 iterations = self.optimum.iterations + extra
                 optimum = Optimum(

@@ -2,15 +2,18 @@
 
 import operator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from logitkit.arrays import Floats, Mask
+from logitkit.arrays import Array, Floats, Ints, Mask
 from logitkit.data.block import Block
 from logitkit.data.design import Design
-from logitkit.data.source import Source
+from logitkit.data.source import MemorySource, Source
 from logitkit.solve.likelihood import BINARY, Likelihood
+
+#: Each block with its rows' curvature at some theta.
+Curved: TypeAlias = Source[tuple[Block, Floats]]
 
 
 class Point(NamedTuple):
@@ -22,14 +25,17 @@ class Point(NamedTuple):
     gradient: Floats
     hessian: Floats | None = None
     #: With a Hessian: the least weight that any row's log odds have in it.
-    faintest: float = 0.0
+    least_curvature: float = 0.0
     #: With a Hessian, where rounds are costly: Pearson's chi-squared, to save the fit a round.
     pearson: float | None = None
+    curved: Curved | None = None
 
 
 @dataclass
 class Objective:
     """loss + Σ ridge θ² / 2 + Σ lasso |θ|, over the free parameters and within bounds."""
+
+    is_convex: ClassVar[bool] = True
 
     design: Design
     likelihood: Likelihood = BINARY
@@ -38,12 +44,38 @@ class Objective:
     bounds: tuple[Floats, Floats] | None = None
     #: The parameters that may move. The others keep their starting values. None means all.
     free: Mask | None = None
+    #: A plane to add, level + tilt · θ.
+    tilt: Floats | None = None
+    level: float = 0.0
 
     def __post_init__(self) -> None:
-        self.size = self.design.width * self.likelihood.equations
+        self.size = self.likelihood.size(self.design.width)
         if not self.design.intercept:
-            slopes = np.arange(self.size) % self.design.width != 0
-            self.free = slopes if self.free is None else self.free & slopes
+            self.free = self.free_mask().copy()
+            self.by_slot(self.free)[:, 0] = False
+
+    @property
+    def is_smooth(self) -> bool:
+        return self.bounds is None and (self.lasso is None or not self.lasso.any())
+
+    @property
+    def is_penalised(self) -> bool:
+        return self.ridge is not None or not self.is_smooth
+
+    def by_slot(self, values: Array) -> Array:
+        """A view of one value a parameter, as equations by slots, less any extra parameters."""
+        return values[: self.size - self.likelihood.extras].reshape(-1, self.design.width)
+
+    def places(self, slots: Ints) -> Ints:
+        """Where in theta these slots are, for each equation, and then the extra parameters."""
+        starts = self.design.width * np.arange(self.likelihood.equations)
+        extras = np.arange(self.size - self.likelihood.extras, self.size)
+        return np.concatenate([(starts[:, None] + slots).ravel(), extras])
+
+    def feasible(self, theta: Floats) -> Floats:
+        if self.bounds is None:
+            return theta
+        return np.where(self.free_mask(), np.clip(theta, *self.bounds), theta)
 
     def but(self, **changes: Any) -> Self:
         return replace(self, **changes)
@@ -53,20 +85,25 @@ class Objective:
 
     def start(self) -> Floats:
         """The model with intercepts alone."""
-        theta = np.zeros(self.size)
-        if self.design.intercept:
-            theta[:: self.design.width] = self.likelihood.start(self.design.class_weights)
+        theta = self.likelihood.start(self.design)
         return theta if self.free is None else np.where(self.free, theta, 0.0)
 
-    def evaluate(self, theta: Floats, hessian: bool = False, damping: float = 0.0) -> Point:
-        """One round over the rows."""
-        likelihood = self.likelihood
-
+    def evaluate(
+        self, theta: Floats, hessian: bool = False, damping: float = 0.0,
+        keep_curvature: bool = False,
+    ) -> Point:  # fmt: skip
+        """One round over the rows. Their curvature can be kept only if they are in memory."""
+        likelihood, source = self.likelihood, self.design.source
         if not hessian:
-            loss, gradient = self.design.source.sum(
-                lambda b: likelihood.evaluate(b, theta, False)[:2]
-            )
-            return self.point(theta, loss, gradient)
+            keep = keep_curvature and source.in_memory
+
+            def plain(block: Block) -> tuple[float, Floats, list[tuple[Block, Floats]] | None]:
+                loss, gradient, curvature = likelihood.evaluate(block, theta, keep)
+                return loss, gradient, [(block, curvature)] if keep else None
+
+            loss, gradient, kept = source.sum(plain)
+            point = self.point(theta, loss, gradient)
+            return point if kept is None else point._replace(curved=MemorySource(kept))
 
         costly = not self.design.source.in_memory
 
@@ -74,36 +111,34 @@ class Objective:
             loss, gradient, curvature = likelihood.evaluate(block, theta, True)
             matrix = likelihood.hessian(block, curvature, damping, False)
             pearson = likelihood.pearson(block, theta) if costly else None
-            return loss, gradient, matrix, [likelihood.faintest(block, curvature)], pearson
+            return loss, gradient, matrix, [likelihood.least_curvature(block, curvature)], pearson
 
-        loss, gradient, matrix, faintest, pearson = self.design.source.sum(on_block)
-        return self.point(theta, loss, gradient, matrix, min(faintest), pearson)
+        loss, gradient, matrix, least, pearson = source.sum(on_block)
+        if self.ridge is not None:
+            matrix.flat[:: self.size + 1] += self.ridge
+        theta, value = self.point(theta, loss, gradient)[:2]
+        return Point(theta, value, loss, gradient, matrix, min(least), pearson)
 
-    def point(
-        self,
-        theta: Floats,
-        loss: float,
-        gradient: Floats,
-        hessian: Floats | None = None,
-        faintest: float = 0.0,
-        pearson: float | None = None,
-    ) -> Point:
-        """Add the penalty to the loss and its derivatives, which are changed in place."""
+    def point(self, theta: Floats, loss: float, gradient: Floats) -> Point:
+        """Add the penalty to the loss and to its gradient, which is changed in place."""
         value = loss
         if self.ridge is not None:
             pull = self.ridge * theta
             value += 0.5 * float(pull @ theta)
             gradient += pull
-            if hessian is not None:
-                hessian.flat[:: self.size + 1] += self.ridge
         if self.lasso is not None:
             value += float(self.lasso @ np.abs(theta))
-        return Point(theta, value, loss, gradient, hessian, faintest, pearson)
+        if self.tilt is not None:
+            value += self.level + float(self.tilt @ theta)
+            gradient += self.tilt
+        return Point(theta, value, loss, gradient)
 
-    def curved(self, theta: Floats) -> Source[tuple[Block, Floats]]:
-        """Each block with its rows' curvature at theta, computed in each round."""
+    def curved(self, at: Floats | Point) -> Curved:
+        """The curvature that a point kept, or else one that is computed in each round."""
+        if isinstance(at, Point):
+            return self.curved(at.theta) if at.curved is None else at.curved
         likelihood = self.likelihood
-        return self.design.source.derive(lambda b: (b, likelihood.evaluate(b, theta, True)[2]))
+        return self.design.source.derive(lambda b: (b, likelihood.evaluate(b, at, True)[2]))
 
     def hessian(self, theta: Floats, damping: float = 0.0, rough: bool = False) -> Floats:
         likelihood = self.likelihood
@@ -130,14 +165,63 @@ class Objective:
         root = self.curved(theta).reduce(on_block, stack)
         return root if self.ridge is None else stack(root, np.diag(np.sqrt(self.ridge[free])))
 
-    def largest_move(self, point: Point, step: Floats, negligible: float) -> float:
-        """The most that a Newton step changes any row's log odds, or a negligible bound on it."""
-        # The decrement is the sum of weight × change² over the rows, so it often settles this.
-        if abs(point.gradient @ step) < negligible**2 * point.faintest:
-            return negligible
+    def largest_move(self, theta: Floats, step: Floats) -> float:
+        """The most that a step changes the log odds of any row that has curvature at theta."""
         likelihood = self.likelihood
+        return self.design.source.reduce(lambda b: likelihood.largest_move(b, theta, step), max)
 
-        def on_block(block: Block) -> float:
-            return float(likelihood.moves(block, step)[block.weights() > 0].max(initial=0))
 
-        return self.design.source.reduce(on_block, max)
+class Terms(NamedTuple):
+    """An objective's penalties and bounds, for every parameter."""
+
+    ridge: Floats
+    lasso: Floats
+    lower: Floats
+    upper: Floats
+
+    @classmethod
+    def of(cls, objective: Objective, theta: Floats) -> "Terms":
+        """Parameters that are not free are bounded to their values in `theta`."""
+        zeros, far = np.zeros(objective.size), np.full(objective.size, np.inf)
+        lower, upper = objective.bounds or (-far, far)
+        if (free := objective.free) is not None:
+            lower, upper = np.where(free, lower, theta), np.where(free, upper, theta)
+        ridge, lasso = objective.ridge, objective.lasso
+        return cls(
+            zeros if ridge is None else ridge, zeros if lasso is None else lasso, lower, upper
+        )
+
+    def orthant(self, signs: Floats) -> tuple[Floats, Floats]:
+        """The bounds within which the lasso's coefficients keep these signs."""
+        kinked = self.lasso > 0
+        lower = np.where(kinked & (signs >= 0), np.maximum(self.lower, 0.0), self.lower)
+        return lower, np.where(kinked & (signs <= 0), np.minimum(self.upper, 0.0), self.upper)
+
+    def shifted(self, theta: Floats, classes: int) -> Floats:
+        """Subtract from all the classes' coefficients of a column what least penalises them.
+
+        The loss does not change, so steps scaled by its curvature are slow to find this. The
+        amount is a median (Li and Osher 2009), if the classes are penalised alike.
+        """
+        by_class = theta.reshape(classes, -1).copy()
+        used = np.flatnonzero(by_class.any(axis=0) & (self.lasso[: by_class.shape[1]] > 0))
+        ridge, lasso, lower, upper = (values.reshape(classes, -1)[:, used] for values in self)
+        alike = (ridge == ridge[0]) & (lasso == lasso[0]) & np.isinf(lower) & np.isinf(upper)
+        keep = alike.all(axis=0)
+        values, ridge, lasso = by_class[:, used[keep]], ridge[0, keep], lasso[0, keep]
+        reach = lasso / np.maximum(ridge, 1e-100 * lasso)
+        marks = np.outer(np.arange(-classes, classes + 1, 2) / classes, reach)
+        marks += values.mean(axis=0) * (ridge > 0)
+        by_class[:, used[keep]] -= np.sort(np.vstack([values, marks]), axis=0)[classes]
+        return by_class.ravel()
+
+    def pull(self, gradient: Floats, theta: Floats) -> Floats:
+        """How hard the gradient pulls each parameter away from its value, net of the lasso."""
+        up = -gradient - np.where(theta < 0, -self.lasso, self.lasso)
+        down = gradient + np.where(theta > 0, self.lasso, -self.lasso)
+        return np.maximum(up * (theta < self.upper), down * (theta > self.lower)).clip(0)
+
+    def fall(self, point: Point, goal: Floats) -> float:
+        """The objective's rate of fall towards a goal, which counts the lasso's change too."""
+        lasso = self.lasso @ (np.abs(goal) - np.abs(point.theta))
+        return -float(point.gradient @ (goal - point.theta) + lasso)

@@ -1,23 +1,33 @@
-"""Choosing a method and a start for an objective."""
+"""The planner: which steps to try on an objective, from the cheapest, and where to start.
+
+A step that gives up, or cannot pass the stopping test, hands its point to the next.
+"""
 
 import math
-from functools import partial
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.data import products
 from logitkit.data.design import Design
-from logitkit.solve import costs, sampling
-from logitkit.solve.conjugate import ConjugateGradient
-from logitkit.solve.diagonal import DiagonalQuasiNewton, expected_passes
-from logitkit.solve.loop import EXACT, FULL, Accuracy, Solution, minimise
-from logitkit.solve.newton import IfSingular, Newton
+from logitkit.solve import constants, costs
+from logitkit.solve.columns import Recentred
+from logitkit.solve.factors import Inverse
+from logitkit.solve.likelihood import MatrixFree
+from logitkit.solve.loop import EXACT, FULL, Accuracy, NotFiniteError, Solution, Step, minimise
 from logitkit.solve.objective import Objective
-from logitkit.solve.outliers import past_outliers
+from logitkit.solve.steps import columnwise
+from logitkit.solve.steps.conjugate import ConjugateGradient
+from logitkit.solve.steps.diagonal import DiagonalQuasiNewton, expected_passes
+from logitkit.solve.steps.newton import IfSingular, Newton
+from logitkit.solve.steps.projected import ProjectedNewton
+from logitkit.solve.steps.proximal import ProximalNewton
+from logitkit.solve.steps.renewal import rounds_are_costly
 
 MAX_ITER = 500
-_MOST_DIAGONAL_ITERATIONS = 90
 
 
 def optimise(
@@ -26,88 +36,153 @@ def optimise(
     start: Floats | None = None,
     max_iter: int = MAX_ITER,
     *,
+    held: Floats | None = None,
+    inverse: Inverse | None = None,
     if_singular: IfSingular = "qr",
     stop_if_diverging: bool = False,
 ) -> Solution:
-    """Minimise by the quickest method."""
-    solve = partial(_solve, objective, accuracy, max_iter, if_singular, stop_if_diverging)
-    solution = solve(start)
-    return solution if objective.ridge is None else past_outliers(solve, solution)
+    """Minimise by the quickest steps.
 
-
-def _solve(
-    objective: Objective, accuracy: Accuracy, max_iter: int, if_singular: IfSingular,
-    stop_if_diverging: bool, start: Floats | None,
-) -> Solution:  # fmt: skip
-    small, spent = costs.is_small(objective), 0
-    if small and accuracy.relative_objective < math.inf:
+    The last four arguments are `Newton`'s, and apply to smooth objectives alone.
+    """
+    if costs.is_small(objective) and accuracy.relative_objective < math.inf:
         accuracy = FULL
-    rows = None if small else _sample_size(objective)
-    if not small and accuracy is not EXACT:
-        cost = _first_hessian_cost(objective, rows)
-        # With a Hessian it takes about 7 passes more.
-        if cost > 4 and cost + 7 > (expected := expected_passes(objective)):
-            budget = min(max(cost, 1.5 * expected), _MOST_DIAGONAL_ITERATIONS)
-            step = DiagonalQuasiNewton(objective, accuracy, budget, tame=expected < 30)
-            solution = minimise(step, objective.start() if start is None else start, max_iter)
+    if held is not None or inverse is not None:
+        newton = Newton(
+            objective, accuracy, inverse=inverse, held=held, if_singular=if_singular,
+            stop_if_diverging=stop_if_diverging,
+        )  # fmt: skip
+        return minimise(newton, objective.start() if start is None else start, max_iter)
+    planner = Planner(accuracy, max_iter, 1, if_singular, stop_if_diverging)
+    # An exact fit's Hessian is wanted in the columns as they are, and QR gives it the digits.
+    if accuracy is EXACT or (moved := Recentred.of(objective)) is None:
+        return planner.solve(objective, start)
+    start = None if start is None else moved.inward(start)
+    return moved.outward(planner.solve(moved.objective, start))
+
+
+@dataclass
+class Planner:
+    """Solves about `uses` objectives that differ only in their penalty."""
+
+    accuracy: Accuracy
+    max_iter: int
+    uses: int
+    if_singular: IfSingular = "qr"
+    stop_if_diverging: bool = False
+    #: The step that solved the last one, if what it has computed can serve again.
+    _kept: ProximalNewton | columnwise.ColumnNewton | None = None
+    _columns_failed: bool = False
+
+    def solve(
+        self, objective: Objective, start: Floats | None, guess: Floats | None = None
+    ) -> Solution:
+        """`guess` is tried before `start`, and may lie where the loss is infinite."""
+        iterations, cold = 0, start is None
+        start = objective.feasible(objective.start() if start is None else start)
+        for step, better in self._steps(objective, cold):
+            solution = self._run(step, start, guess if better is None else better)
+            solution.iterations = iterations = iterations + solution.iterations
             if solution.status in ("converged", "max_iter"):
-                return solution
-            start, spent = solution.theta, solution.iterations
-            if cost > 1000:
-                return minimise(ConjugateGradient(objective, accuracy), start, max_iter).after(
-                    spent
-                )
-    sample = None if rows is None else objective.design.sample(rows)
-    if start is None:
-        start = objective.start() if sample is None else _start_from(objective, sample)
-    newton = Newton(
-        objective, accuracy, sample=sample, if_singular=if_singular,
-        stop_if_diverging=stop_if_diverging,
-    )  # fmt: skip
-    return minimise(newton, start, max_iter).after(spent)
+                break
+            start, guess = solution.theta, None
+        return _on_bounds(solution, objective)
 
+    def _run(self, step: Step, start: Floats, guess: Floats | None) -> Solution:
+        if guess is not None:
+            with suppress(NotFiniteError):
+                return minimise(step, step.objective.feasible(guess), self.max_iter)
+        return minimise(step, start, self.max_iter)
 
-def _sample_size(objective: Objective) -> float | None:
-    least = 4 * objective.likelihood.classes * objective.design.width
-    return sampling.sample_size(objective, costs.gram(objective, rough=True), least)
+    def _steps(self, objective: Objective, cold: bool) -> Iterator[tuple[Step, Floats | None]]:
+        """Each step, with a better start if it has one. Resumed only when the last has failed."""
+        accuracy, kept = self.accuracy, self._kept
+        if isinstance(kept, ProximalNewton):
+            yield kept, kept.retarget(objective)
+            return
+        cost = costs.first_hessian(objective)
+        for step in self._steps_without_a_hessian(objective, cost):
+            yield step, None
+            cold = False
+        if cost == math.inf and self._can_do_without_a_hessian(objective):
+            return
+        sample = self._sample(objective)
+        better = _start_from(objective, sample) if cold and sample is not None else None
+        if objective.is_smooth and (self.uses == 1 or objective.size > constants.MOST_HESSIAN_SIZE):
+            newton = Newton(
+                objective, accuracy, sample=sample, if_singular=self.if_singular,
+                stop_if_diverging=self.stop_if_diverging,
+            )  # fmt: skip
+            yield newton, better
+        else:
+            self._kept = ProximalNewton(objective, accuracy, sample)
+            yield self._kept, better
 
+    def _can_do_without_a_hessian(self, objective: Objective) -> bool:
+        return isinstance(objective.likelihood, MatrixFree) and self.accuracy is not EXACT
 
-def _first_hessian_cost(objective: Objective, rows: float | None) -> float:
-    """What Newton's method spends before its first step; infinite if that would not fit."""
-    if objective.design.width > costs.MOST_HESSIAN_SIZE:
-        return math.inf
-    equations = objective.likelihood.equations
-    if equations * objective.design.width**2 > 2 * costs.MOST_HESSIAN_SIZE**2:
-        return math.inf
-    share = 1.0 if rows is None else rows / objective.design.n_rows
-    return share * costs.gram(objective, rough=True) + costs.factorisation(objective) / equations**2
+    def _steps_without_a_hessian(self, objective: Objective, cost: float) -> Iterator[Step]:
+        accuracy = self.accuracy
+        provable = objective.is_penalised or not accuracy.proved or cost == math.inf
+        if not provable or not self._can_do_without_a_hessian(objective):
+            return
+        sparse = objective.design.sparse_per_row or objective.is_smooth
+        passes = constants.SPARSE_LASSO_PASSES if sparse else constants.DENSE_LASSO_PASSES
+        if (self.uses > 1 or not objective.is_smooth) and cost <= passes * min(self.uses, 3):
+            return
+        if objective.is_smooth:
+            if cost > 4 and cost + constants.NEWTON_PASSES > (guess := expected_passes(objective)):
+                yield DiagonalQuasiNewton(objective, accuracy, cost, guess)
+            if cost > constants.COSTLY_HESSIAN:
+                yield ConjugateGradient(objective, accuracy)
+            return
+        if columnwise.suits(objective) and not self._columns_failed:
+            self._kept = self._kept or columnwise.ColumnNewton(objective, accuracy)
+            self._kept.retarget(objective)
+            yield self._kept
+            self._kept, self._columns_failed = None, True
+        yield ProjectedNewton(objective, accuracy, budget=3 * cost)
 
-
-def _start_from(objective: Objective, sample: Design) -> Floats:
-    """The sample's own optimum, if it has rows enough for that to be near the real one."""
-    design, classes = objective.design, objective.likelihood.classes
-    if not sampling.gives_a_start(design, sample):
-        return objective.start()
-    ridge = np.zeros(objective.size) if objective.ridge is None else objective.ridge
-    row_weight = classes * sampling.rarest_weight(design) / sample.n_rows
-    if design.sparse_per_row:
-        ridge = ridge + np.tile(
-            _rare_column_ridge(sample, row_weight), objective.likelihood.equations
+    def _sample(self, objective: Objective) -> Design | None:
+        if (rows := costs.sample_size(objective)) is None:
+            return None
+        # Over many penalties, a Hessian of all the rows saves more passes than it costs.
+        repaid = (
+            rounds_are_costly(objective) or costs.hessian(objective, rough=True) < self.uses / 2
         )
+        return None if self.uses > 1 and repaid else objective.design.sample(rows)
+
+
+def _start_from(objective: Objective, sample: Design) -> Floats | None:
+    """The sample's own optimum, if it has rows enough of each class to be near the real one."""
+    design, classes = objective.design, objective.likelihood.classes
+    rarest = costs.rarest_weight(design)
+    rows_a_class = min(sample.n_rows / classes, rarest / design.total_weight * design.n_rows)
+    if rows_a_class < 10 * design.width or (design.sparse_per_row and not objective.is_smooth):
+        return None
+    ridge = np.zeros(objective.size) if objective.ridge is None else objective.ridge.copy()
+    row_weight = classes * rarest / sample.n_rows
+    if design.sparse_per_row:
+        objective.by_slot(ridge)[:] += _rare_column_ridge(sample, row_weight)
     # Solving the sample much closer than its sampling error would gain nothing.
     noise = objective.size * row_weight / min(1.0, design.total_weight / sample.n_rows)
-    sampled = objective.but(design=sample, ridge=ridge)
-    # Not `optimise`: a sample's optimum may be infinite, and its leaps would go far towards that.
-    accuracy = Accuracy(math.sqrt(0.05 * noise))
-    return _solve(sampled, accuracy, 25, "ignore", stop_if_diverging=False, start=None).theta
+    planner = Planner(Accuracy(math.sqrt(0.05 * noise), proved=False), 25, 1, "ignore")
+    return planner.solve(objective.but(design=sample, ridge=ridge), None).theta
 
 
 def _rare_column_ridge(sample: Design, row_weight: float) -> Floats:
     """Half a row's pull towards zero, since a sample soon separates on a rare level."""
     sums, squares = sample.source.sum(lambda block: products.moments(block, block.weights()))
     typical = np.divide(squares, sums, out=np.ones_like(sums), where=sums != 0)
-    ridge = (
-        0.5 * row_weight * np.where(squares > 0, np.minimum(typical**2, squares / row_weight), 1)
-    )
+    ridge = np.where(squares > 0, np.minimum(typical**2, squares / row_weight), 1)
     ridge[: 1 + len(sample.centre)] = 0.0
-    return ridge
+    return 0.5 * row_weight * ridge
+
+
+def _on_bounds(solution: Solution, objective: Objective) -> Solution:
+    """Adding a step to theta can miss a bound by a rounding error."""
+    for bound in objective.bounds or ():
+        theta = solution.theta
+        near = np.abs(theta - bound) <= 1e-14 * (np.abs(theta) + np.abs(solution.point.theta))
+        solution.theta = objective.feasible(np.where(near & objective.free_mask(), bound, theta))
+    return solution

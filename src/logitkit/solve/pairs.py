@@ -71,10 +71,8 @@ def _written_out(block: Block, likelihood: Multinomial) -> Block:
     import scipy.sparse
 
     own, contrast = block.outcomes().astype(np.intp), likelihood.contrast
-    front = np.column_stack([np.ones(len(block)), block.dense - block.columns[1]])
-    rest = products.sparse_part(block)
-    matrix = scipy.sparse.csr_array(front)
-    matrix = matrix if rest is None else scipy.sparse.hstack([matrix, rest], "csr")
+    constant = scipy.sparse.csr_array(np.ones((len(block), 1)))
+    matrix = scipy.sparse.hstack([constant, products.as_sparse(block)], "csr")
     stacked = []
     for shift in range(1, likelihood.classes):
         against = contrast[own] - contrast[(own + shift) % likelihood.classes]

@@ -2,7 +2,6 @@
 
 from logitkit.arrays import Floats
 from logitkit.solve.loop import Accuracy, Solution
-from logitkit.solve.methods import is_smooth
 from logitkit.solve.objective import Objective
 from logitkit.solve.optimise import MAX_ITER, optimise
 from logitkit.solve.path import follow_path
@@ -11,6 +10,6 @@ from logitkit.solve.path import follow_path
 def solve_penalised(
     objective: Objective, accuracy: Accuracy, start: Floats | None = None, max_iter: int = MAX_ITER
 ) -> Solution:
-    if is_smooth(objective):
+    if objective.is_smooth:
         return optimise(objective, accuracy, start, max_iter)
     return next(follow_path(objective, [1.0], accuracy, max_iter, start))

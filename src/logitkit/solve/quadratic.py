@@ -5,93 +5,51 @@ Hastie and Tibshirani 2010). It crawls on correlated columns, so once it has cos
 Cholesky factorisation, an active-set method solves for the other coefficients exactly.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.linalg import lapack
 
 from logitkit.arrays import Array, Floats
 from logitkit.kernels.coordinate import sweep
-from logitkit.solve.objective import Objective
+from logitkit.solve.factors import barely_lifted
+from logitkit.solve.objective import Terms
 
 _MOST_ROUNDS = 50
-
-
-class Terms(NamedTuple):
-    """An objective's penalties and bounds, for every parameter."""
-
-    ridge: Floats
-    lasso: Floats
-    lower: Floats
-    upper: Floats
-
-    @classmethod
-    def of(cls, objective: Objective, theta: Floats) -> "Terms":
-        """Parameters that are not free are bounded to their values in `theta`."""
-        zeros, far = np.zeros(objective.size), np.full(objective.size, np.inf)
-        lower, upper = objective.bounds or (-far, far)
-        if (free := objective.free) is not None:
-            lower, upper = np.where(free, lower, theta), np.where(free, upper, theta)
-        ridge, lasso = objective.ridge, objective.lasso
-        return cls(
-            zeros if ridge is None else ridge, zeros if lasso is None else lasso, lower, upper
-        )
-
-    def orthant(self, signs: Floats) -> tuple[Floats, Floats]:
-        """The bounds within which the lasso's coefficients keep these signs."""
-        kinked = self.lasso > 0
-        lower = np.where(kinked & (signs >= 0), np.maximum(self.lower, 0.0), self.lower)
-        return lower, np.where(kinked & (signs <= 0), np.minimum(self.upper, 0.0), self.upper)
-
-    def shifted(self, theta: Floats, classes: int) -> Floats:
-        """Subtract from all the classes' coefficients of a column what least penalises them.
-
-        The loss does not change, so steps scaled by its curvature are slow to find this. The
-        amount is a median (Li and Osher 2009), if the classes are penalised alike.
-        """
-        by_class = theta.reshape(classes, -1).copy()
-        used = np.flatnonzero(by_class.any(axis=0) & (self.lasso[: by_class.shape[1]] > 0))
-        ridge, lasso, lower, upper = (values.reshape(classes, -1)[:, used] for values in self)
-        alike = (ridge == ridge[0]) & (lasso == lasso[0]) & np.isinf(lower) & np.isinf(upper)
-        keep = alike.all(axis=0)
-        values, ridge, lasso = by_class[:, used[keep]], ridge[0, keep], lasso[0, keep]
-        reach = lasso / np.maximum(ridge, 1e-100 * lasso)
-        marks = np.outer(np.arange(-classes, classes + 1, 2) / classes, reach)
-        marks += values.mean(axis=0) * (ridge > 0)
-        by_class[:, used[keep]] -= np.sort(np.vstack([values, marks]), axis=0)[classes]
-        return by_class.ravel()
-
-    def pull(self, gradient: Floats, theta: Floats) -> Floats:
-        """How hard the gradient pulls each parameter away from its value, net of the lasso."""
-        up = -gradient - np.where(theta < 0, -self.lasso, self.lasso)
-        down = gradient + np.where(theta > 0, self.lasso, -self.lasso)
-        return np.maximum(up * (theta < self.upper), down * (theta > self.lower)).clip(0)
 
 
 def minimise_quadratic(
     hessian: Array, width: int, terms: Terms, theta: Floats, slope: Floats, share: float,
     floor: float,
-) -> Floats:  # fmt: skip
-    """The minimum of the penalty plus the quadratic that has this slope at theta.
+) -> tuple[Floats, bool]:  # fmt: skip
+    """The minimum of the penalty plus the quadratic that has this slope at theta, and
+    whether it was reached.
 
     It may fall short by `floor`, or by `share` of what it gains, on the decrement's scale.
     """
     x, slope, stacked = theta.copy(), slope.copy(), np.array(terms)
-    for _ in range(_MOST_ROUNDS):
+    for count in range(_MOST_ROUNDS):
         # A sweep costs size × active operations, and a factorisation active³ / 3 quicker ones.
-        gains = np.zeros(8 + np.count_nonzero(x) ** 2 // (10 * len(x)))
+        gains = np.zeros(8 + np.count_nonzero(x) ** 2 // (10 * len(x)) if share else 2)
         if sweep(hessian, width, stacked, x, slope, gains, share, floor) and share:
+            return x, True
+        on_face = _solve_face(hessian, terms, x, slope)
+        if on_face is None and not share:
             break
-        gained = gains.sum() + _solve_face(hessian, terms, x, slope)
+        gained, before = gains.sum() + (on_face or 0.0), x.copy()
         floor = max(floor, share * gained, 1e-10 * gained)
         sweep(hessian, width, stacked, x, slope, gains[:1], 0.0, 0.0)
-        if gains[0] <= 1e-4 * floor:
-            break
-    return x
+        # A parameter that comes in gains little alone, but may gain much with a near twin.
+        held = (before == 0) | (before == terms.lower) | (before == terms.upper)
+        settled = not (x != before)[held].any() or (count > 0 and gained <= floor)
+        if settled and gains[0] <= floor:
+            return x, True
+    return x, False
 
 
-def _solve_face(hessian: Array, terms: Terms, x: Floats, slope: Floats) -> float:
-    """Move the parameters that are not at zero or a bound to their optimum, in place."""
+def _solve_face(hessian: Array, terms: Terms, x: Floats, slope: Floats) -> float | None:
+    """Move the parameters that are not at zero or a bound to their optimum, in place.
+
+    Returns the gain, or None if their Hessian is indefinite.
+    """
     lower, upper = terms.orthant(x)
     face = np.flatnonzero((lower < x) & (x < upper) & (hessian.diagonal() + terms.ridge > 0))
     if not len(face):
@@ -99,15 +57,11 @@ def _solve_face(hessian: Array, terms: Terms, x: Floats, slope: Floats) -> float
     rows = hessian[face].astype(np.float64, copy=False)
     matrix, start = rows[:, face], x[face]
     # The lift makes a flat direction a very long step, which ends at the first zero on its way.
-    matrix.flat[:: len(face) + 1] = matrix.diagonal() * (1 + 1e-12) + terms.ridge[face]
-    factor, failed = lapack.dpotrf(matrix.T, clean=False)
-    if failed:
-        matrix.flat[:: len(face) + 1] *= 1 + 1e-8
-        factor, failed = lapack.dpotrf(matrix.T, clean=False)
-        if failed:
-            return 0.0
+    matrix.flat[:: len(face) + 1] += terms.ridge[face]
+    if (factor := barely_lifted(matrix)) is None:
+        return None
     gradient = (slope + terms.ridge * x + terms.lasso * np.sign(x))[face]
-    end = _walk(factor, gradient, start, lower[face], upper[face])
+    end = _walk(factor.upper, gradient, start, lower[face], upper[face])
     move = end - start
     change = move @ rows
     gain = -float(move @ (2 * gradient + change[face] + terms.ridge[face] * move))
@@ -119,7 +73,7 @@ def _solve_face(hessian: Array, terms: Terms, x: Floats, slope: Floats) -> float
 
 
 def _walk(factor: Floats, gradient: Floats, x: Floats, lower: Floats, upper: Floats) -> Floats:
-    """Take the Newton step, bending it to hold each parameter that meets a bound on the way."""
+    """Take the Newton step, turning it to hold each parameter that meets a bound on the way."""
     step = -lapack.dpotrs(factor, gradient)[0]
     x, held = x.copy(), np.zeros(len(x), bool)
     # Taking these rows' outer products from the inverse Hessian holds those parameters still.

@@ -58,7 +58,7 @@ def find_rank(design: Design, order: Ints) -> Rank:
 
 def _tolerance(design: Design, stored: Floats) -> Floats:
     """The relative residual that rounding alone could leave, given the sizes that cancelled."""
-    return np.clip(max(2 * design.precision, 2.0**-47) * stored, 1e-10, 1e-4)
+    return np.clip(max(2 * design.precision, 2.0**-47) * stored, 1e-9, 1e-4)
 
 
 def _eliminate_gram(gram: Floats, varying: Mask) -> tuple[Mask, Floats]:

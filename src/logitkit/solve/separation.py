@@ -120,7 +120,7 @@ def _find_core(objective: Objective, theta: Floats, order: Ints) -> tuple[RowTes
             return aside, rank
         core = objective.but(design=design, free=rank.independent)
         if attempt:
-            theta = optimise(core, Accuracy(0.05), theta, max_iter=12).theta
+            theta = optimise(core, Accuracy(0.05, proved=False), theta, max_iter=12).theta
         point = core.evaluate(theta, hessian=True)
         assert point.hessian is not None
         factor = factors.cholesky(point.hessian, core.free, 1e-8) or factors.by_qr(core, theta)

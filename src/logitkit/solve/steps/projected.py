@@ -11,46 +11,37 @@ import math
 import numpy as np
 
 from logitkit.arrays import Floats, Mask
-from logitkit.data import products
-from logitkit.data.block import Block
-from logitkit.solve.conjugate import ConjugateGradient, conjugate_gradients
-from logitkit.solve.loop import Accuracy, Proposal
-from logitkit.solve.objective import Objective, Point
-from logitkit.solve.proximal import proposal_towards, searched
-from logitkit.solve.quadratic import Terms
+from logitkit.solve import constants, factors
+from logitkit.solve.loop import Accuracy, Proposal, Step
+from logitkit.solve.objective import Objective, Point, Terms
+from logitkit.solve.steps.conjugate import conjugate_gradients, hessian_times
+from logitkit.solve.steps.proximal import towards
 
 _MOST_CYCLES = 40
 #: Duplicate columns make the Hessian singular, on which conjugate gradients would run away.
 _LIFT = 1e-9
 
 
-class ProjectedNewton(ConjugateGradient):
+class ProjectedNewton(Step):
     """Gives up as "slow" after `budget` products, for callers that could afford a Hessian."""
 
     def __init__(self, objective: Objective, accuracy: Accuracy, budget: float = math.inf) -> None:
         super().__init__(objective, accuracy)
         self._budget = budget
+        self._point: Point
         self._means: Floats
         self._diagonal: Floats
+        self._is_stiff: Mask
         self._patience = 2  # products in a cycle; it grows while the projection spoils little
         self._crowded = False  # whether a projection has ever undone a whole cycle's gain
         self._caution = 0.0  # the share of the diagonal added to the Hessian after a poor step
 
-    def propose(self, point: Point) -> Proposal:
-        target = self.accuracy.decrement(self.objective, point.value)
-        terms = Terms.of(self.objective, point.theta)
-        # Near the optimum the rows' weights hardly change.
-        if not self._decrements or self._decrements[-1] > 1e-3 * point.value:
-            self._centre(terms)
-        goal, solved = self._minimum(point, terms, target)
-        direction, decrement = proposal_towards(goal, point, terms, self.objective)
-        self._decrements.append(decrement)
-        if self._budget < 0:
-            return Proposal(direction, decrement, "slow")
-        near = decrement <= 0.1 * target or (solved and self._decrements.left(1) <= target)
-        if near and not self._caution:
-            return Proposal(direction, decrement, "converged")
-        return searched(direction, decrement, point)
+    def propose(self, point: Point, target: float) -> Proposal:
+        self._point, terms = point, Terms.of(self.objective, point.theta)
+        self._centre(terms)
+        proposal = towards(self._minimum(point, terms), point, terms, self.objective)
+        self._decrements.append(proposal.left)
+        return proposal._replace(failure="slow" if self._budget < 0 else None)
 
     def moved(self, length: float) -> bool:
         if length == 1:
@@ -61,20 +52,26 @@ class ProjectedNewton(ConjugateGradient):
 
     def _centre(self, terms: Terms) -> None:
         """Find each equation's weighted column means, and the diagonal once they are removed."""
-        likelihood, width = self.objective.likelihood, self.objective.design.width
-
-        def on_block(curved: tuple[Block, Floats]) -> tuple[Floats, Floats, Floats]:
-            weight, between = likelihood.factored(*curved)
-            return *products.moments(curved[0], weight), between
-
-        sums, squares, between = self._curved.sum(on_block)
-        total = max(sums[0], 1e-300)
+        objective = self.objective
+        spread = factors.Spread.of(objective, objective.curved(self._point))
         plain = (terms.lower == -np.inf) & (terms.upper == np.inf) & (terms.lasso == 0)
-        self._means = np.outer(plain[::width], sums / total)
+        self._means = np.outer(objective.by_slot(plain)[:, 0], spread.means)
         self._means[:, 0] = 0.0
-        spread = np.maximum(squares - self._means * sums, 1e-12 * squares)
-        diagonal = (between.diagonal()[:, None] / total * spread).ravel() + terms.ridge
-        self._diagonal = np.maximum(diagonal, 1e-200)
+        diagonal = (spread.between.diagonal()[:, None] * spread.about(self._means)).ravel()
+        self._diagonal = np.maximum(diagonal + terms.ridge, 1e-200)
+        self.stiff = spread.stiff()
+        self._is_stiff = np.isin(np.arange(objective.size), objective.places(self.stiff))
+
+    def _preconditioner(self, face: Mask) -> factors.Inverse:
+        """The diagonal, but for the stiff columns, which get their exact Hessian."""
+        reciprocal, stiff, exact = face / self._diagonal, face & self._is_stiff, None
+        if stiff.any() and not self._caution:
+            core = stiff.copy()
+            self.objective.by_slot(core)[:, 0] = self._means.any(axis=1)  # which centres them
+            exact = factors.on_core(self.objective, self.objective.curved(self._point), core)
+        if exact is None:
+            return lambda residual: residual * reciprocal
+        return lambda residual: np.where(stiff, exact(residual * stiff), residual * reciprocal)
 
     def _uncentred(self, move: Floats) -> Floats:
         rows = move.reshape(self._means.shape).copy()
@@ -87,31 +84,28 @@ class ProjectedNewton(ConjugateGradient):
 
     def _times(self, move: Floats) -> Floats:
         self._budget -= 1
-        product = self._centred(self.hessian_times(self._uncentred(move)))
-        return product + (self._caution + _LIFT) * self._diagonal * move
+        product = self._centred(hessian_times(self.objective, self._point, self._uncentred(move)))
+        lift = np.where(self._is_stiff, constants.LIFTS[0], _LIFT)
+        return product + (self._caution + lift) * self._diagonal * move
 
-    def _minimum(self, point: Point, terms: Terms, target: float) -> tuple[Floats, bool]:
-        """The model's minimum, roughly, and whether it is close enough to end on."""
-        forcing = self._decrements.forcing(point.value)
-        x, slope = point.theta, self._centred(point.gradient)
-        total = gain = first = 0.0
-        solved = False
-        for cycle in range(_MOST_CYCLES):
+    def _minimum(self, point: Point, terms: Terms) -> Floats:
+        """The model's minimum, roughly."""
+        forcing = self._decrements.forcing(point.value, least=1e-3)
+        x, slope, first = point.theta, self._centred(point.gradient), 0.0
+        for _ in range(_MOST_CYCLES):
             near, lower, upper = self._diagonal_step(x, slope, terms)
             size = float(self._diagonal @ np.square(near - x))
             first = first or size
-            solved = size <= 1e-2 * target and gain <= 0.3 * target and cycle > 0
-            rough = size <= forcing * first and (total > 30 * target or cycle > 8)
-            if solved or rough or not size or self._budget < 0:
+            if size <= forcing * first or self._budget < 0:
                 break
             gradient = slope + terms.lasso * np.sign(np.where(x == 0, near, x))
             end, change, gain = self._cycle(x, near, gradient, lower, upper, forcing * first)
             if not gain:
                 break
-            x, slope, total = end, slope + change, total + gain
+            x, slope = end, slope + change
         width, goal = self.objective.design.width, x.copy()
         goal[::width] -= np.einsum("ij,ij->i", (x - point.theta).reshape(-1, width), self._means)
-        return goal, solved
+        return goal
 
     def _diagonal_step(self, x: Floats, slope: Floats, terms: Terms) -> tuple[Floats, ...]:
         """Where each parameter would go alone, short of changing sign, and that orthant."""
@@ -128,7 +122,7 @@ class ProjectedNewton(ConjugateGradient):
             urge = np.abs(near) * np.sqrt(self._diagonal) * (x == 0)
             near = np.where((x == 0) & (urge < 0.15 * urge.max()), 0.0, near)
         face: Mask = (lower < near) & (near < upper)
-        reciprocal, count = face / self._diagonal, 0
+        count = 0
 
         def enough(energy: float, gain: float, size: float, first: float) -> bool:
             nonlocal count
@@ -136,7 +130,7 @@ class ProjectedNewton(ConjugateGradient):
             return count >= self._patience or size <= min(0.3 * aim, 0.03 * first)
 
         step, energy = conjugate_gradients(
-            lambda v: self._times(v) * face, lambda r: r * reciprocal, -gradient * face, enough
+            lambda v: self._times(v) * face, self._preconditioner(face), -gradient * face, enough
         )
         step += (near - x) * ~face
         for cuts in range(30):

@@ -1,0 +1,60 @@
+"""The solver's tuning constants. Costs are in passes over the rows."""
+
+# The stopping test. These alone bear on the answer.
+#: A proof holds while its step changes no row's log odds by more than this.
+SAFE_MOVE = 0.5
+#: The share of its decrement that rounding may leave after an exact step: smooth, and proximal.
+LEFT_BY_ROUNDING, LEFT_BY_LIFT = 1e-6, 0.01
+#: A decrement below this that exact steps no longer cut is rounding error.
+ROUNDING_DECREMENT = 1e-8
+#: The share of the objective to which a lasso's gap is taken, and that will do if it stalls.
+GAP_RESOLUTION, STALLED_GAP = 1e-11, 1e-8
+#: A float32 Hessian's error, as a share of its diagonal.
+FLOAT32_ERROR = 2e-6
+#: The shares of its diagonal added in turn to a matrix that may be singular, until it factorises.
+LIFTS = (1e-14, 1e-11, 1e-8)
+
+# The line search.
+#: The rounding error of the objective, as a share of it, and how far that may be exceeded.
+ROUNDING, WORST_ROUNDING = 1e-13, 1e-9
+#: A shortened step must gain between these shares of what its slope promises.
+LEAST_GAIN, MOST_GAIN = 1e-4, 0.95
+#: A step cut below the first share blames an old Hessian, and below the second asks for damping.
+SHORT_STEP, TINY_STEP = 0.3, 0.02
+LEAST_DAMPING, MOST_DAMPING = 1e-4, 1e3
+
+# Renewing the Hessian.
+#: The iterations that a new Hessian still needs, and those that an old one may waste in all.
+ITERATIONS_AFTER_RENEWAL, MOST_WASTED = 4, 10
+#: Below this decrement for each unit of weight, slow progress is the fault of the Hessian's kind.
+NEAR_THE_OPTIMUM = 1e-4
+#: Progress is slow when an iteration leaves this share of the decrement.
+SLOW_RATE = 0.3
+#: The share of a column that others must leave unexplained, in a float32 or a sample's Hessian.
+ROUGH_PIVOT, FINE_PIVOT = 1e-4, 1e-11
+
+# Choosing a step.
+#: No Hessian is formed for more parameters than this: it would take 200 MB.
+MOST_HESSIAN_SIZE = 5000
+#: Up to this size, a Hessian costs less than a round over rows that are not in memory.
+MOST_STREAMED_SIZE = 1000
+#: What a fit takes once it has a Hessian, and with a diagonal usually, at best and at most.
+NEWTON_PASSES, USUAL_PASSES, FEW_PASSES, MOST_DIAGONAL_PASSES = 7, 47, 30, 90
+#: What a lasso takes without a Hessian. Dense columns tend to be more correlated.
+SPARSE_LASSO_PASSES, DENSE_LASSO_PASSES = 40, 100
+#: A Hessian that costs more than this is tried only after conjugate gradients.
+COSTLY_HESSIAN = 1000
+#: Steps without a Hessian treat exactly the few columns with this many times the usual curvature.
+STIFFNESS, MOST_STIFF = 1e5, 64
+#: A diagonal is given up when its decrement is less than this share of the gap.
+LEAST_DIAGONAL_MARGIN = 1e-8
+#: A step without a Hessian has stalled when so many failed tests have not halved the gap.
+MOST_FAILED_TESTS = 25
+
+# Working sets.
+#: The most penalties solved between checks, and the most that they may fall.
+BATCH, BATCH_FALL = 12, 0.45
+#: A column is brought in when its gradient is expected to reach this share of its penalty.
+NEARLY_IN = 0.85
+#: How many columns may be brought in at once: a share of those in use, or else a number.
+GROWTH, LEAST_GROWTH = 0.5, 150

@@ -1,0 +1,81 @@
+"""The first step to try on a design too wide for a Hessian: L-BFGS on its centred diagonal."""
+
+import math
+
+import numpy as np
+
+from logitkit.solve import constants, factors
+from logitkit.solve.factors import Inverse
+from logitkit.solve.loop import Accuracy, Failure, Proposal, Step
+from logitkit.solve.objective import Objective, Point
+from logitkit.solve.steps.newton import first_stretch
+from logitkit.solve.steps.secants import Secants
+
+#: The iterations at which the diagonal is computed. Later on it hardly changes.
+_RENEWALS = (0, 8)
+
+
+class DiagonalQuasiNewton(Step):
+    """Gives up as "slow" when it is not worth its passes, beside a Hessian of the given cost."""
+
+    def __init__(
+        self, objective: Objective, accuracy: Accuracy, cost: float, expected: float
+    ) -> None:
+        """`expected` is from `expected_passes`."""
+        super().__init__(objective, accuracy)
+        self._budget = min(max(cost, 1.5 * expected), constants.MOST_DIAGONAL_PASSES)
+        self._uncorrelated = expected < constants.FEW_PASSES
+        memory = min(max(1_000_000 // objective.size, 6), 50)
+        self._secants = Secants(memory, (1e-3, 10.0), boost=1.0 if self._uncorrelated else 1.4)
+        self._last: Point | None = None
+        self._inverse: Inverse
+
+    def propose(self, point: Point, target: float) -> Proposal:
+        objective, design, iteration = self.objective, self.objective.design, len(self._decrements)
+        if iteration == 0 and self._uncorrelated:  # even weights will do
+            variance = float(np.prod(design.class_weights / design.total_weight))
+            evenly = design.source.derive(lambda block: (block, variance * block.weights()))
+            self._inverse, self.stiff = factors.centred_diagonal(objective, evenly)
+        elif iteration in _RENEWALS and not self._uncorrelated:
+            self._inverse, self.stiff = factors.centred_diagonal(objective, objective.curved(point))
+        if self._last is not None:
+            if point.value < 0.8 * self._last.value:
+                self._secants.clear()  # the curvature has changed too much since
+            self._secants.remember(self._last, point)
+        self._last = point._replace(curved=None)
+        direction = self._secants.solve(self._inverse, -point.gradient)
+        decrement = max(-float(point.gradient @ direction), 0.0)
+        self._decrements.append(decrement)
+        if iteration == 0 and self._uncorrelated:
+            stretch = first_stretch(objective, point.theta, decrement)
+            direction, decrement = stretch * direction, stretch * decrement
+        failure: Failure | None = "slow" if iteration >= self._budget else None
+        return Proposal(direction, decrement, decrement, failure)
+
+    def doubted(self, margin: float) -> Failure | None:
+        # The gap is seldom so loose unless the diagonal is blind to some direction.
+        return "slow" if 0 < margin < constants.LEAST_DIAGONAL_MARGIN else None
+
+
+def expected_passes(objective: Objective) -> float:
+    """A guess from how correlated a few rows show the columns to be, if all are dense."""
+    design = objective.design
+    if design.sparse_per_row or not design.source.in_memory or objective.likelihood.classes > 2:
+        return constants.USUAL_PASSES
+    step = design.n_rows // 100 + 1
+    rows = np.concatenate([block.dense[::step] for block in design.source], dtype=np.float64)
+    with np.errstate(all="ignore"):
+        rows -= rows.mean(axis=0)
+        rows /= np.sqrt(np.einsum("ij,ij->j", rows, rows) / len(rows))
+        products = rows @ rows.T
+        # Products of different rows measure the correlation matrix's sum of squares.
+        excess = np.var(products[np.triu_indices(len(rows), 1)]) / rows.shape[1] - 1
+    if not np.isfinite(excess):  # some column is rarely anything but its usual value
+        return constants.USUAL_PASSES
+    # The root of the condition number, were the columns a chain with this correlation.
+    correlation = math.sqrt(max(excess, 0.0) / (max(excess, 0.0) + 2))
+    crowding = min(math.sqrt(design.width / design.n_rows), 0.9)
+    return min(
+        4.3 * (1 + correlation) * (1 + crowding) / ((1 - correlation) * (1 - crowding)),
+        constants.USUAL_PASSES,
+    )

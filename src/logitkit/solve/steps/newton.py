@@ -1,0 +1,169 @@
+"""Newton's method, with L-BFGS to make an old or cheap Hessian last."""
+
+import math
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from logitkit.arrays import Floats
+from logitkit.data.design import Design
+from logitkit.solve import constants, costs, factors
+from logitkit.solve.factors import Inverse, Triangle
+from logitkit.solve.loop import EXACT, PRACTICAL, Accuracy, Failure, Proposal
+from logitkit.solve.objective import Objective, Point
+from logitkit.solve.steps.renewal import Grade, HessianStep, rounds_are_costly
+from logitkit.solve.steps.secants import Secants
+from logitkit.solve.stopping import Floor
+
+#: What to do with a nearly singular Hessian: give up, use QR, or ignore the flat directions.
+IfSingular: TypeAlias = Literal["stop", "qr", "ignore"]
+
+
+class Newton(HessianStep):
+    """With `EXACT` accuracy it ends on the exact Hessian, which is then `self.exact`.
+
+    `inverse` is a Hessian to begin with. The linear functions in the columns of `held` keep their
+    starting values.
+    """
+
+    def __init__(
+        self,
+        objective: Objective,
+        accuracy: Accuracy,
+        *,
+        inverse: Inverse | None = None,
+        sample: Design | None = None,
+        held: Floats | None = None,
+        if_singular: IfSingular = "qr",
+        stop_if_diverging: bool = False,
+    ) -> None:
+        # A sample's Hessian may get there in as few rounds.
+        sample_may_do = sample is not None and accuracy.standard_errors >= PRACTICAL.standard_errors
+        always_exact = (inverse is None and costs.is_small(objective)) or (
+            rounds_are_costly(objective) and not sample_may_do
+        )
+        super().__init__(objective, accuracy, sample, always_exact)
+        self.exact: Triangle | None = None
+        self._held, self._if_singular, self._watching = held, if_singular, stop_if_diverging
+        self._secants = Secants(30, (0.5, 10.0))
+        self._last: Point | None = None
+        self._inverse: Inverse | None = None
+        if inverse is not None:
+            self._inverse, self._renew_next = factors.holding(inverse, held), False
+        if isinstance(inverse, Triangle) and inverse.exact_at is not None:
+            other, theta = inverse.exact_at
+            same_rows = other.design is objective.design and other.ridge is objective.ridge
+            if same_rows and np.array_equal(other.free_mask(), objective.free_mask()):
+                self.floor = Floor(objective, theta, inverse=self._inverse)
+
+    def propose(self, point: Point, target: float) -> Proposal:
+        self.exact = None
+        if self._refresh(point):
+            self._secants.clear()
+        elif self._last is not None:
+            self._secants.remember(self._last, point)
+        if self._inverse is None:
+            return Proposal(point.gradient, None, math.inf, "singular")
+        direction = self._secants.solve(self._inverse, -point.gradient)
+        decrement, self._last = max(-float(point.gradient @ direction), 0.0), point
+        self._decrements.append(decrement)
+        if self._watching and decrement > target and self._diverging(decrement, point.loss):
+            return Proposal(direction, decrement, decrement, "diverging")
+        left = self._left(decrement)
+        self._plan(decrement, target)
+        self._plan_exact(decrement, target)
+        if len(self._decrements) == 1 and self._held is None and left > target:
+            stretch = first_stretch(self.objective, point.theta, decrement)
+            direction, decrement = stretch * direction, stretch * decrement
+        return Proposal(direction, decrement, left)
+
+    def doubted(self, margin: float) -> Failure | None:
+        if self._watching and not margin:  # the decrement has vanished, but rows are still moving
+            return "diverging"
+        if rounds_are_costly(self.objective):
+            self._always_exact = self._exact_next = True
+        return super().doubted(margin)
+
+    def _left(self, decrement: float) -> float:
+        if self._hessian_damping:
+            return math.inf
+        if self.accuracy is EXACT:
+            return math.inf if self.exact is None else decrement
+        if self.exact is not None:
+            return min(decrement, self._decrements.left(1))
+        if self.objective.is_convex:
+            return decrement
+        # No test will follow, so believe this Hessian only as far as gradients have borne it out.
+        borne_out = self._decrements.left(self._age - 1) if self._age > 2 else math.inf
+        return min(1e3 * decrement, max(borne_out, 0.05 * decrement))
+
+    def _diverging(self, decrement: float, loss: float) -> bool:
+        """Under separation a step cuts the decrement by only about e, however small it is."""
+        design, seen = self.objective.design, self._decrements
+        small = 0.01 * design.total_weight / design.n_rows
+        if decrement >= small:
+            return False
+        crawling = self._age >= 6 and decrement > 0.02 * seen[-5]
+        return loss < 10 * small or crawling or (self._age == 1 and 0.2 < seen.rate(1) < 1)
+
+    def _plan_exact(self, decrement: float, target: float) -> None:
+        """Decide whether the next round brings the exact Hessian along."""
+        seen = self._decrements
+        if rounds_are_costly(self.objective) and self._age > 1 and seen.rate(1) > 0.02:
+            self._always_exact = True
+        span = min(max(self._age - 1, 1), 3, len(seen) - 1)
+        rate = (decrement / max(seen[-1 - span], 1e-300)) ** (1 / span) if span else 1.0
+        expected = decrement * (min(decrement, rate) if self.exact is not None else min(rate, 1.0))
+        needed = self.accuracy is EXACT or rounds_are_costly(self.objective)
+        self._exact_next = self._always_exact or (needed and expected <= target)
+
+    def _estimate(self, point: Point, grade: Grade) -> bool:
+        rows, theta, damping = self.objective.but(design=grade.design), point.theta, self._damping
+        if grade.kind == "kronecker":
+            return self._adopt(factors.kronecker(rows, theta))
+        hessian = rows.hessian(theta, damping, rough=True)
+        hessian.flat[:: len(hessian) + 1] *= 1 - constants.FLOAT32_ERROR
+        factor = factors.cholesky(hessian, rows.free, constants.ROUGH_PIVOT)
+        if factor is None and grade.design is not self.objective.design:
+            factor = factors.cholesky(rows.hessian(theta, damping), rows.free, constants.FINE_PIVOT)
+        if self._adopt(factor) and not damping:
+            self.floor = Floor(rows, theta, grade.design.least_share, self._inverse)
+        return factor is not None
+
+    def _adopt_exact(self, point: Point, hessian: Floats | None) -> None:
+        objective, theta = self.objective, point.theta
+        if objective.size > constants.MOST_HESSIAN_SIZE:
+            self._adopt(None)
+            return
+        least_curvature = 0.0 if hessian is None else point.least_curvature
+        hessian = objective.hessian(theta, self._damping) if hessian is None else hessian
+        factor = factors.cholesky(
+            hessian, objective.free, 1e-8 if self.accuracy is EXACT else 1e-12
+        )
+        if factor is None and self._if_singular == "ignore":
+            self._adopt(factors.lifted_cholesky(hessian, objective.free))
+            return
+        if factor is None and self._if_singular == "qr":
+            factor = factors.by_qr(objective, theta, self._hessian_damping)
+            if factor is None and not self._hessian_damping:
+                self._damping = self._hessian_damping = constants.LEAST_DAMPING
+                factor = factors.by_qr(objective, theta, self._damping)
+        self._adopt(factor)
+        if factor is not None and not self._hessian_damping:
+            self.exact, factor.exact_at = factor, (objective, theta)
+            self.floor = Floor(objective, theta, 1.0, self._inverse, None, True, least_curvature)
+
+    def _adopt(self, inverse: Inverse | None) -> bool:
+        self._inverse = None if inverse is None else factors.holding(inverse, self._held)
+        return inverse is not None
+
+
+def first_stretch(objective: Objective, theta: Floats, decrement: float) -> float:
+    """From the intercepts alone, Newton's step is least squares, and too short by about 1 - R².
+
+    Lengthening it gives the linear discriminant, which saves an iteration or two.
+    """
+    design, equations = objective.design, objective.likelihood.equations
+    if design.has_offset or objective.likelihood.extras or objective.by_slot(theta)[:, 1:].any():
+        return 1.0
+    return 1 / (1 - min(decrement / (equations * design.total_weight), 0.5))
