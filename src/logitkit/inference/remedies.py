@@ -11,10 +11,9 @@ from logitkit.data import products
 from logitkit.data.block import Block
 from logitkit.data.design import Design
 from logitkit.data.source import Source
-from logitkit.solve.firth import Tilted
-from logitkit.solve.loop import EXACT, minimise
+from logitkit.solve.loop import EXACT
 from logitkit.solve.maximum import Maximum, Optimum, exact_optimum, not_converged
-from logitkit.solve.newton import Newton
+from logitkit.solve.optimise import optimise
 
 #: The prior's standard deviation (Gelman, Jakulin, Pittau and Su 2008 use this scale).
 PRIOR_SD = 2.5
@@ -110,17 +109,13 @@ def shrink(maximum: Maximum, facts: ColumnFacts, max_iter: int, row_weight: floa
     estimable = np.zeros((objective.size, len(kept)))
     estimable[kept, np.arange(len(kept))] = 1.0
     estimable[dropped] = -np.linalg.solve(flat[dropped].T, flat[kept].T)
-    step = Newton(posterior.but(free=moving), EXACT, held=estimable if len(kept) else None)
-    solution = minimise(step, nearest_zero, max_iter)
+    held = estimable if len(kept) else None
+    solution = optimise(posterior.but(free=moving), EXACT, nearest_zero, max_iter, held=held)
     if solution.status != "converged":
         raise not_converged(solution)
     theta = solution.theta
     tilt = -posterior.evaluate(theta).gradient
-    tilted = Tilted(
-        objective.design, objective.likelihood, ridge, free=objective.free, tilt=tilt,
-        level=-float(tilt @ theta),
-    )  # fmt: skip
-    return exact_optimum(tilted, theta, max_iter)
+    return exact_optimum(posterior.but(tilt=tilt, level=-float(tilt @ theta)), theta, max_iter)
 
 
 def shrunk_root(shrunk: Optimum, flat: Floats, limit_root: Floats, row_weight: float) -> Floats:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.arrays import Floats, Ints
+from logitkit.arrays import Floats
 from logitkit.data.design import Design, survey
 from logitkit.errors import ConvergenceError, OptionError, OutcomeError, SeparationError
 from logitkit.feedback import notify
@@ -22,14 +22,13 @@ from logitkit.model.options import Options
 from logitkit.model.result import Result, Training, parameter_names, parameter_places
 from logitkit.model.rows import Rows
 from logitkit.solve.costs import MOST_HESSIAN_SIZE
-from logitkit.solve.descent import GradientDescent
 from logitkit.solve.firth import fit_firth
 from logitkit.solve.likelihood import BINARY, Multinomial
 from logitkit.solve.loop import minimise
 from logitkit.solve.maximum import Maximum, maximise_likelihood
 from logitkit.solve.objective import Objective
 from logitkit.solve.optimise import MAX_ITER
-from logitkit.solve.rank import find_rank
+from logitkit.solve.steps.descent import GradientDescent
 
 MAX_DESCENT_STEPS = 100_000
 #: Past this many rows × dimensions², the signs of diverging terms are found only if needed.
@@ -41,10 +40,9 @@ def estimate(rows: Rows, options: Options) -> tuple[Result, Training]:
         option = "prevalence" if options.prevalence else "firth='flic'"
         raise OptionError(f"{option} corrects the intercept, and this model has none.")
     result, training = _fitted(rows, options)
-    if training.maximum is not None:
-        dependences = _dependences(training.objective, training.maximum, rows.encoding.slots)
-        if dependences is not None:
-            result.estimate = replace(result.estimate, dependences=dependences)
+    if training.maximum is not None and (rank := training.maximum.rank) and len(rank.dropped):
+        dependences = Dependences.of(training.objective.design, rank.null_space)
+        result.estimate = replace(result.estimate, dependences=dependences)
     if options.sampling:
         result.stats = for_sampled_rows(result.stats, len(rows.outcome.classes) - 1)
     if not options.penalised:
@@ -54,13 +52,6 @@ def estimate(rows: Rows, options: Options) -> tuple[Result, Training]:
     if options.prevalence is not None:
         corrections.correct_for_prevalence(result, options.prevalence)
     return result, training
-
-
-def _dependences(objective: Objective, maximum: Maximum, order: Ints) -> Dependences | None:
-    if maximum.objective is objective:
-        return None
-    rank = find_rank(objective.design, order[objective.free_mask()[order]])
-    return Dependences.of(objective.design, rank.null_space) if len(rank.dropped) else None
 
 
 def surveyed(rows: Rows) -> Design:
