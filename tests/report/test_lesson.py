@@ -119,7 +119,7 @@ def test_the_printed_model_gives_the_printed_counts_and_cost(case, lesson):
     z = float(equation.split()[0])
     for sign, slope, name in re.findall(r" ([-+]) (\S+) × (\S+)", equation):
         z = z + float(sign + slope) * column(table, name)
-    threshold = numbers("share of events, #", text)[0] if "more useful" in text else 0.5
+    threshold = numbers("share of events, #", text)[0] if "usual remedy" in text else 0.5
     predicted, y = z > logit(threshold), table.y == 1
     counts = [(predicted & y).sum(), y.sum(), (predicted & ~y).sum(), (~y).sum()]
     assert numbers("rule catches # of the # events and wrongly flags # of the #", text) == counts
@@ -136,7 +136,7 @@ def test_the_printed_model_gives_the_printed_counts_and_cost(case, lesson):
 @pytest.mark.parametrize(
     ("case", "said", "unsaid"),
     [
-        ("usual", ["rises with age", "orange side", "learning_rate, not alpha"], ["more useful"]),
+        ("usual", ["rises with age", "orange side", "learning_rate, not alpha"], ["usual remedy"]),
         ("separated", ["above 8.5.", "between 8 and 9", "floor of 0 ", "10 of the 10"], ["+ is"]),
         ("ties", ["no row with hours below 4", "at or above 4."], ["the gap"]),
         ("eight rows", ["only 4 rows", "direction is uncertain"], ["separated"]),
@@ -145,9 +145,9 @@ def test_the_printed_model_gives_the_printed_counts_and_cost(case, lesson):
         ("common", ["every row is above 0.5", "top of the S", "part of 0 to 1"], ["made-up"]),
         ("falling", ["falls with age", "age is below"], ["rises"]),
         ("noise", ["no clear trend", "do not rely"], ["rises", "falls with"]),
-        ("bent", ["misses part of the pattern"], ["no clear trend"]),
+        ("bent", ["stray from the curve", "may mislead"], ["no clear trend"]),
         ("millionaires", ["2 far rows, reaching 9,000,000"], ["made-up", "against the trend"]),
-        ("contrary millionaires", ["against the trend"], ["made-up"]),
+        ("contrary millionaires", ["against the trend", "may mislead"], ["Chance alone"]),
         ("dates", ["days since 1970", "100 days in day", "day is after 20"], []),
         ("missing", [f"missing value: {CASES['missing'][LONG].isna().sum()}."], []),
         ("two groups", ["2 groups", "where sex = male."], ["made-up", "ranges", "boundary"]),
@@ -156,7 +156,7 @@ def test_the_printed_model_gives_the_printed_counts_and_cost(case, lesson):
         ("number and group", ["with sex = male, where age is above"], ["orange"]),
         (
             "number and pure group",
-            ["with g = true, for no row", "in x, with g held fixed, goes"],
+            ["no row with g = true is", "true, for no row", "g held fixed"],
             [],
         ),
         ("collinear", ["nearly repeat each other"], []),
@@ -187,6 +187,14 @@ def test_the_odds_ratio_is_for_a_step_of_a_sensible_size(case, lesson):
     step, ratio = numbers(r"increase of # in \w+ goes with # times", lesson(case))
     assert 1.05 < ratio < 5
     assert ratio == pytest.approx(np.exp(step * lk.fit("y ~ x", table).coef["x"]), abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("values", "message"), [(7, "constant"), ("a", "constant"), (HEART.thal, "3 categories")]
+)
+def test_a_feature_that_cannot_be_taught_is_refused(values, message, tmp_path):
+    with pytest.raises(lk.DataError, match=message):
+        explain.write_explanation(HEART.assign(x=values), "y", "x", None, tmp_path / "page.html")
 
 
 def test_a_large_table_is_sampled_with_enough_of_a_rare_outcome(tmp_path):

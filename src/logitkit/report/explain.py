@@ -17,7 +17,7 @@ from logitkit.model import slices
 from logitkit.model.fitting import fit
 from logitkit.report import findings, text
 from logitkit.report.html import Plate, chart, write_page
-from logitkit.report.lesson import sketches, words
+from logitkit.report.lesson import conclusion, sketches, words
 from logitkit.report.lesson.facts import Lesson
 from logitkit.report.lesson.features import Feature, figure
 from logitkit.report.lesson.race import STEPS
@@ -133,6 +133,7 @@ def _content(model: Model, lesson: Lesson) -> dict[str, Any]:
         "lesson": lesson,
         "names": names,
         "words": words,
+        "conclusion": conclusion,
         "plates": _plates(lesson),
         "live": live,
         "runs": runs,

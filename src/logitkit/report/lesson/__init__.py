@@ -1,1 +1,5 @@
-"""The lesson: `features`, `facts` and `race` compute, `words` tells and `sketches` draws."""
+"""The lesson's parts.
+
+`features`, `fitted`, `facts` and `race` compute. `words` and `conclusion` put their figures into
+sentences, and `sketches` draws them.
+"""

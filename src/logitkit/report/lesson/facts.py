@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy import special
 
-from logitkit.arrays import Floats, Ints, Mask
+from logitkit.arrays import Array, Floats, Ints, Mask
 from logitkit.report.lesson.features import Feature
 from logitkit.report.lesson.fitted import Fit
 from logitkit.report.lesson.race import Race
@@ -155,7 +155,12 @@ class Lesson:
 
     @property
     def correlation(self) -> float:
-        return float(np.corrcoef(self.X.T)[0, 1]) if len(self.features) == 2 else 0.0
+        return float(self.fit.standardised.prod(axis=1).mean()) if len(self.features) == 2 else 0.0
+
+    @property
+    def misfit(self) -> bool:
+        """Whether the whole model, not just the first feature's, plainly has the wrong shape."""
+        return self.opening is self.fit and self.rates.misfit(len(self.fit.best))
 
     @property
     def may_be_chance(self) -> bool:
@@ -203,7 +208,7 @@ class Lesson:
 
     def _rates(self, fit: Fit, chosen: Mask) -> Rates:
         X, y = fit.X[chosen], fit.y[chosen]
-        keys = X if self.layout == "groups" else _ranges(X[:, 0], y)[:, None]
+        keys: Array = X if self.layout == "groups" else _ranges(X[:, 0], y)[:, None]
         if fit.separation and X.shape[1] == 1:  # a range across the jump would blur it
             keys = np.column_stack([keys, np.sign(X - np.mean(fit.overlap))])
         places = np.unique(keys, axis=0, return_inverse=True)[1].ravel()

@@ -47,7 +47,7 @@ class Race:
 
     def _wild_run(self, safe: float) -> Run:
         fit = self.fit
-        if fit.separation:
+        if fit.separation == "complete":  # the cost flattens out, so no rate is unstable for long
             return self._run(10.0 * int(safe))
         ones = np.column_stack([np.ones(len(fit.y)), fit.standardised])
         hessian = ones.T * textbook.sigmoid_derivative(ones @ fit.best) @ ones / len(ones)

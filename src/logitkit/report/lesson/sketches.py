@@ -310,7 +310,7 @@ def _rows(lesson: Lesson, ax: Axes, plane: bool = False) -> tuple[Entries, str]:
     else:
         heights = lesson.y + random.uniform(-0.025, 0.025, len(lesson.y))
         caption = "Each mark is a row, shaken a little so that equal rows show."
-    size, drawn = float(np.clip(400 / len(far) ** 0.5, 8, 36)), 0
+    size, drawn = float(np.clip(400 / len(lesson.y) ** 0.5, 8, 36)), 0
     for k, (colour, marker) in enumerate([(BLUE, "o"), (RED, "^")]):
         rows = random.permutation(np.flatnonzero((lesson.y == k) & ~far))[:_MOST_POINTS]
         ax.scatter(lesson.X[rows, 0], heights[rows], size, colour, marker=marker, alpha=0.6, lw=0)
