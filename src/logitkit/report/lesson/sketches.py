@@ -157,7 +157,9 @@ def surface(lesson: Lesson, ax: Axes) -> str:
     lines = ax.contour(across, up, costs, levels[1:], colors=BLUE, linewidths=0.5, alpha=0.6)
     ax.clabel(lines, levels[2::2], fmt="%.3g", fontsize=7)
     ax.grid(False)
-    if lesson.fit.separation:
+    if lesson.fit.separation and len(lesson.features) == 2:
+        caption = "Paler is lower. One slice may have a bottom, though the whole bowl has none."
+    elif lesson.fit.separation:
         caption = "Paler is lower. The valley runs downhill off the chart, and never ends."
     else:
         ax.plot(*lesson.race.goal[-2:], "+", color=INK, markersize=12)
