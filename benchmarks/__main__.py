@@ -15,10 +15,10 @@ def _make_data(row: Race | Limit) -> None:
         ask("make", row)
 
 
-def _prepare(row: Race | Limit) -> str:
+def _prepare(row: Race | Limit, fastest_only: bool) -> str:
     try:
         _make_data(row)
-        outcomes = calibrate_peers(row) if isinstance(row, Race) else {}
+        outcomes = calibrate_peers(row, fastest_only) if isinstance(row, Race) else {}
     except Failure as failure:
         return str(failure)
     return "; ".join(f"{peer} {outcome}" for peer, outcome in outcomes.items()) or "ready"
@@ -48,7 +48,7 @@ def _arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("rows", nargs="*", help="rows or groups, listed below (default: all)")
     add("--prepare", action="store_true", help="time nothing: make data, install and calibrate")
-    add("--fastest", action="store_true", help="time only the peer that was fastest last time")
+    add("--fastest", action="store_true", help="use only the peer that was fastest last time")
     add("--ours", action="store_true", help="time logitkit alone, against the recorded peers")
     add("--recorded", action="store_true", help="run nothing: print the recorded figures")
     add("--chart", type=Path, metavar="PATH", help="run nothing: draw the recorded ratios")
@@ -64,7 +64,7 @@ def main() -> None:
     rows = {row.name: row for group in chosen for row in group}
     if arguments.prepare:
         for name, row in rows.items():
-            print(f"{name}: {_prepare(row)}", flush=True)
+            print(f"{name}: {_prepare(row, arguments.fastest)}", flush=True)
         return
     if not (arguments.recorded or arguments.chart):
         for name, row in rows.items():

@@ -67,11 +67,12 @@ def _time_peer(row: Race, peer: Contender, calibration: Calibration | None, riva
     raise Failure("does not reach the optimum")
 
 
-def calibrate_peers(row: Race) -> dict:
+def calibrate_peers(row: Race, fastest_only: bool) -> dict:
     """Install and calibrate each peer, and say how that went."""
     calibration = Calibration(row) if row.objective else None
+    favourite = cache.read("fastest").get(row.name) if fastest_only else None
     outcomes = {}
-    for peer in row.peers:
+    for peer in [peer for peer in row.peers if peer.name == favourite] or row.peers:
         try:
             outcomes[peer.name] = calibration.tolerance(peer) if calibration else version(peer)
         except Failure as failure:
