@@ -268,7 +268,10 @@ def test_several_positive_values(run):
 def test_evaluate_can_score_unseen_categories(run):
     lk.example("heart").dropna().replace("fixed", "new").to_csv("new.csv", index=False)
     assert json.loads(run("evaluate model.json new.csv --json").out)["rows_used"] < 297
-    assert json.loads(run("evaluate model.json new.csv --json --unseen average").out)["rows_used"] == 297
+    assert (
+        json.loads(run("evaluate model.json new.csv --json --unseen average").out)["rows_used"]
+        == 297
+    )
 
 
 def test_titanic_under_target(run):

@@ -92,3 +92,4 @@ def test_declared_missing_values(read, tmp_path):
     pyreadstat.write_sav(SURVEY, path, variable_value_labels=labels)
     with pytest.warns(Notice, match="'Refused' for 99"):
         assert read(path)["age"] == ("number", [40.5, None, 99])
+    assert read(path, missing=[99])["age"] == ("number", [40.5, None, None])

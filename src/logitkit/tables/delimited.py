@@ -34,7 +34,7 @@ class DelimitedReader(Reader):
     separator: str
 
     def __init__(self, file: Stored, reading: Reading) -> None:
-        self._file, self._name = file, file.name
+        self.file, self._name = file, file.name
         self._wide: str | None = None
         with file.open() as stream:
             start = stream.read(_HEAD_BYTES)
@@ -88,11 +88,11 @@ class DelimitedReader(Reader):
         self.plainly_a_table = len(even) > len(self._sample) / 2
         self._lines_above = (records[found.above - 1][1] if found.above else 0) + bool(declared)
         self._start += sum(map(len, head.splitlines(keepends=True)[: self._lines_above]))
-        self.about_rows = self._file.estimate_size() * len(head.splitlines()) // len(head)
+        self.about_rows = self.file.estimate_size() * len(head.splitlines()) // len(head)
 
     @contextmanager
     def _open(self) -> Iterator[Any]:
-        with self._file.open() as stream:
+        with self.file.open() as stream:
             try:
                 yield codecs.EncodedFile(stream, "utf-8", self._wide) if self._wide else stream
             except UnicodeError as error:
@@ -153,8 +153,10 @@ class DelimitedReader(Reader):
 
     def _without_footer(self, data: bytes, whole: bool) -> bytes:
         if self._dialect.in_quotes(data, len(data)):
+            row = data[self._last_row_end(data, len(data)) :][:60].splitlines()[0]
             raise DataError(
-                f"{self._name} ends inside a quoted value: it is truncated or lacks a quote."
+                f"{self._name} ends inside a quoted value, which opens in the row "
+                f"{row.decode(errors='replace')!r}: it is truncated or lacks a quote."
             )
         start = self._last_row_end(data, len(data) - _TAIL_BYTES)
         lines = data[start:].splitlines(keepends=True)
@@ -289,7 +291,7 @@ class DelimitedReader(Reader):
         return [partial(self._between, start, stop) for start, stop in pairwise(bounds)]
 
     def _between(self, start: int, stop: int) -> bytes:
-        with self._file.open() as stream:
+        with self.file.open() as stream:
             stream.seek(start)
             return self._dialect.with_doubled_quotes(stream.read(stop - start))
 

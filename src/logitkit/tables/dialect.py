@@ -171,8 +171,9 @@ def _find_separator(text: str) -> str:
 def _is_spaced(text: str) -> bool:
     """Whether spaces separate the cells, and not just the words of one cell."""
     text = re.sub(r"(?m)^#.*", "", text)
-    bare = re.sub(r'"(?:[^"\\]|\\.)*"', "quoted", text)
-    if any(separator in bare for separator in _SEPARATORS if separator != ","):
+    bare = re.sub(r'"(?:[^"\\]|\\.)*+"?', "quoted", text)
+    aligned = re.search(r"\d {2,}-?\d", bare)  # tabs may then do some of the aligning
+    if any(separator in bare for separator in (";|\x01" if aligned else ";|\x01\t")):
         return False
     if any("," in word and kind_of(word) not in NUMERIC for word in bare.split()):
         return False

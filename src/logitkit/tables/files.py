@@ -1,10 +1,10 @@
 """A table in one or more files, kept in memory if it fits and in a temporary file if not."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -15,7 +15,7 @@ from logitkit.data.source import MemorySource, Source
 from logitkit.data.threads import usable_cores
 from logitkit.errors import OptionError
 from logitkit.feedback import notify, progress
-from logitkit.tables.base import Header, Piece, Survey, Table
+from logitkit.tables.base import Piece, Survey, Table
 from logitkit.tables.convert import Request
 from logitkit.tables.formats import open_readers
 from logitkit.tables.paths import find_files
@@ -57,11 +57,12 @@ class FileTable(Table):
     def __init__(
         self, sources: Sequence[Any], reading: Reading, memory_limit: int | None, distributed: bool
     ) -> None:
-        tables = open_readers(find_files(sources), reading)
-        if distributed and any(isinstance(file.place, Spool) for file, _ in tables):
-            raise OptionError("Workers cannot read a stream. Give a path that they can all see.")
-        self._readers = [reader for _, reader in tables]
-        self._constants = [file.keys for file, _ in tables]
+        self._readers = open_readers(find_files(sources), reading)
+        if distributed and any(isinstance(reader.file.place, Spool) for reader in self._readers):
+            raise OptionError(
+                "Workers cannot read a stream, nor any packed file but text. "
+                "Give a path that they can all see."
+            )
         self._distributed = distributed
         self._keep_empty = False
         self.reading, self.style = reading, self._readers[0].style
@@ -71,8 +72,8 @@ class FileTable(Table):
         self.declared = {name for reader in self._readers for name in reader.declared}
         self.untyped = any(reader.untyped for reader in self._readers)
         self.header = self._readers[0].header
-        for names in chain((reader.header.names for reader in self._readers), self._constants):
-            self.header = self.header.extended(names)
+        for reader in self._readers:
+            self.header = self.header.extended(reader.header.names).extended(reader.file.keys)
         self._about_rows = sum(reader.about_rows for reader in self._readers)
         small = _bytes_for(self._about_rows, len(self.names)) < _ALWAYS_FITS
         self._limit = memory_limit or (64 * _CHUNK_BYTES if small else default_memory_limit())
@@ -81,14 +82,14 @@ class FileTable(Table):
         self._chunk_bytes = min(max(self._limit // 64, _COLUMN_BYTES), worthwhile)
 
     def _select(self, names: Sequence[str], may_lack: bool = False) -> list[_Selection]:
-        def origin(name: str, header: Header, constants: Mapping[str, str]) -> int | str | None:
-            if name in constants and name not in header.cleaned:
-                return constants[name]
-            return None if may_lack and name not in header else header.place(name)
+        def origin(name: str, reader: Reader) -> int | str | None:
+            if name in reader.file.keys and name not in reader.header.cleaned:
+                return reader.file.keys[name]
+            return None if may_lack and name not in reader.header else reader.header.place(name)
 
         return [
-            _Selection(reader, [origin(n, reader.header, keys) for n in names], self._keep_empty)
-            for reader, keys in zip(self._readers, self._constants, strict=True)
+            _Selection(reader, [origin(name, reader) for name in names], self._keep_empty)
+            for reader in self._readers
         ]
 
     def _chunks(self, selections: Sequence[_Selection]) -> Iterator[tuple[_Selection, Any]]:

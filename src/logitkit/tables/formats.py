@@ -41,8 +41,8 @@ def reader_for(file: Stored, reading: Reading) -> Reader:
     return DelimitedReader(file, reading)
 
 
-def open_readers(files: Sequence[Stored], reading: Reading) -> list[tuple[Stored, Reader]]:
-    """The files that hold tables, with their readers. Any other is named in a notice or error."""
+def open_readers(files: Sequence[Stored], reading: Reading) -> list[Reader]:
+    """Readers of the files that hold tables. Any other is named in a notice or an error."""
     opened, passed_over = [], []
     for file in files:
         if len(files) > 1 and _is_empty(file):
@@ -54,17 +54,18 @@ def open_readers(files: Sequence[Stored], reading: Reading) -> list[tuple[Stored
                 raise
             passed_over.append(file.name)
             continue
-        opened.append((file, reader))
+        opened.append(reader)
         if reader.plainly_a_table and reader.headerless:
             reading = replace(reading, header=False)  # parts of one table are written alike
-    headers = Counter(tuple(reader.header.names) for _, reader in opened)
+    uses = Counter(name for reader in opened for name in reader.header.names)
     tables = []
-    for file, reader in opened:
-        alone = headers[tuple(reader.header.names)] == 1 and len(opened) > 1
-        if file.incidental and alone and not reader.plainly_a_table:
-            passed_over.append(file.name)
+    for reader in opened:
+        # Uneven or one-column text is still no prose if another file has one of its columns.
+        alone = len(opened) > 1 and all(uses[name] == 1 for name in reader.header.names)
+        if reader.file.incidental and alone and not reader.plainly_a_table:
+            passed_over.append(reader.file.name)
         else:
-            tables.append((file, reader))
+            tables.append(reader)
     listed = ", ".join(passed_over[:5]) + (", ..." if len(passed_over) > 5 else "")
     if not tables:
         raise DataError(f"There is no table in the files given: {listed or 'all are empty'}.")

@@ -20,7 +20,7 @@ from logitkit.tables.values import clean
 
 class ParquetReader(Reader):
     def __init__(self, file: Stored) -> None:
-        self._file = file
+        self.file = file
         with self._open() as parquet:
             self._schema = parquet.schema_arrow
             metadata = parquet.metadata
@@ -33,7 +33,7 @@ class ParquetReader(Reader):
 
     @contextmanager
     def _open(self) -> Iterator[Any]:
-        place = self._file.place
+        place = self.file.place
         try:
             with pa.OSFile(str(place)) if isinstance(place, Path) else place.open() as stream:
                 # In nanoseconds, Spark's and Hive's INT96 times wrap round after the year 2262.
@@ -44,7 +44,7 @@ class ParquetReader(Reader):
             raise
         except (pa.ArrowException, OSError, ValueError) as error:
             raise DataError(
-                f"{self._file.name} is truncated or damaged, and cannot be read as Parquet: "
+                f"{self.file.name} is truncated or damaged, and cannot be read as Parquet: "
                 f"{str(error).strip()[:200]!a}."
             ) from error
 
@@ -65,11 +65,11 @@ class ParquetReader(Reader):
             for column in columns:
                 column.validate(full=True)
         except (pa.ArrowException, KeyError, ValueError) as error:
-            raise DataError(f"{self._file.name} is damaged: {str(error)[:200]!a}.") from error
+            raise DataError(f"{self.file.name} is damaged: {str(error)[:200]!a}.") from error
         return Batch(chunk.num_rows, columns)
 
     def locate(self, row: int, keep_empty: bool) -> str | int:
-        return f"row {row + 1} of {self._file.name}" if row < self.about_rows else self.about_rows
+        return f"row {row + 1} of {self.file.name}" if row < self.about_rows else self.about_rows
 
     def loaders(self, places: Sequence[int], size: int) -> list[Callable[[], Any]]:
         bundles: list[list[int]] = [[]]

@@ -8,6 +8,7 @@ import pyarrow as pa
 from logitkit.errors import DataError, LogitkitError
 from logitkit.feedback import notify
 from logitkit.tables.base import Header
+from logitkit.tables.marks import is_marked
 from logitkit.tables.reading import Reading, option
 from logitkit.tables.stored import Batch, Stored, WholeReader
 from logitkit.tables.values import spell
@@ -15,7 +16,8 @@ from logitkit.tables.values import spell
 
 class StatisticalReader(WholeReader):
     def __init__(self, file: Stored, form: str, reading: Reading) -> None:
-        self._file, self._form = file, form
+        self.file, self._form = file, form
+        self._marks = tuple(reading.missing)
         self._options = {"encoding": reading.encoding} if form != "por" else {}
         about = self._read(metadataonly=True)[1]
         self.header = Header(about.column_names, file.name)
@@ -27,16 +29,16 @@ class StatisticalReader(WholeReader):
             import pyreadstat
         except ImportError:
             raise LogitkitError(
-                f"{self._file.name} is a Stata, SPSS or SAS file, which needs pyreadstat: "
+                f"{self.file.name} is a Stata, SPSS or SAS file, which needs pyreadstat: "
                 "pip install 'logitkit[readstat]'."
             ) from None
         read = getattr(pyreadstat, f"read_{self._form}")
-        with self._file.open() as stream:
+        with self.file.open() as stream:
             try:
                 rows, about = read(stream, **self._options, **options)
             except Exception as error:  # damaged bytes surface as errors of many kinds
                 raise DataError(
-                    f"{self._file.name} is truncated or damaged ({str(error)[:100]!a}), or needs "
+                    f"{self.file.name} is truncated or damaged ({str(error)[:100]!a}), or needs "
                     f"its encoding named: for example {option('encoding', 'cp1252')}."
                 ) from error
         return rows, about
@@ -45,13 +47,13 @@ class StatisticalReader(WholeReader):
         names = [self.header.written[place] for place in places]
         rows, about = self._read(usecols=names or self.header.written[:1])
         self.about_rows = len(rows)
-        return Batch(len(rows), [_column(name, rows[name], about) for name in names])
+        return Batch(len(rows), [_column(name, rows[name], about, self._marks) for name in names])
 
     def locate(self, row: int, keep_empty: bool) -> str | int:
-        return f"row {row + 1} of {self._file.name}" if row < self.about_rows else self.about_rows
+        return f"row {row + 1} of {self.file.name}" if row < self.about_rows else self.about_rows
 
 
-def _column(name: str, series: Any, about: Any) -> Any:
+def _column(name: str, series: Any, about: Any, marks: tuple[str, ...]) -> Any:
     """An Arrow array, of categories in the order of their codes if value labels name those."""
     values = pa.array(series, from_pandas=True)
     if about.readstat_variable_types[name] == "float" and values.type == pa.float64():
@@ -61,8 +63,8 @@ def _column(name: str, series: Any, about: Any) -> Any:
     codes = sorted(code for code in series.dropna().unique().tolist() if code != "")
     labelled = [code for code in codes if code in labels]
     if len(labelled) <= len(codes) / 2:
-        if labelled and not isinstance(labelled[0], str):
-            code = labelled[-1]
+        unmarked = [code for code in labelled if not is_marked(code, marks)]
+        if unmarked and not isinstance(code := unmarked[-1], str):
             notify(
                 f"Column {name!r} has labels for few of its values, such as {labels[code]!r} for "
                 f"{spell(code)}, so it is read as numbers. If that one marks a missing value, say "

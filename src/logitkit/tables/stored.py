@@ -84,9 +84,7 @@ class Stored:
         if start.startswith(b"PK\x03\x04"):
             try:
                 return self._only_member(raw)
-            except (RuntimeError, ValueError) as error:  # a password, or an unknown method
-                if isinstance(error, DataError):
-                    raise
+            except (RuntimeError, UnicodeError) as error:  # such as a password, or a rare method
                 raise DataError(f"Cannot unpack {self.name}: {error!a}.") from error
         return raw
 
@@ -150,6 +148,7 @@ class Batch(NamedTuple):
 class Reader(ABC):
     """One file. Its chunks come one after another, and can then be parsed side by side."""
 
+    file: Stored
     header: Header
     #: The number of rows, or a guess at it.
     about_rows: int

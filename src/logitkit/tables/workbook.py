@@ -24,6 +24,7 @@ _FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d{1,9})"[^<>/]*>')
 
 class WorkbookReader(WholeReader):
     def __init__(self, file: Stored, reading: Reading) -> None:
+        self.file = file
         self._name, top, rows = _load(file, reading.sheet)
         head = _as_text(rows[: layout.HEAD_ROWS])
         if all(map(layout.is_blank, head)):
