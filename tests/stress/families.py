@@ -26,6 +26,10 @@ def _times(rng, n):
 
 
 def near_duplicates(rng):
+    if rng.random() < 0.2:  # every level of a factor too wide for a Hessian has a near twin
+        levels, odds = _levels(rng, 8000, 2600)
+        twins = sp.diags_array(1 + 0.01 * rng.standard_normal(len(odds))) @ levels
+        return sp.hstack([levels, twins], "csr"), odds, None, 10 ** rng.uniform(2, 4)
     X, odds = _normal(rng)
     odds += X[:, 0] + 0.5 * X[:, 1]
     X[:, 1] = X[:, 0] + 10 ** rng.uniform(-5.5, -3) * X[:, 1]
@@ -82,7 +86,7 @@ def heavy_weights(rng):
     words = sp.csr_array(rng.poisson(3 / np.arange(3, 63), (len(odds), 60)).astype(float))
     weights = np.where(rng.random(len(odds)) < 0.02, np.round(10 ** rng.uniform(2, 4)), 1.0)
     odds += words @ rng.normal(0, 0.3, 60)
-    return sp.hstack([words, levels], "csr"), odds, weights, 10 ** rng.uniform(-1.5, 0.5)
+    return sp.hstack([words, levels], "csr"), odds, weights, 10 ** rng.uniform(-1.5, 2.5)
 
 
 FAMILIES = [

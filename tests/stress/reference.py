@@ -29,8 +29,7 @@ class Reference:
         theta = np.r_[intercept, slopes[self.order]].astype(LONG)
         theta[0] += self.middle @ theta[1 : self.front]
         ridge, lasso = (np.r_[0, np.full(len(slopes), value)] for value in (ridge, lasso))
-        given, best = self._terms(theta, ridge, lasso), self._minimum(theta, ridge, lasso)
-        return float((given - best).sum()), float(best.sum())
+        return self._fall(theta, ridge, lasso)
 
     def _scores(self, theta):
         return self.dense @ theta[: self.front] + self.sparse @ theta[self.front :]
@@ -39,9 +38,9 @@ class Reference:
         losses = self.weights * np.logaddexp(0, self._scores(theta) * (1 - 2 * self.y))
         return np.r_[losses, ridge * theta**2 / 2 + lasso * abs(theta)]
 
-    def _minimum(self, theta, ridge, lasso):
-        terms = self._terms(theta, ridge, lasso)
-        for _ in range(300):
+    def _fall(self, theta, ridge, lasso):
+        terms, fall = self._terms(theta, ridge, lasso), 0.0
+        for _ in range(100):
             p, q = probabilities(self._scores(theta))
             residual, h = self.weights * ((1 - self.y) * p - self.y * q), self.weights * p * q
             gradient = np.r_[residual @ self.dense, self.sparse.T @ residual] + ridge * theta
@@ -54,17 +53,21 @@ class Reference:
                     break
                 face &= ~wrong
             moves = abs(self._scores(step))[h > 1e-300]
-            if -gradient @ step < 1e-15 * self.weights.mean() and moves.max() < 0.01:
-                return terms
+            decrement, quadratic = -gradient @ step, moves.max() < 0.01
+            if quadratic and decrement < max(1e-15 * self.weights.mean(), 1e-4 * fall):
+                return float(fall + decrement / 2), float(terms.sum())
             crossing = np.flatnonzero((theta + step) * signs < 0)
             reaches = -theta[crossing] / step[crossing]
-            for length in reaches.min(initial=1.0) * 0.5 ** np.arange(200):
+            for length in reaches.min(initial=1.0) * 0.5 ** np.arange(60):
                 trial = theta + length * step
                 trial[crossing[reaches <= length]] = 0
                 found = self._terms(trial, ridge, lasso)
-                if (found - terms).sum() <= 1e-18 * terms.sum():
+                gain = (terms - found).sum()
+                if quadratic:  # rounding in the values could hide the gain
+                    gain = decrement * length * (1 - length / 2)
+                if gain >= -1e-18 * terms.sum():
                     break
-            theta, terms = trial, found
+            theta, terms, fall = trial, found, fall + gain
         raise AssertionError("The reference did not converge.")
 
     def _newton(self, h, gradient, ridge, face):

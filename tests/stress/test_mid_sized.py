@@ -9,6 +9,7 @@ from stress import families, problems
 from stress.reference import Reference
 
 import logitkit as lk
+from logitkit.solve import optimise
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::logitkit.Notice"),
@@ -49,7 +50,30 @@ DOORS = [
 ]  # fmt: skip
 
 
-@pytest.mark.parametrize("seed", problems.seeds(0.1, least=24))
+#: Between them, these take every step.
+REACHING = (0, 1, 18, 112)
+#: In these, a sentinel lies against its row's outcome.
+AGAINST = (123, 203, 211, 275)
+
+
+@pytest.mark.parametrize("seed", sorted({*problems.seeds(0.1, least=16), *REACHING, *AGAINST}))
 def test_a_hard_problem(seed):
     door, l1_ratio = DOORS[seed % len(DOORS)]
     door(*families.make(seed), l1_ratio)
+
+
+def test_the_problems_reach_every_step(monkeypatch):
+    minimise, reached = optimise.minimise, set()
+
+    def recorded(step, *arguments):
+        reached.add(type(step).__name__)
+        return minimise(step, *arguments)
+
+    monkeypatch.setattr(optimise, "minimise", recorded)
+    for seed in REACHING:
+        X, y, weights, C = families.make(seed)
+        lk.LogisticRegression(C=C, l1_ratio=DOORS[seed % len(DOORS)][1]).fit(X, y, weights)
+    assert reached == {
+        "Newton", "ProximalNewton", "DiagonalQuasiNewton", "ConjugateGradient", "ColumnNewton",
+        "ProjectedNewton",
+    }  # fmt: skip

@@ -19,6 +19,8 @@ LIFTS = (1e-14, 1e-11, 1e-8)
 ROUNDING, WORST_ROUNDING = 1e-13, 1e-9
 #: A shortened step must gain between these shares of what its slope promises.
 LEAST_GAIN, MOST_GAIN = 1e-4, 0.95
+#: The most lengths tried.
+MOST_TRIALS = 60
 #: A step cut below the first share blames an old Hessian, and below the second asks for damping.
 SHORT_STEP, TINY_STEP = 0.3, 0.02
 LEAST_DAMPING, MOST_DAMPING = 1e-4, 1e3
@@ -42,6 +44,8 @@ MOST_STREAMED_SIZE = 1000
 NEWTON_PASSES, USUAL_PASSES, FEW_PASSES, MOST_DIAGONAL_PASSES = 7, 47, 30, 90
 #: What a lasso takes without a Hessian. Dense columns tend to be more correlated.
 SPARSE_LASSO_PASSES, DENSE_LASSO_PASSES = 40, 100
+#: What proving a sparse lasso by its Hessian costs, in factorisations.
+PROOF_WEIGHT = 3
 #: A Hessian that costs more than this is tried only after conjugate gradients.
 COSTLY_HESSIAN = 1000
 #: Steps without a Hessian treat exactly the few columns with this many times the usual curvature.

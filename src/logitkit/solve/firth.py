@@ -99,9 +99,6 @@ class Firth(Objective):
         return Objective(self.design, free=self.free, tilt=tilt, level=level)
 
 
-Tilted = Objective
-
-
 def _pull(
     block: Block, theta: Floats, root: Floats, augmented: bool
 ) -> tuple[Floats, Floats | None]:

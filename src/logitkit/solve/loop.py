@@ -128,9 +128,10 @@ class Solution:
     residual_shift: float = 0.0
 
 
-def minimise(step: Step, start: Floats, max_iter: int) -> Solution:
+def minimise(step: Step, start: Floats, max_iter: int, guess: Floats | None = None) -> Solution:
+    """A `guess` is preferred to `start` unless it is the worse, or its loss is infinite."""
     with progress("Fitting") as advance:
-        point, test = step.visit(start), _Test(step)
+        point, test = _first_point(step, start, guess), _Test(step)
         if not math.isfinite(point.value + point.gradient.sum()):
             raise NotFiniteError("The data holds a missing, infinite or overflowing value.")
         for iteration in range(1, max_iter + 1):
@@ -149,6 +150,17 @@ def minimise(step: Step, start: Floats, max_iter: int) -> Solution:
                 return Solution(point.theta, point, iteration, "stalled", step)
             advance(1)
     return Solution(point.theta, point, max_iter, "max_iter", step)
+
+
+def _first_point(step: Step, start: Floats, guess: Floats | None) -> Point:
+    if guess is None:
+        return step.visit(start)
+    point, design = step.visit(guess), step.objective.design
+    # No worse than equal chances, it is not worth a round to compare. A sample's optimum can be
+    # far worse, if the sample missed an outlier.
+    if point.loss <= design.total_weight * math.log(step.objective.likelihood.classes):
+        return point
+    return point if point.value <= step.objective.evaluate(start).value else step.visit(start)
 
 
 class _Test:
@@ -227,7 +239,7 @@ def _line_search(
     length, rounding = 1.0, constants.ROUNDING * abs(point.value)
     worst_rounding = constants.WORST_ROUNDING * abs(point.value)
     best, too_long = (0.0, point), math.inf
-    for attempt in range(30):
+    for attempt in range(constants.MOST_TRIALS):
         trial = step.visit(point.theta + (direction if length == 1 else length * direction))
         rise, promised = trial.value - point.value, length * (decrement or 0.0)
         if decrement is None and math.isfinite(rise):
@@ -235,7 +247,8 @@ def _line_search(
         # Close in, the loss's rounding error hides the fall, but the slope still shows it.
         if promised <= worst_rounding and rise <= worst_rounding:
             slope = length * abs(trial.gradient @ direction)
-            if rise <= rounding or slope <= 0.5 * promised:
+            level = rise <= rounding or (length == 1 and promised <= 100 * rounding)
+            if level or slope <= 0.5 * promised:
                 return length, trial
         if rise <= -constants.LEAST_GAIN * promised:
             if length == 1 or rise > -constants.MOST_GAIN * promised:
@@ -245,7 +258,8 @@ def _line_search(
             too_long = length
         if best[0]:
             length = (best[0] + too_long) / 2
-        elif attempt < 8:  # to the least of a parabola, or a tenth of the way to an infinite loss
+        elif attempt < 8 or not rise <= worst_rounding:
+            # To the least of a parabola, or a tenth of the way to an outlier or an infinite loss.
             share = 0.5 * promised / (rise + promised) if math.isfinite(rise) else 0.0
             length *= min(max(share, 0.1), 0.5)
         else:

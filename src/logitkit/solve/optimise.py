@@ -5,7 +5,6 @@ A step that gives up, or cannot pass the stopping test, hands its point to the n
 
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +16,7 @@ from logitkit.solve import constants, costs
 from logitkit.solve.columns import Recentred
 from logitkit.solve.factors import Inverse
 from logitkit.solve.likelihood import MatrixFree
-from logitkit.solve.loop import EXACT, FULL, Accuracy, NotFiniteError, Solution, Step, minimise
+from logitkit.solve.loop import EXACT, FULL, Accuracy, Solution, Step, minimise
 from logitkit.solve.objective import Objective
 from logitkit.solve.steps import columnwise
 from logitkit.solve.steps.conjugate import ConjugateGradient
@@ -81,18 +80,14 @@ class Planner:
         iterations, cold = 0, start is None
         start = objective.feasible(objective.start() if start is None else start)
         for step, better in self._steps(objective, cold):
-            solution = self._run(step, start, guess if better is None else better)
+            guess = guess if better is None else better
+            guess = None if guess is None else objective.feasible(guess)
+            solution = minimise(step, start, self.max_iter, guess)
             solution.iterations = iterations = iterations + solution.iterations
             if solution.status in ("converged", "max_iter"):
                 break
             start, guess = solution.theta, None
         return _on_bounds(solution, objective)
-
-    def _run(self, step: Step, start: Floats, guess: Floats | None) -> Solution:
-        if guess is not None:
-            with suppress(NotFiniteError):
-                return minimise(step, step.objective.feasible(guess), self.max_iter)
-        return minimise(step, start, self.max_iter)
 
     def _steps(self, objective: Objective, cold: bool) -> Iterator[tuple[Step, Floats | None]]:
         """Each step, with a better start if it has one. Resumed only when the last has failed."""
@@ -128,7 +123,11 @@ class Planner:
             return
         sparse = objective.design.sparse_per_row or objective.is_smooth
         passes = constants.SPARSE_LASSO_PASSES if sparse else constants.DENSE_LASSO_PASSES
-        if (self.uses > 1 or not objective.is_smooth) and cost <= passes * min(self.uses, 3):
+        # A lasso's Hessian is factorised for each proof, however seldom it is renewed.
+        sparse_lasso = objective.design.sparse_per_row and not objective.is_smooth
+        proof = constants.PROOF_WEIGHT * costs.factorisation(objective) if sparse_lasso else 0.0
+        affordable = cost <= passes * min(self.uses, 3) and proof <= passes
+        if affordable and (self.uses > 1 or not objective.is_smooth):
             return
         if objective.is_smooth:
             if cost > 4 and cost + constants.NEWTON_PASSES > (guess := expected_passes(objective)):

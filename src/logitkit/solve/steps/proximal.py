@@ -26,8 +26,8 @@ def towards(goal: Floats, point: Point, terms: Terms, objective: Objective) -> P
     if not fall >= -rounding:
         # Rounding has made the Hessian indefinite. The search will fail, and ask for damping.
         fall = abs(point.value)
-    # A fall that rounding in the loss could hide cannot be searched for, and need not be.
-    return Proposal(goal - point.theta, fall if fall > rounding else None, max(fall, 0.0))
+    fall = max(fall, 0.0)
+    return Proposal(goal - point.theta, fall, fall)
 
 
 class ProximalNewton(HessianStep):

@@ -1,1 +1,0 @@
-from logitkit.solve.steps.descent import GradientDescent as GradientDescent

@@ -1,1 +1,0 @@
-from logitkit.solve.steps.newton import Newton as Newton
