@@ -13,6 +13,7 @@ import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.data import products
+from logitkit.data.threads import borrowed_cores
 from logitkit.solve import constants, costs
 from logitkit.solve.columns import Columns, Recentred
 from logitkit.solve.loop import FULL, Accuracy, NotFiniteError, Solution
@@ -80,6 +81,7 @@ class _Walk:
         ):
             self._working_set(np.arange(objective.design.width), 0)
 
+    @borrowed_cores()  # between so many small products, BLAS's idle threads would spin
     def advance(self) -> list[Solution]:
         """Solve the next batch, and return as much of it as passes the check."""
         left = self._strengths[self.done :]
