@@ -25,9 +25,8 @@ if TYPE_CHECKING:
     from logitkit.estimators.cross_validated import LogisticRegressionCV
     from logitkit.estimators.logistic import LogisticRegression
     from logitkit.examples import example, example_path
-    from logitkit.export.model_file import load
     from logitkit.model.fitting import fit, fit_arrays
-    from logitkit.model.model import Model
+    from logitkit.model.model import Model, load
     from logitkit.model.paths import path
     from logitkit.tables.reading import Reading
 
@@ -49,7 +48,7 @@ _HOMES = {
     "example_path": "examples",
     "fit": "model.fitting",
     "fit_arrays": "model.fitting",
-    "load": "export.model_file",
+    "load": "model.model",
     "path": "model.paths",
 }
 

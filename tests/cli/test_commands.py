@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 
 import logitkit as lk
-from logitkit.model.options import Options
+from logitkit.fitting.options import Options
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.Notice")
 

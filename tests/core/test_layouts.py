@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 
 import logitkit as lk
-from logitkit.data.design import survey
+from logitkit.data.design import design_matrix
 from logitkit.data.from_arrays import split, whole_block
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.Notice")
@@ -61,7 +61,7 @@ def test_spread_of_uncentred_columns(form):
     X = rng.normal(size=(500, 4)) * [1, 30, 0, 1] + [0, 1.7e9, 0.1, 1e5]
     weight = rng.random(500)
     block = whole_block(form(X), y=np.arange(500.0) % 2, weight=weight)
-    sd = survey(split(block), intercept=False).moments()[1]
+    sd = design_matrix(split(block), intercept=False).moments()[1]
     X -= X[0]
     truth = np.average((X - np.average(X, 0, weight)) ** 2, 0, weight) ** 0.5
     np.testing.assert_allclose(sd, [0, *truth], rtol=1e-9)

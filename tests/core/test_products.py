@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from logitkit.families.multinomial import Multinomial
 from numpy.testing import assert_allclose
 from scipy import special
 
@@ -10,7 +11,6 @@ from logitkit.data import products
 from logitkit.data.block import Block
 from logitkit.data.from_arrays import column_slots, compress, whole_block
 from logitkit.kernels import jit, link
-from logitkit.solve.likelihood import Multinomial
 
 LAYOUTS = {
     "rows": np.ascontiguousarray,
@@ -100,15 +100,15 @@ def test_compressing_changes_no_product():
 def test_multinomial_derivatives_are_those_of_its_loss():
     block, X = mixed_block(200, 3)
     block = block.replace(y=np.arange(200.0) % 4, offset=None)
-    likelihood, rng = Multinomial.summing_to_zero(4), np.random.default_rng(0)
+    family, rng = Multinomial.summing_to_zero(4), np.random.default_rng(0)
     theta, way = rng.normal(size=(2, 3 * block.width))
-    loss, gradient, curvature = likelihood.evaluate(block, theta, True)
-    logs = special.log_softmax(X @ likelihood.coefficients(theta), axis=1)
+    loss, gradient, curvature = family.evaluate(block, theta, True)
+    logs = special.log_softmax(X @ family.coefficients(theta), axis=1)
     assert loss == pytest.approx(-block.weight @ logs[np.arange(200), np.arange(200) % 4])
-    up, down = (likelihood.evaluate(block, theta + h * way, False) for h in (1e-6, -1e-6))
+    up, down = (family.evaluate(block, theta + h * way, False) for h in (1e-6, -1e-6))
     assert gradient @ way == pytest.approx((up[0] - down[0]) / 2e-6, rel=1e-6)
-    hessian = likelihood.hessian(block, curvature, 0.0, False)
-    root = np.vstack(list(likelihood.hessian_rows(block, curvature, 0.0, 64)))
+    hessian = family.hessian(block, curvature, 0.0, False)
+    root = np.vstack(list(family.hessian_rows(block, curvature, 0.0, 64)))
     assert_allclose(hessian @ way, (up[1] - down[1]) / 2e-6, atol=1e-6)
-    assert_allclose(likelihood.hessian_times(block, curvature, way), hessian @ way, atol=1e-11)
+    assert_allclose(family.hessian_times(block, curvature, way), hessian @ way, atol=1e-11)
     assert_allclose(root.T @ root, hessian, atol=1e-11)

@@ -13,7 +13,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from logitkit.data.block import Block
-from logitkit.data.cluster import ClusterSource, from_arrays
+from logitkit.data.dask_source import DaskSource, from_arrays
 from logitkit.data.disk import DiskSource, Spool
 from logitkit.data.source import MemorySource
 from logitkit.errors import DataError, LogitkitError
@@ -27,7 +27,7 @@ def on_disk(parts):
 
 
 def on_dask(parts):
-    return ClusterSource([dask.delayed(part) for part in parts])
+    return DaskSource([dask.delayed(part) for part in parts])
 
 
 @pytest.fixture(params=[MemorySource, on_disk, on_dask])

@@ -10,7 +10,7 @@ from sklearn.datasets import make_classification
 
 import logitkit as lk
 from logitkit import LogisticRegression, LogisticRegressionCV
-from logitkit.data.cluster import ClusterSource
+from logitkit.data.dask_source import DaskSource
 
 
 def data(classes):
@@ -69,8 +69,8 @@ def test_cross_validation(scoring):
 
 
 def test_a_fit_takes_few_rounds(monkeypatch):
-    rounds, reduce = [], ClusterSource.reduce
-    monkeypatch.setattr(ClusterSource, "reduce", lambda *a: rounds.append(1) or reduce(*a))
+    rounds, reduce = [], DaskSource.reduce
+    monkeypatch.setattr(DaskSource, "reduce", lambda *a: rounds.append(1) or reduce(*a))
     X, y = make_classification(100_000, 10, n_redundant=0, random_state=0)
     LogisticRegression().fit(da.from_array(X, (25_000, 10)), da.from_array(y, 25_000))
     assert 0 < len(rounds) < 10

@@ -10,9 +10,9 @@ from sklearn import metrics
 import logitkit as lk
 from logitkit.data.source import MemorySource
 from logitkit.evaluate.discrimination import discriminate
-from logitkit.evaluate.folds import make_folds
+from logitkit.evaluate.evaluation import Fold, from_folds
 from logitkit.evaluate.totals import Scored, collect
-from logitkit.model.evaluation import Fold, from_folds
+from logitkit.fitting.folds import make_folds
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.Notice")
 HEART = lk.example("heart")

@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from logitkit.formula.prepare import Prepared, Roles, prepare
+from logitkit.formula.encoded import Rows
+from logitkit.formula.prepare import Roles, prepare
 from logitkit.tables.table import open_table
 
 _rng, _n = np.random.default_rng(1), 300
@@ -68,7 +69,7 @@ def frame_of(rows, encoding):
 
 def matrix(block, encoding=None):
     """The columns of a block, or of all that was prepared, in the order of the names."""
-    if isinstance(block, Prepared):
+    if isinstance(block, Rows):
         return np.vstack([matrix(part, block.encoding) for part in block.blocks])
     full = np.zeros((len(block), block.width))
     full[:, 1 : 1 + block.dense.shape[1]] = block.dense

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from inference.cells import with_an_empty_cell
-from inference.simulated import survey, with_no_events
+from inference.simulated import design_matrix, with_no_events
 from numpy.testing import assert_allclose
 from pytest import approx
 from scipy import special, stats
@@ -14,7 +14,7 @@ from scipy import special, stats
 import logitkit as lk
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.Notice")
-ROWS = survey(200).assign(many=lambda t: t.site % 6)
+ROWS = design_matrix(200).assign(many=lambda t: t.site % 6)
 
 
 def delta_method(model, quantity):

@@ -6,14 +6,14 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from inference.simulated import firth_loss, loss, lowest, survey, with_no_events
+from inference.simulated import design_matrix, firth_loss, loss, lowest, with_no_events
 from numpy.testing import assert_allclose
 from pytest import approx
 from scipy import special
 
 import logitkit as lk
+from logitkit.analysis.intervals import functions_of
 from logitkit.inference.profile import Surface, profile
-from logitkit.model.intervals import functions_of
 from logitkit.solve.firth import STRAIGHT
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.Notice")
@@ -71,13 +71,13 @@ def test_tests_under_separation_use_the_limit(remedy, outcome):
 
 
 def test_a_dependent_column_adds_nothing_and_neither_does_its_twin():
-    tests = lk.fit("y ~ x + I(2 * x) + g", survey()).anova()
+    tests = lk.fit("y ~ x + I(2 * x) + g", design_matrix()).anova()
     assert list(tests["df"]) == [0, 0, 2]
-    assert tests["chi2"]["g"] == approx(lk.fit("y ~ x + g", survey()).anova()["chi2"]["g"])
+    assert tests["chi2"]["g"] == approx(lk.fit("y ~ x + g", design_matrix()).anova()["chi2"]["g"])
 
 
 def test_multinomial_profile():
-    table = survey()
+    table = design_matrix()
     model = lk.fit("k ~ x", table, multinomial=True)
     own = pd.Categorical(table.k, model.classes).codes
 
@@ -130,7 +130,7 @@ def test_flic_keeps_the_slopes_and_matches_the_rate():
 
 @pytest.mark.parametrize("firth", [False, True])
 def test_profiles_of_nearly_dependent_columns(firth):
-    table = survey().assign(year=lambda t: 2020 + t.x)
+    table = design_matrix().assign(year=lambda t: 2020 + t.x)
     raw = lk.fit("y ~ year + I(year ** 2) + I(year ** 3) + d", table, firth=firth).table("profile")
     near = lk.fit("y ~ x + I(x ** 2) + I(x ** 3) + d", table, firth=firth).table("profile")
     assert_allclose(raw[-2:], near[-2:], rtol=1e-4)
@@ -152,7 +152,7 @@ def test_default_intervals_outlive_the_rows(options, tmp_path):
 
 
 def test_prevalence_moves_the_intercept_alone():
-    table = survey()
+    table = design_matrix()
     plain, corrected = lk.fit("y ~ x", table), lk.fit("y ~ x", table, prevalence=0.02)
     shift = special.logit(0.02) - special.logit(table.y.mean())
     columns = ["coef", "lower", "upper"]
@@ -169,8 +169,8 @@ def test_prevalence_moves_the_intercept_alone():
 
 
 def test_few_events_are_noted():
-    assert "Few events" in lk.fit("y ~ x + z + g", survey(60)).summary()
-    assert "Few events" not in lk.fit("y ~ x + z + g", survey()).summary()
+    assert "Few events" in lk.fit("y ~ x + z + g", design_matrix(60)).summary()
+    assert "Few events" not in lk.fit("y ~ x + z + g", design_matrix()).summary()
 
 
 def test_intervals_cover_as_they_should():
@@ -198,7 +198,7 @@ def test_intervals_cover_as_they_should():
 
 
 def test_a_model_whose_arrays_changed_can_still_be_kept():
-    X, y = survey()[["x", "z"]].to_numpy().copy(), survey().y
+    X, y = design_matrix()[["x", "z"]].to_numpy().copy(), design_matrix().y
     model = lk.fit_arrays(X, y, firth=True)
     X[:] = 0
     with pytest.warns(lk.Notice, match="saved without its profile"):
@@ -221,7 +221,7 @@ def test_sites_without_events_have_the_same_figures_as_weights_and_as_rows(big):
 @pytest.mark.parametrize("outcome", ["y", "k"])
 @pytest.mark.parametrize("seed", range(4))
 def test_the_quick_profile_agrees_with_the_safe_search(outcome, seed):
-    rows = survey(60 + 60 * seed, seed)
+    rows = design_matrix(60 + 60 * seed, seed)
     rows.loc[rows.g == "abc"[seed % 3], ["y", "k"]] = [0, "low"]
     model = lk.fit(f"{outcome} ~ x + z + g", rows, multinomial=outcome == "k")
     surface, functions = Surface.around(model.training().optimum), functions_of(model)

@@ -7,15 +7,16 @@ import numpy as np
 import pytest
 import scipy.sparse
 from inference.cells import with_an_empty_cell
-from inference.simulated import survey, with_no_events
+from inference.simulated import design_matrix, with_no_events
+from logitkit.layout import render
+from logitkit.words import p_value
 from pytest import approx
 from scipy import special
 
 import logitkit as lk
+from logitkit.fitting.crude import fit_alone
 from logitkit.inference.contrasts import contrast
-from logitkit.model.crude import fit_alone
 from logitkit.report.sections import inference_sections
-from logitkit.report.text import p_value, render
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.Notice")
 CRUDE, ADJUSTED = "Crude OR (95% CI)", "Adjusted OR (95% CI)"
@@ -28,7 +29,7 @@ def cell(model, term, units=1, ci=None):
 
 @pytest.mark.parametrize("options", [{}, {"firth": True}, {"cluster": "site"}], ids=str)
 def test_crude_and_adjusted_share_their_rows(options):
-    rows = survey().assign(x=lambda t: t.x.mask(t.index < 40))
+    rows = design_matrix().assign(x=lambda t: t.x.mask(t.index < 40))
     model, used = lk.fit("y ~ x + g + d", rows, **options), rows.dropna()
     table = model.publication_table(labels={"g": "Group", "g=b": "Treated"}, per={"x": 2})
     table = table.set_index(["Variable", "Level"])
@@ -54,20 +55,20 @@ def test_curves_interactions_and_separation():
 
 
 def test_a_ratio_near_one_gets_more_digits():
-    model = lk.fit("y ~ x", survey().assign(x=lambda t: 100 * t.x))
+    model = lk.fit("y ~ x", design_matrix().assign(x=lambda t: 100 * t.x))
     assert model.publication_table()[ADJUSTED][0].startswith(f"{np.exp(model.coef['x']):.3f} (")
     assert model.publication_table(digits=1)[ADJUSTED][0] == "1.0 (1.0 to 1.0)"
 
 
 def test_multinomial_rows_go_by_outcome():
-    model = lk.fit("k ~ g", survey(), multinomial=True)
+    model = lk.fit("k ~ g", design_matrix(), multinomial=True)
     table = model.publication_table().set_index(["Outcome", "Level"])
     assert table[ADJUSTED]["mid", "b"] == table[CRUDE]["mid", "b"] == cell(model, ("mid", "g[T.b]"))
 
 
 def test_text_stays_text(tmp_path):
     nasty = {"a": "=1+cmd|x", "b": "<script>&", "c": "[5%_$] \\input{x}\n#"}
-    model = lk.fit("y ~ g", survey().assign(g=lambda t: t.g.map(nasty)))
+    model = lk.fit("y ~ g", design_matrix().assign(g=lambda t: t.g.map(nasty)))
     assert "<script>" not in model.publication_table("html")
     lines = model.publication_table("markdown").splitlines()[:5]
     assert "<script>" not in "".join(lines)
@@ -91,11 +92,11 @@ def test_text_stays_text(tmp_path):
 )
 def test_bad_options(options, message):
     with pytest.raises(lk.OptionError, match=message):
-        lk.fit("y ~ x + g", survey()).publication_table(**options)
+        lk.fit("y ~ x + g", design_matrix()).publication_table(**options)
 
 
 def test_sections_are_those_that_apply():
-    rows = survey()
+    rows = design_matrix()
     sections = inference_sections(lk.fit("y ~ x + g", rows))
     assert len(sections) == 4 and "b - a" in render(sections["Average marginal effects"])
     assert list(inference_sections(lk.fit("k ~ x", rows, multinomial=True))) == [
@@ -133,7 +134,7 @@ def test_an_interaction_has_the_ratios_of_the_recoded_models(options, ci):
 
 @pytest.mark.parametrize("curve", ["z + I(z ** 2)", "poly(z, 2)", "z + I(z > 0)", "cr(z, df=3)"])
 def test_a_curve_has_one_joint_test_and_no_ratio(curve):
-    rows = survey(200)
+    rows = design_matrix(200)
     model, alone = lk.fit(f"y ~ {curve} + g", rows), lk.fit(f"y ~ {curve}", rows)
     table = by_row(model)
     assert list(table.index.unique(0)) == ["z", "g"] and len(table.loc["z"]) == 1
@@ -146,7 +147,7 @@ def test_a_curve_has_one_joint_test_and_no_ratio(curve):
     "formula", ["x * g * d", "log(x + 3) * g + x:z", "bs(x, df=4) * g", "0 + g:C(d) + I(x * z)"]
 )
 def test_a_contrast_is_the_change_in_the_log_odds(formula):
-    rows = survey()
+    rows = design_matrix()
     model = lk.fit(f"y ~ {formula}", rows)
 
     def log_odds(**values):
@@ -171,13 +172,13 @@ def test_a_ratio_in_an_empty_cell_is_not_estimable():
 
 
 def test_a_kept_column_whose_twin_was_dropped_has_no_adjusted_ratio():
-    table = by_row(lk.fit("y ~ x + twice + z", survey().assign(twice=lambda t: 2 * t.x)))
+    table = by_row(lk.fit("y ~ x + twice + z", design_matrix().assign(twice=lambda t: 2 * t.x)))
     assert list(table[ADJUSTED] == "Not estimable") == [True, True, False]
-    assert table[CRUDE]["twice", "per unit"] == cell(lk.fit("y ~ x", survey()), "x", 0.5)
+    assert table[CRUDE]["twice", "per unit"] == cell(lk.fit("y ~ x", design_matrix()), "x", 0.5)
 
 
 def test_only_the_subgroup_without_events_is_marked_as_separated():
-    rows = survey().assign(y=lambda t: t.y.mask((t.g == "a") & (t.d == 1), 0))
+    rows = design_matrix().assign(y=lambda t: t.y.mask((t.g == "a") & (t.d == 1), 0))
     table = by_row(lk.fit("y ~ g * d", rows))[ADJUSTED]
     assert table["d", "1, g = a"].endswith("†")
     assert table["d", "1, g = b"] == cell(lk.fit("y ~ d", rows[rows.g == "b"]), "d")
@@ -185,7 +186,7 @@ def test_only_the_subgroup_without_events_is_marked_as_separated():
 
 @pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
 def test_a_crude_fit_has_only_its_own_columns(form):
-    rows = survey()
+    rows = design_matrix()
     X, given = rows[["x", "z", "d"]].to_numpy(), {"weights": rows.w, "offset": rows.site / 80}
     model = lk.fit_arrays(form(X), rows.y, **given)
     alone = lk.fit_arrays(X[:, 1:2], rows.y, **given)
@@ -195,7 +196,7 @@ def test_a_crude_fit_has_only_its_own_columns(form):
 
 
 def test_a_report_tests_terms_by_one_method_or_says_how(monkeypatch):
-    model = lk.fit("y ~ x + z + g", survey())
+    model = lk.fit("y ~ x + z + g", design_matrix())
     assert "likelihood ratio" in inference_sections(model)["Tests by term"].notes[0]
     monkeypatch.setattr("logitkit.report.sections.MOST_TESTED_TERMS", 2)
     tests = inference_sections(model)["Tests by term"]

@@ -10,7 +10,7 @@ from scipy.special import expit
 import logitkit as lk
 from logitkit.data.block import Block
 from logitkit.data.source import MemorySource
-from logitkit.evaluate.folds import make_folds
+from logitkit.fitting.folds import make_folds
 
 
 def made(n=200, p=8):

@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from logitkit.families.binomial import BINOMIAL
+from logitkit.families.multinomial import Multinomial
 from scipy.special import expit, logsumexp, softmax
 
-from logitkit.data.design import survey
+from logitkit.data.design import design_matrix
 from logitkit.data.from_arrays import split, whole_block
-from logitkit.solve.likelihood import BINARY, Multinomial
 from logitkit.solve.loop import FULL, PRACTICAL, Accuracy, NotFiniteError, minimise
 from logitkit.solve.objective import Objective
 from logitkit.solve.path import at_strength, follow_path
@@ -35,7 +36,7 @@ class Problem:
         self.X, self.y, self.weight = X, y, rng.uniform(0.2, 2, n) if seed % 2 else np.ones(n)
         stored = sp.csr_array(X) if kind == "sparse" else X
         block = whole_block(stored, y=y.astype(float), weight=self.weight if seed % 2 else None)
-        design = survey(split(block), classes, intercept)
+        design = design_matrix(split(block), classes, intercept)
         equations = 1 if classes == 2 else classes
         slopes = np.tile(np.arange(p + 1) > 0, equations) * 1.0
         bounds = None
@@ -43,7 +44,7 @@ class Problem:
             lower = np.where(slopes > 0, rng.choice([-np.inf, -0.1, 0, 0.01], len(slopes)), -np.inf)
             bounds = lower, np.where(slopes > 0, rng.choice([np.inf, 0.2], len(slopes)), np.inf)
         self.objective = Objective(
-            design, BINARY if classes == 2 else Multinomial(np.eye(classes)),
+            design, BINOMIAL if classes == 2 else Multinomial(np.eye(classes)),
             slopes * (1 - l1_ratio) if l1_ratio < 1 else None,
             slopes * l1_ratio if l1_ratio else None, bounds,
         )  # fmt: skip
@@ -124,7 +125,7 @@ def test_a_rounded_hessian_does_not_hide_a_flat_direction():
     X[:, 1] = 1e9 * X[:, 2] + 1e4 * X[:, 1]
     X[:, 2] *= 1e9
     lasso = np.minimum(np.arange(81.0), 1)
-    objective = Objective(survey(split(whole_block(X, y=y * 1.0))), lasso=lasso)
+    objective = Objective(design_matrix(split(whole_block(X, y=y * 1.0))), lasso=lasso)
     theta = solve_penalised(objective, PRACTICAL).theta
     assert 1e4 * theta[2] == pytest.approx(0.1, abs=0.04)
 

@@ -14,7 +14,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import logitkit as lk
-from logitkit.report.explain import write_explanation
+from logitkit.lesson.page import write_explanation
 from logitkit.report.page import write_evaluation
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.Notice", "error::RuntimeWarning")

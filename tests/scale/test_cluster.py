@@ -14,7 +14,7 @@ from distributed import Client, LocalCluster
 
 import logitkit as lk
 from logitkit.cli import main
-from logitkit.data.cluster import ClusterSource
+from logitkit.data.dask_source import DaskSource
 
 FORMULA = "y ~ a + b + c + group"
 
@@ -54,7 +54,7 @@ def test_a_frame_is_fitted_in_few_rounds(client, table, options):
 
 def test_arrays_are_fitted_in_few_rounds_and_stay_on_the_workers(client, table, monkeypatch):
     X, y = table[["a", "b", "c"]].to_numpy(), table.y.to_numpy()
-    monkeypatch.delattr(ClusterSource, "__iter__")  # the only way to fetch a part
+    monkeypatch.delattr(DaskSource, "__iter__")  # the only way to fetch a part
     model = lk.fit_arrays(da.from_array(X, (50_000, 3)), da.from_array(y, 50_000))
     assert model.rows().blocks.rounds < 10
     assert_same(model, lk.fit_arrays(X, y))
@@ -77,7 +77,7 @@ def test_the_command_line_uses_the_scheduler(client, table, tmp_path, capsys):
 
 def test_a_worker_that_dies_in_mid_fit_changes_nothing(client, table, monkeypatch):
     victim = min(client.run(os.getpid).values())
-    reduce, killed = ClusterSource.reduce, []
+    reduce, killed = DaskSource.reduce, []
 
     def reduce_with_a_death(source, function, combine):
         if source.rounds == 4:
@@ -87,7 +87,7 @@ def test_a_worker_that_dies_in_mid_fit_changes_nothing(client, table, monkeypatc
 
     frame = dd.from_pandas(table, 4)
     expected = lk.fit(FORMULA, frame)
-    monkeypatch.setattr(ClusterSource, "reduce", reduce_with_a_death)
+    monkeypatch.setattr(DaskSource, "reduce", reduce_with_a_death)
     model = lk.fit(FORMULA, frame)
     assert killed
     pd.testing.assert_frame_equal(model.table(), expected.table(), check_exact=True)

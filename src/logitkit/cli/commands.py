@@ -16,11 +16,11 @@ if TYPE_CHECKING:
 
 
 def load_with_threshold(arguments: Namespace) -> "Model":
-    from logitkit.model.options import Options, check_options
+    from logitkit.fitting.options import Options, check_options
 
     model = lk.load(arguments.model)
     given = {"threshold": arguments.threshold, "costs": arguments.costs}
-    costs = check_options(given, {"multinomial": model.roles.multinomial}).costs
+    costs = check_options(given, model.roles.kinds()).costs
     if costs is not None:
         model.options = replace(model.options, costs=costs, threshold=Options.threshold)
         model.threshold = costs[0] / sum(costs)
@@ -51,7 +51,7 @@ def evaluate(arguments: Namespace) -> None:
 
 def explain(arguments: Namespace) -> None:
     check_outputs({"--out": arguments.out}, arguments.data)
-    from logitkit.report.explain import write_explanation
+    from logitkit.lesson.page import write_explanation
 
     with opened(arguments.data, arguments) as table:
         target, *features = map(table.header.resolve, [arguments.target, *arguments.feature])

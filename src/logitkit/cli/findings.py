@@ -7,9 +7,11 @@ from typing import Any
 from logitkit.cli import terminal
 from logitkit.errors import OptionError
 from logitkit.inference.wald import critical_value
+from logitkit.layout import Sections
 from logitkit.model.model import Model
-from logitkit.report import sections, text
-from logitkit.report.text import Sections, number, p_value
+from logitkit.report import sections
+from logitkit.report import summary as text
+from logitkit.words import number, p_value
 
 
 def check_requests(asked: Namespace) -> None:

@@ -10,9 +10,9 @@ from logitkit.cli import findings, terminal
 from logitkit.cli.files import check_outputs, opened
 from logitkit.errors import OptionError
 from logitkit.feedback import notify
+from logitkit.fitting.options import Options
 from logitkit.formula.syntax import written_column
 from logitkit.model import fitting
-from logitkit.model.options import Options
 from logitkit.tables.base import Header
 
 _ROLES = ("positive", "multinomial", "trials", "weights", "sampling_weights", "offset", "cluster")

@@ -5,15 +5,15 @@ from typing import Any
 
 import pyarrow as pa
 
+from logitkit.analysis.intervals import USUAL_LEVEL, interval_scorer
+from logitkit.analysis.scoring import Scorer, Unscored, score_rows
 from logitkit.arrays import Floats
 from logitkit.cli import terminal
 from logitkit.cli.commands import load_with_threshold
 from logitkit.cli.files import check_outputs, opened
 from logitkit.errors import OptionError
 from logitkit.feedback import notify
-from logitkit.model.intervals import USUAL_LEVEL, interval_scorer
 from logitkit.model.model import Model
-from logitkit.model.scoring import Scorer, Unscored, score_rows
 from logitkit.tables.columns import Frame
 from logitkit.tables.write import output_format, write_scored
 

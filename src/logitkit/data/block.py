@@ -22,7 +22,8 @@ from logitkit.kernels.rows import gather_rows
 NOTHING: Floats = np.empty(0)
 _NO_CODES: Ints = np.empty((0, 0), np.int32)
 _NO_INDICES: Ints = np.empty(0, np.int32)
-_PER_ROW = ("codes", "averaged", "y", "weight", "trials", "offset", "cluster", "positions")
+_PER_ROW = ("codes", "averaged", "y", "weight", "trials", "offset", "cluster", "group", "positions")
+_CACHED = ("columns", "group_starts")
 
 
 @dataclass
@@ -43,6 +44,8 @@ class Block:
     offset: Floats | None = None
     #: A number for each cluster, the same in every block of a source.
     cluster: Ints | None = None
+    #: The number of each row's matched set. Once `sets` has put them in order, none is ever cut.
+    group: Ints | None = None
     #: Each row's place in the user's data, from 0. None means consecutive from `start`.
     positions: Ints | None = None
     start: int = 0
@@ -68,14 +71,33 @@ class Block:
         return dense, centre, codes, sparse.indptr, sparse.indices, sparse.data, first
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "columns"}
+        return {name: value for name, value in vars(self).items() if name not in _CACHED}
 
     def weights(self) -> Floats:
         return np.ones(len(self)) if self.weight is None else self.weight
 
+    def copies(self) -> Floats:
+        """How many times each row occurred, if its weight is a count."""
+        if self.weight is None or self.trials is None:
+            return self.weights()
+        return np.divide(self.weight, self.trials, out=np.zeros(len(self)), where=self.trials > 0)
+
     def outcomes(self) -> Floats:
         assert self.y is not None
         return self.y
+
+    def groups(self) -> Ints:
+        assert self.group is not None
+        return self.group
+
+    @cached_property
+    def group_starts(self) -> Ints:
+        """Where each run of one group's rows begins, and then the number of rows."""
+        return (
+            np.flatnonzero(np.diff(self.groups(), prepend=-1, append=-1))
+            if len(self)
+            else np.zeros(1, np.intp)
+        )
 
     def row_positions(self) -> Ints:
         if self.positions is None:
@@ -85,7 +107,8 @@ class Block:
     def replace(self, **changes: Any) -> Block:
         copy = object.__new__(Block)
         copy.__dict__ = vars(self) | changes
-        copy.__dict__.pop("columns", None)
+        for name in _CACHED:
+            copy.__dict__.pop(name, None)
         return copy
 
     def take(self, rows: slice | Ints) -> Block:

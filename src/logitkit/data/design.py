@@ -18,7 +18,7 @@ SAMPLED_VALUES = 4e6
 
 
 @dataclass
-class Design:
+class DesignMatrix:
     source: Source[Block]
     #: What the blocks subtract from their dense columns. Centring keeps x + 1.7e9 as good as x.
     centre: Floats
@@ -43,13 +43,13 @@ class Design:
     def values_per_row(self) -> float:
         return len(self.centre) + self.sparse_per_row
 
-    def derive(self, function: Callable[[Block], Block]) -> "Design":
+    def derive(self, function: Callable[[Block], Block]) -> "DesignMatrix":
         """The same columns and centre with other weights or offsets: a fold, say."""
-        return survey(
+        return design_matrix(
             self.source.derive(function), len(self.class_weights), self.intercept, self.centre
         )
 
-    def without_columns(self) -> "Design":
+    def without_columns(self) -> "DesignMatrix":
         """The constant alone, with the same outcomes, weights and offsets."""
         return replace(
             self, source=self.source.derive(without_columns), centre=NOTHING, width=1,
@@ -69,7 +69,7 @@ class Design:
             variance[far] = square - shift**2
         return mean, np.sqrt(np.where(variance > 1e-24 * mean_square, variance, 0.0))
 
-    def sample(self, rows: float) -> "Design":
+    def sample(self, rows: float) -> "DesignMatrix":
         """About `rows` rows in memory, weighted to stand for all, rare classes favoured."""
         rates = _rates(self.class_weights, rows)
         if self.drawn is None:
@@ -142,9 +142,9 @@ class _Census(NamedTuple):
     samples: list[Block]
 
 
-def survey(
+def design_matrix(
     source: Source[Block], classes: int = 2, intercept: bool = True, centre: Floats | None = None
-) -> Design:
+) -> DesignMatrix:
     """Count a source's rows and choose its centre: one round, which reads few rows of X."""
     source = source.store() if source.in_memory else source
     centring = intercept and centre is None
@@ -160,7 +160,7 @@ def survey(
     source = source.derive(lambda block: block.replace(centre=fixed))
     if isinstance(source, MemorySource):
         source = MemorySource(list(source))
-    return Design(
+    return DesignMatrix(
         source, centre, width, intercept, census.n_rows, census.n_sparse / max(census.n_rows, 1),
         census.class_weights, float(census.class_weights.sum()), has_offset, has_trials,
         2.0**-52 if itemsize == 8 else 2.0**-23,

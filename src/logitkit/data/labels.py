@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.data.cluster import is_dask
+from logitkit.data.dask_source import is_dask
 from logitkit.errors import DataError
 
 

@@ -13,6 +13,7 @@ from logitkit.data.block import NOTHING, Block, by_rows
 from logitkit.kernels import gram as gram_kernels
 from logitkit.kernels import jit, passes, several
 from logitkit.kernels.coordinate import gather_columns
+from logitkit.kernels.groups import add_by_group
 from logitkit.kernels.machine import LANES
 
 #: Up to this many dense columns, our own Gram product beats that of BLAS.
@@ -74,6 +75,29 @@ def transposed_several(block: Block, values: Floats) -> Floats:
         for part, tile, rest in pieces(block):
             add_piece_transposed(tile, rest, values[:, part], out[: len(values)])
     return out[: len(values)]
+
+
+def group_sums(block: Block, values: Floats, groups: Ints, count: int) -> tuple[Floats, Any]:
+    """X' values within each group: a row each for the constant and dense columns, and the rest."""
+    dense, rest = np.zeros((count, 1 + block.dense.shape[1])), sparse_part(block)
+    add_by_group(*block.columns[:2], np.ascontiguousarray(values), groups, dense)
+    if rest is not None:
+        rest = (by_group(values, groups, count) @ rest).tocsr()
+        rest.sum_duplicates()
+    return dense, rest
+
+
+def sums_by_group(block: Block, values: Floats, groups: Ints, count: int) -> Floats:
+    """The same as groups by slots."""
+    dense, rest = group_sums(block, values, groups, count)
+    return dense if rest is None else np.hstack([dense, rest.toarray()])
+
+
+def by_group(values: Floats, groups: Ints, count: int) -> Any:
+    """A sparse array of groups by rows that sums rows, each times its value."""
+    from scipy.sparse import csc_array
+
+    return csc_array((values, groups, np.arange(len(values) + 1)), (count, len(values)))
 
 
 def moments(block: Block, weight: Floats) -> tuple[Floats, Floats]:
@@ -172,6 +196,14 @@ def as_sparse(block: Block) -> Any:
         return rest
     front = scipy.sparse.csr_array(dense - centre)
     return front if rest is None else scipy.sparse.hstack([front, rest], "csr")
+
+
+def with_constant(block: Block) -> Any:
+    """All of X as a CSR array."""
+    import scipy.sparse
+
+    constant = scipy.sparse.csr_array(np.ones((len(block), 1)))
+    return scipy.sparse.hstack([constant, as_sparse(block)], "csr")
 
 
 def by_columns(blocks: Sequence[Block]) -> Any:

@@ -15,7 +15,7 @@ from sklearn.utils.metadata_routing import (
 )
 
 from logitkit.arrays import Array, Floats
-from logitkit.data import cluster
+from logitkit.data import dask_source as cluster
 from logitkit.data.labels import check_paired
 from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import OptionError

@@ -13,7 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from logitkit.arrays import Array, Floats
-from logitkit.data.cluster import is_dask
+from logitkit.data.dask_source import is_dask
 from logitkit.data.labels import column_labels, has_plain_labels, in_training_order
 from logitkit.errors import DataError, OptionError
 from logitkit.feedback import notify

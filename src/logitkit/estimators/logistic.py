@@ -15,7 +15,7 @@ from sklearn.metrics import get_scorer
 from sklearn.utils.validation import check_is_fitted
 
 from logitkit.arrays import Floats
-from logitkit.data.cluster import is_dask
+from logitkit.data.dask_source import is_dask
 from logitkit.data.labels import check_paired
 from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import ConvergenceError, DataError
@@ -30,8 +30,8 @@ from logitkit.solve.costs import MOST_HESSIAN_SIZE
 from logitkit.solve.loop import NotFiniteError
 
 if TYPE_CHECKING:
+    from logitkit.layout import Summary
     from logitkit.model.model import Model
-    from logitkit.report.text import Summary
 
 
 def _checksum(coef: Floats) -> int:

@@ -8,24 +8,27 @@ import numpy as np
 
 from logitkit.arrays import Array, Floats
 from logitkit.data.block import Block
-from logitkit.data.design import survey
+from logitkit.data.design import design_matrix
 from logitkit.data.from_arrays import whole_block
 from logitkit.data.source import MemorySource
 from logitkit.errors import DataError
 from logitkit.estimators.parameters import Settings
 from logitkit.estimators.problem import Fit, Record
 from logitkit.estimators.training import TrainingRows
+from logitkit.families.binomial import BINOMIAL
+from logitkit.families.multinomial import Multinomial
+from logitkit.fitting.estimation import fit_rows
+from logitkit.fitting.options import Options
+from logitkit.fitting.result import Penalty, Result
+from logitkit.formula.array_rows import has_fractional_weights
+from logitkit.formula.encoded import Rows
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.formula.outcome import Outcome
-from logitkit.formula.rows import Roles
+from logitkit.formula.roles import Roles
 from logitkit.inference.estimate import Estimate
 from logitkit.inference.stats import summarise
-from logitkit.model.fitting import fit_rows
+from logitkit.model.fitting import finished
 from logitkit.model.model import Model
-from logitkit.model.options import Options
-from logitkit.model.penalised import Penalty
-from logitkit.model.result import Result
-from logitkit.model.rows import Rows
 from logitkit.solve.objective import Objective
 
 _EDITED = (
@@ -57,7 +60,8 @@ def fit_unpenalised(estimator: Any, rows: TrainingRows, max_iter: int) -> tuple[
     options = Options(
         encoding.intercept, max_iter=max_iter, sampling=rows.class_factors is not None
     )
-    found = fit_rows(Rows(encoding, _outcome(rows.classes), blocks), None, roles, options, [])
+    roles = replace(roles, sampling=rows.weighted and any(blocks.map(has_fractional_weights)))
+    found = finished(fit_rows(Rows(encoding, _outcome(rows.classes), roles, blocks), options))
     model = Model(None, encoding, found.outcome, roles, found.options, found.result)
     iterations = max(model.stats.iterations, 1)
     return Fit(coefficients_of(model), iterations, "converged", -model.stats.loglik), model
@@ -67,7 +71,7 @@ def coefficients_of(model: Model) -> Floats:
     """An unpenalised model's coefficients in scikit-learn's form: summing to zero over classes."""
     estimate = model.estimate
     coef = estimate.for_user_columns(estimate.theta).reshape(-1, estimate.width)
-    if estimate.classes > 2:
+    if len(model.classes) > 2:
         coef = np.vstack([np.zeros(estimate.width), coef])
         coef -= coef.mean(axis=0)
     return coef
@@ -101,14 +105,15 @@ def model_from_record(estimator: Any, coef: Floats, record: Record) -> Model:
         record = record._replace(intercept=True)
     width, total = coef.shape[1], float(record.class_weights.sum())
     no_rows = MemorySource[Block]([whole_block(np.empty((0, width - 1)), y=nothing)])
-    design = survey(no_rows, len(classes), record.intercept, np.zeros(width - 1))
+    design = design_matrix(no_rows, len(classes), record.intercept, np.zeros(width - 1))
     design = replace(
         design, n_rows=record.n_rows, class_weights=record.class_weights, total_weight=total
     )
-    estimate = Estimate(coef.ravel(), nothing, len(classes), width, np.ones(coef.size, bool))
+    family = BINOMIAL if len(classes) == 2 else Multinomial(np.eye(len(classes)))
+    estimate = Estimate(coef.ravel(), nothing, family, width, np.ones(coef.size, bool))
     rank = min(int(np.count_nonzero(coef)), (len(classes) - 1) * (width - 1 + record.intercept))
     stats = summarise(
-        Objective(design, estimate.likelihood), estimate.theta, record.loss, design,
+        Objective(design, estimate.family), estimate.theta, record.loss, design,
         rank=rank, testable=False, iterations=record.iterations,
         rows_dropped=0, missing={},
     )  # fmt: skip

@@ -10,7 +10,7 @@ import numpy as np
 from logitkit.arrays import Array, Floats
 from logitkit.data import products
 from logitkit.data.block import NOTHING, Block
-from logitkit.data.cluster import is_dask
+from logitkit.data.dask_source import is_dask
 from logitkit.data.from_arrays import split, whole_block
 from logitkit.data.threads import on_this_thread
 from logitkit.estimators import inputs

@@ -13,12 +13,14 @@ import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.data.block import Block
-from logitkit.data.design import Design, survey, uncentred
+from logitkit.data.design import DesignMatrix, design_matrix, uncentred
 from logitkit.data.from_arrays import column_slots, compress, mostly_zero_columns
 from logitkit.errors import DataError
 from logitkit.estimators.parameters import Settings
 from logitkit.estimators.training import TrainingRows
-from logitkit.solve.likelihood import BINARY, Likelihood, Multinomial
+from logitkit.families.binomial import BINOMIAL
+from logitkit.families.family import Family
+from logitkit.families.multinomial import Multinomial
 from logitkit.solve.loop import Solution
 from logitkit.solve.objective import Objective
 from logitkit.solve.optimise import optimise
@@ -52,7 +54,7 @@ class Record(NamedTuple):
 
 @dataclass
 class Problem:
-    design: Design
+    design: DesignMatrix
     #: The slot of the intercept and of each column, if one-hot columns were stored sparsely.
     slots: Ints | None
     #: Whether each class has coefficients of its own.
@@ -64,7 +66,9 @@ class Problem:
         if (sparse := mostly_zero_columns(rows.X)) is not None:
             blocks = blocks.derive(lambda block: compress(block, sparse))
             slots = np.concatenate([[0], column_slots(rows.X.shape[1], sparse)])
-        return cls(survey(blocks, len(rows.classes), intercept), slots, len(rows.classes) > 2)
+        return cls(
+            design_matrix(blocks, len(rows.classes), intercept), slots, len(rows.classes) > 2
+        )
 
     def fold(self, times: Floats) -> "Problem":
         """The same rows, in memory, each counted `times` times: 0 leaves it out."""
@@ -135,7 +139,7 @@ class Problem:
             blocks = design.source.derive(
                 lambda block: block.replace(y=numbers.take(block.outcomes().astype(np.intp)))
             )
-            rest = survey(blocks, int(present.sum()), True, design.centre)
+            rest = design_matrix(blocks, int(present.sum()), True, design.centre)
             fits = replace(self, design=rest).path(Cs, settings)
         typical_row = np.zeros(design.width)
         typical_row[: 1 + len(design.centre)] = 1.0, *design.centre
@@ -148,10 +152,10 @@ class Problem:
 
     def _objective(self, strength: float, l1_ratio: float) -> Objective:
         design, classes = self.design, len(self.design.class_weights)
-        likelihood = _multinomial(classes, strength * l1_ratio > 0) if self.multinomial else BINARY
-        shape = likelihood.equations, design.width
+        family = _multinomial(classes, strength * l1_ratio > 0) if self.multinomial else BINOMIAL
+        shape = family.equations, design.width
         ridge = _on_slopes(strength * (1 - l1_ratio), *shape)
-        return Objective(design, likelihood, ridge, _on_slopes(strength * l1_ratio, *shape))
+        return Objective(design, family, ridge, _on_slopes(strength * l1_ratio, *shape))
 
     def _fit(self, objective: Objective, solution: Solution) -> Fit:
         # The last step is not evaluated. Along it the objective falls at half its first rate.
@@ -167,19 +171,19 @@ class Problem:
     def _coef(self, objective: Objective, theta: Floats) -> Floats:
         centre = self.design.centre
         if self.multinomial:
-            coef = uncentred(objective.likelihood.coefficients(theta), centre).T
+            coef = uncentred(objective.family.coefficients(theta), centre).T
             coef[:, 0] -= coef[:, 0].mean()
         else:
             coef = uncentred(theta, centre)[None]
         return coef if self.slots is None else coef[:, self.slots]
 
     def _theta(self, objective: Objective, coef: Floats) -> Floats:
-        centre, likelihood = self.design.centre, objective.likelihood
+        centre, family = self.design.centre, objective.family
         theta = coef.copy() if self.slots is None else coef[:, self.slots.argsort()]
         theta[:, 0] += theta[:, 1 : 1 + len(centre)] @ centre
         theta[:, 0] *= self.design.intercept
-        if isinstance(likelihood, Multinomial):
-            theta = likelihood.contrast.T @ theta
+        if isinstance(family, Multinomial):
+            theta = family.contrast.T @ theta
         return theta.ravel()
 
 
@@ -200,13 +204,13 @@ def _with_visible_ridge(objective: Objective) -> Objective:
     size = mean**2 + deviation**2
     least = 1e-16 * design.total_weight * np.where(size > 0, size, 1.0)
     least[0] = 0.0
-    least = np.tile(least, objective.likelihood.equations)
+    least = np.tile(least, objective.family.equations)
     return objective.but(
         ridge=np.maximum(least, 0.0 if objective.ridge is None else objective.ridge)
     )
 
 
 @lru_cache(maxsize=8)
-def _multinomial(classes: int, lasso: bool) -> Likelihood:
+def _multinomial(classes: int, lasso: bool) -> Family:
     """A ridge is the same on any orthonormal contrasts, but a lasso is on the classes' own."""
     return Multinomial(np.eye(classes)) if lasso else Multinomial.summing_to_zero(classes)

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import check_consistent_length
 
 from logitkit.arrays import Array, Floats
-from logitkit.data import cluster
+from logitkit.data import dask_source as cluster
 from logitkit.data.block import Block
 from logitkit.data.from_arrays import split, whole_block
 from logitkit.data.source import Source
@@ -97,7 +97,7 @@ def _from_dask(X: Any, y: Any, sample_weight: Any) -> tuple[Array, Source[Block]
     arrays = {"X": X, "y": y, "weight": sample_weight if each_row else None}
     every_row = None if each_row else sample_weight
 
-    def labelled(rows: cluster.Rows) -> tuple[Array, Block]:
+    def labelled(rows: cluster.Chunk) -> tuple[Array, Block]:
         X, y, weight = rows.arrays.values()
         weight = every_row if weight is None else weight
         return _labelled_block(inputs.checked_chunk(X), y, weight, rows.start)

@@ -14,7 +14,7 @@ from scipy import special
 
 from logitkit.arrays import Floats, Ints
 from logitkit.data.block import Block
-from logitkit.data.design import survey, uncentred
+from logitkit.data.design import design_matrix, uncentred
 from logitkit.data.from_arrays import split
 from logitkit.errors import LogitkitError
 from logitkit.evaluate.ranking import Ranking
@@ -169,7 +169,7 @@ def _refit(block: Block, ideal: float) -> float:
 
     It is sought from its ideal value, and then from the solver's own start.
     """
-    design, slot = survey(split(block)), block.dense.shape[1]
+    design, slot = design_matrix(split(block)), block.dense.shape[1]
     perfect = np.zeros(block.width)
     perfect[: slot + 1] = [*design.centre, ideal]
     for start in (perfect, None):

@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 
 import logitkit
+from logitkit.analysis.storable import storable_result
 from logitkit.atomic import atomic_write
 from logitkit.errors import LogitkitError, ModelFileError, OptionError
 from logitkit.export.records import Misfit, decode, encode
+from logitkit.fitting.options import Options, check_options
+from logitkit.fitting.record import Fit
+from logitkit.fitting.result import Result
 from logitkit.formula.encoding import Encoding
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.formula.outcome import Outcome
-from logitkit.formula.rows import Roles
-from logitkit.model.model import Model
-from logitkit.model.options import Options, check_options
-from logitkit.model.result import Result, parameter_names, parameter_places
+from logitkit.formula.roles import Roles
 
 FORMAT, FORMAT_VERSION = "logitkit model", 1
 #: The largest covariance that a fit keeps takes about a quarter of this.
@@ -30,13 +31,13 @@ _KEYS = (
 )  # fmt: skip
 
 
-def save(model: Model, path: str | os.PathLike[str]) -> None:
-    result = model.storable_result()
+def save(fit: Fit, path: str | os.PathLike[str]) -> None:
+    result = storable_result(fit)
     values = (
-        FORMAT, FORMAT_VERSION, f"logitkit {logitkit.__version__}", model.formula,
-        encode(_named_coefficients(model)), model.threshold, model.outcome.to_json(),
-        encode(model.roles), encode(model.options), model.encoding.to_json(),
-        encode(result), encode(model.cv_scores),
+        FORMAT, FORMAT_VERSION, f"logitkit {logitkit.__version__}", fit.formula,
+        encode(_named_coefficients(fit)), fit.threshold, fit.outcome.to_json(),
+        encode(fit.roles), encode(fit.options), fit.encoding.to_json(),
+        encode(result), encode(fit.cv_scores),
     )  # fmt: skip
     # A line for each key: readable at a glance, and far quicker than indenting every number.
     lines = (
@@ -53,8 +54,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         file.write(data)
 
 
-def load(path: str | os.PathLike[str]) -> Model:
-    """Read a model that `Model.save` or `logitkit fit --out` wrote. This never runs code."""
+def read(path: str | os.PathLike[str]) -> Fit:
     name = repr(str(_as_path(path)))
     record = _read(_as_path(path), name)
     if type(record) is not dict or record.get("format") != FORMAT:
@@ -121,11 +121,11 @@ def _require(condition: Any, problem: str) -> None:
         raise Misfit(problem)
 
 
-def _build(record: dict[str, Any]) -> Model:
+def _build(record: dict[str, Any]) -> Fit:
     for key in _KEYS:
         _require(key in record, f"it lacks {key!r}")
     formula = decode(str | None, record["formula"], "formula")
-    model = Model(
+    fit = Fit(
         formula,
         (MatrixEncoding if formula is None else Encoding).from_json(record["encoding"]),
         Outcome.from_json(record["outcome"]),
@@ -133,23 +133,23 @@ def _build(record: dict[str, Any]) -> Model:
         _checked_options(decode(Options, record["options"], "options")),
         decode(Result, record["result"], "result"),
     )
-    _check_estimate(model)
-    _check_findings(model)
-    _check_named_coefficients(model, record["coefficients"])
-    if (threshold := decode(float, record["threshold"], "threshold")) != model.threshold:
-        model.threshold = threshold
+    _check_estimate(fit)
+    _check_findings(fit)
+    _check_named_coefficients(fit, record["coefficients"])
+    if (threshold := decode(float, record["threshold"], "threshold")) != fit.threshold:
+        fit.threshold = threshold
     if record["cv_scores"] is not None:
-        from logitkit.model.evaluation import Evaluation
+        from logitkit.evaluate.evaluation import Evaluation
 
-        model.cv_scores = scores = decode(Evaluation, record["cv_scores"], "cv_scores")
-        k = len(model.classes)
+        fit.cv_scores = scores = decode(Evaluation, record["cv_scores"], "cv_scores")
+        k = len(fit.classes)
         sizes = len(scores.classes), len(scores.by_class), scores.confusion.shape
         _require(sizes == (k, k if k > 2 else 1, (k, k)), "cv_scores has other classes")
         counts = (*scores.confusion.flat, *(each.count for each in scores.by_class), scores.nobs)
         _require(
             np.isfinite(np.array(counts, float)).all() and scores.nobs > 0, "cv_scores lacks counts"
         )
-    return model
+    return fit
 
 
 def _checked_options(options: Options) -> Options:
@@ -164,9 +164,9 @@ def _checked_options(options: Options) -> Options:
     return options
 
 
-def _check_estimate(model: Model) -> None:
+def _check_estimate(fit: Fit) -> None:
     """The numbers must fit the encoding and the outcome: kernels index by them unchecked."""
-    estimate, encoding, classes = model.estimate, model.encoding, len(model.classes)
+    estimate, encoding, classes = fit.estimate, fit.encoding, len(fit.classes)
     _require(estimate.classes == classes, "the estimate has other classes than the outcome")
     _require(estimate.width == encoding.width, "the estimate has other columns than the encoding")
     size, sizes = estimate.theta.size, {classes - 1, classes if classes > 2 else 1}
@@ -179,23 +179,23 @@ def _check_estimate(model: Model) -> None:
     for matrix in (m for m in (estimate.root, estimate.flat) if m is not None):
         _require(matrix.ndim == 2 and len(matrix) == size, "the covariance is misshapen")
     _require(
-        (estimate.root is None) == (model.result.penalty is not None),
+        (estimate.root is None) == (fit.result.penalty is not None),
         "the covariance does not belong",
     )
-    kind, roles = model.outcome.kind, model.roles
+    kind, roles = fit.outcome.kind, fit.roles
     agree = (kind == "multinomial", kind == "counts") == (roles.multinomial, bool(roles.trials))
     _require(agree, "the roles do not fit the outcome")
 
 
-def _check_findings(model: Model) -> None:
-    result, stats, separation, costs = model.result, model.stats, model.separation, model.costs
+def _check_findings(fit: Fit) -> None:
+    result, stats, separation, costs = fit.result, fit.stats, fit.separation, fit.costs
     counts = (*stats.class_counts, stats.nobs)
-    fitting = len(stats.class_counts) == len(model.classes)
+    fitting = len(stats.class_counts) == len(fit.classes)
     _require(fitting and all(0 < n < math.inf for n in counts), "the counts are impossible")
     _require(costs is None or (costs.ndim == 1 and len(costs)), "the cost history is misshapen")
     _require(math.isfinite(result.prevalence_shift), "the prevalence's correction is not a number")
     sandwiches = ("hc0", "hc1", "hc2", "hc3", "sampling", *["cluster"] * bool(result.clusters))
-    robust = model.options.robust and not model.options.penalised
+    robust = fit.options.robust and not fit.options.penalised
     _require(result.cov in (sandwiches if robust else ("model",)), "its errors' kind is unknown")
     if (penalty := result.penalty) is not None:
         curves = {
@@ -204,39 +204,39 @@ def _check_findings(model: Model) -> None:
         path = penalty.path is None or (penalty.path.ndim, {penalty.path.shape[:1]}) == (2, curves)
         tuned = penalty.alpha > 0 or not penalty.folds
         _require(len(curves) == 1 and path and tuned, "the penalty is inconsistent")
-    digest = (3, model.encoding.width)
+    digest = (3, fit.encoding.width)
     _require(result.digest is None or result.digest.shape == digest, "the digest is misshapen")
     if (profile := result.profile) is not None:
         shapes = {profile.lower.shape, profile.upper.shape, profile.p.shape}
-        size = len(model.encoding.names) * model.estimate.equations
+        size = len(fit.encoding.names) * fit.estimate.equations
         _require(shapes == {(size,)}, "the profile intervals do not fit the coefficients")
     if separation is not None:
-        names = set(parameter_names(model, model.estimate.equations))
+        names = set(fit.names)
         _require(names.issuperset(separation.terms), "a separated term is not in the model")
         lengths = {len(set(separation.terms)), len(separation.status), len(separation.events)}
         counted = all(math.isfinite(sum(pair)) for pair in separation.events if pair)
         _require(lengths == {len(separation.terms)} and counted, "the separation is inconsistent")
 
 
-def _named_coefficients(model: Model) -> dict[str, float] | None:
+def _named_coefficients(fit: Fit) -> dict[str, float] | None:
     """For readers of the file. Scoring uses `result.estimate`, which keeps more digits."""
-    estimate = model.estimate
+    estimate = fit.estimate
     if len(estimate.theta) > _MOST_NAMED:
         return None
-    values = estimate.coefficients()[parameter_places(model.encoding, estimate.equations)]
-    names = parameter_names(model, estimate.equations)
+    values = estimate.coefficients()[fit.places]
+    names = fit.names
     labels = (f"{name[0]}: {name[1]}" if isinstance(name, tuple) else name for name in names)
     return dict(zip(labels, values.tolist(), strict=True))
 
 
-def _check_named_coefficients(model: Model, written: Any) -> None:
+def _check_named_coefficients(fit: Fit, written: Any) -> None:
     named, expected = (
         decode(dict[str, float] | None, written, "coefficients") or {},
-        _named_coefficients(model) or {},
+        _named_coefficients(fit) or {},
     )
     _require(named.keys() == expected.keys(), "the coefficients' names do not fit the encoding")
     # An intercept is a sum, whose rounding differs between machines.
-    theta, centre = np.abs(model.estimate.theta), np.abs(model.estimate.centre)
+    theta, centre = np.abs(fit.estimate.theta), np.abs(fit.estimate.centre)
     slack = 1e-12 * theta.sum() * (1 + centre.max(initial=0))
     found = np.array([named[name] for name in expected], float)
     same = np.allclose(found, list(expected.values()), rtol=1e-12, atol=slack, equal_nan=True)

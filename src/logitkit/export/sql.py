@@ -1,6 +1,8 @@
 """A model's probability in SQL: the link around its linear predictors, and the rows it refuses."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,9 +12,10 @@ from logitkit.errors import OptionError
 from logitkit.export.sql_dialects import Dialect, dialect_named
 from logitkit.export.sql_estimable import estimable
 from logitkit.export.sql_lookup import LookupSql, Tables
-from logitkit.export.sql_text import bounded, filled, joined, too_long
+from logitkit.export.sql_text import bounded, filled, joined, number, too_long
 from logitkit.export.sql_walk import linear_predictor
 from logitkit.export.sql_writer import Writer
+from logitkit.families.family import Link
 from logitkit.feedback import notify
 from logitkit.formula.encoding import Encoding, check_unseen
 from logitkit.inference.dependence import Dependences
@@ -20,7 +23,7 @@ from logitkit.inference.dependence import Dependences
 
 def to_sql(
     encoding: Encoding,
-    coef: Floats,
+    link: Link,
     centre: Floats,
     dialect: str,
     unseen: str = "missing",
@@ -29,12 +32,13 @@ def to_sql(
     dependences: Dependences | None = None,
     lookup: bool = False,
 ) -> str | dict[Any, str] | LookupSql:
-    """The event's probability or, if `coef` has a column for each of `classes`, each one's."""
+    """The event's probability or, given `classes`, each one's."""
     check_unseen(unseen)
     database = dialect_named(dialect)
-    if not np.isfinite(coef).all():
+    numbers = np.append(link.coefficients, link.cuts)
+    if not np.isfinite(numbers).all():
         raise OptionError("A model with infinite or undefined coefficients has no SQL form.")
-    identity = repr((encoding.names, encoding.variables, unseen)).encode() + coef.tobytes()
+    identity = repr((encoding.names, encoding.variables, unseen)).encode() + numbers.tobytes()
     tables = Tables(database, identity)
     writer = Writer(
         encoding, database, tables.pick if lookup else database.pick, unseen == "average"
@@ -43,21 +47,20 @@ def to_sql(
     def predictor(weights: Floats) -> str:
         return linear_predictor(writer, encoding, weights, centre)
 
-    rivals: Iterable[Iterable[str]]
-    if coef.ndim == 1:
-        rivals = [[f"-{predictor(coef)}"]]
-    elif lookup:  # a column of a table for each class, rather than for each pair of classes
-        scores = bounded(map(predictor, coef.T))
-        rivals = (
-            (f"({other} - {own})" for other in scores[:k] + scores[k + 1 :])
-            for k, own in enumerate(scores)
-        )
+    probabilities: Iterable[str]
+    if link.kind == "softmax":
+        rivals = _rivals(link.coefficients.T, predictor, lookup)
+        probabilities = (_probability(database, against) for against in rivals)
+    elif link.kind == "cumulative":
+        probabilities = _between_cuts(database, predictor(link.coefficients), link.cuts.tolist())
     else:
-        rivals = (map(predictor, np.delete(coef.T - own, k, 0)) for k, own in enumerate(coef.T))
+        score = predictor(link.coefficients)
+        rivals = [[score], [f"-{score}"]] if classes else [[f"-{score}"]]
+        probabilities = (_probability(database, against) for against in rivals)
     tests = writer.has_values()
     if dependences is not None:
         tests += estimable(writer, dependences, centre)
-    texts = bounded(_only_where(tests, _probability(database, against)) for against in rivals)
+    texts = bounded(_only_where(tests, probability) for probability in probabilities)
 
     joins = tables.joins()
     if sum(len(text.encode()) for text in [*texts, joins]) > database.max_length:
@@ -67,8 +70,33 @@ def to_sql(
             "MySQL gives a TIMESTAMP column in the connection's time zone. If a date here has "
             "that type, rather than DATE or DATETIME, first run SET time_zone = '+00:00'."
         )
-    expression = texts[0] if coef.ndim == 1 else dict(zip(classes, texts, strict=True))
+    expression = dict(zip(classes, texts, strict=True)) if classes else texts[0]
     return LookupSql(tables.statements(), joins, expression) if lookup else expression
+
+
+def _rivals(
+    by_class: Floats, predictor: Callable[[Floats], str], lookup: bool
+) -> Iterable[Iterable[str]]:
+    """For each class, the log odds of each other class against it."""
+    if not lookup:
+        return (map(predictor, np.delete(by_class - own, k, 0)) for k, own in enumerate(by_class))
+    # A column of a table for each class, rather than for each pair of classes.
+    scores = bounded(map(predictor, by_class))
+    return (
+        (f"({other} - {own})" for other in scores[:k] + scores[k + 1 :])
+        for k, own in enumerate(scores)
+    )
+
+
+def _between_cuts(dialect: Dialect, score: str, cuts: list[float]) -> Iterator[str]:
+    """Each class's probability as a product, since a difference of sigmoids would cancel."""
+    for low, high in pairwise([-math.inf, *cuts, math.inf]):
+        factors = [number(-math.expm1(low - high))]
+        if math.isfinite(low):
+            factors.append(_probability(dialect, [f"({number(low)} - {score})"]))
+        if math.isfinite(high):
+            factors.append(_probability(dialect, [f"({score} - {number(high)})"]))
+        yield joined("*", factors)
 
 
 def _probability(dialect: Dialect, rivals: Iterable[str]) -> str:

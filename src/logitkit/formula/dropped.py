@@ -19,7 +19,7 @@ def class_totals(outcome: Outcome, y: Floats, weights: Floats | None = None) -> 
     weights = np.ones(len(y)) if weights is None else weights
     known = ~np.isnan(y + weights)
     y, weights = y[known], weights[known]
-    if outcome.kind == "multinomial":
+    if outcome.by_class:
         return np.bincount(y.astype(np.intp), weights, len(outcome.classes)).astype(float)
     return np.array([weights @ (1 - y), weights @ y])
 
@@ -38,7 +38,7 @@ def lost_rows_warnings(
     if lost.sum() > 0 and kept.sum() > 0:
         place, differ = _most_changed_class(lost, kept)
         event = outcome.describe()
-        if outcome.kind == "multinomial":
+        if outcome.by_class:
             event = f"{outcome.name} = {outcome.classes[place]}"
         among_lost, among_kept = (_percent(side[place] / side.sum()) for side in (lost, kept))
         rates = f" The rate of {event} is {among_lost} among them and {among_kept} in the rest."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -216,3 +217,13 @@ class Lookup:
         places = order.take(nearest)
         places[values.take(nearest) != column.values] = -1
         return places
+
+
+def group_numbers(column: Column, folding: Folding) -> Ints:
+    """Numbers that every part agrees on without a round to list the groups."""
+    if not isinstance(column, Labels):
+        return (column.values + 0.0).view(np.int64)
+    used, places = np.unique(column.codes, return_inverse=True)
+    keys = (label_key(column.levels[i], folding).encode() for i in used)
+    digests = (hashlib.blake2b(key, digest_size=8).digest() for key in keys)
+    return np.frombuffer(b"".join(digests), np.int64)[places]

@@ -17,6 +17,7 @@ from logitkit.formula.counts import CountTotals, count_problems, success_shares
 from logitkit.formula.expression import Expression
 from logitkit.formula.labels import PAIRS, Folding, label_key, outcome_folding, spelling_notices
 from logitkit.formula.levels import Lookup, Tally, as_number, spell
+from logitkit.formula.roles import Roles, as_tuple
 from logitkit.tables.columns import Column, Labels, Numbers
 from logitkit.tables.values import clean
 
@@ -33,7 +34,7 @@ class RatesError(OutcomeError):
 @dataclass(frozen=True)
 class Outcome:
     name: str
-    kind: Literal["binary", "counts", "multinomial"]
+    kind: Literal["binary", "counts", "multinomial", "ordinal"]
     #: In the user's own values. Binary: the other value, then the event. Counts: 0 and 1.
     classes: tuple[Any, ...]
     #: Whether every value but the event belongs to the first class.
@@ -49,11 +50,19 @@ class Outcome:
     #: What the user should know of how it was read. They are saved with the fit, not here.
     notices: tuple[str, ...] = field(default=(), compare=False)
 
+    @property
+    def by_class(self) -> bool:
+        """Whether no one value is the event, so that each class has a probability of its own."""
+        return self.kind in ("multinomial", "ordinal")
+
     def describe(self) -> str:
         if self.kind == "counts":
             return f"a success, as {'a proportion' if self.rates else 'counted'} in {self.name}"
         if self.kind == "multinomial":
             return f"{self.name}, in {len(self.classes)} classes against {self.classes[0]}"
+        if self.kind == "ordinal":
+            first, *_, last = self.classes
+            return f"{self.name}, in {len(self.classes)} ordered classes from {first} to {last}"
         return f"{self.name} = {self.classes[1]}"
 
     def encode(self, column: Column) -> Floats:
@@ -110,45 +119,33 @@ def _key(value: Any, folding: Folding) -> Any:
     return text if number is None else number
 
 
-def as_tuple(positive: Any) -> tuple[Any, ...]:
-    """The values that `positive` names: itself, or those in a list."""
-    if isinstance(positive, set | frozenset):
-        return tuple(sorted(positive, key=str))
-    several = isinstance(positive, list | tuple) or np.ndim(positive) > 0
-    return tuple(positive) if several else (positive,)
-
-
-def check_roles(positive: Any, multinomial: bool, has_trials: bool) -> None:
-    given = {"positive": positive is not None, "multinomial": multinomial, "trials": has_trials}
-    if len(clash := [name for name, chosen in given.items() if chosen]) > 1:
-        raise OptionError(f"{clash[0]}= and {clash[1]}= cannot be used together. Choose one.")
-
-
-def choose_outcome(
-    tally: Tally, positive: Any, multinomial: bool, keep_case: bool = False
-) -> Outcome:
+def choose_outcome(tally: Tally, roles: Roles) -> Outcome:
     """Decide on the classes from the values that occur, or say what must be specified."""
-    labels = tally.labels()
-    folding = outcome_folding(labels, keep_case, binary=not multinomial)
+    labels, positive = tally.labels(), roles.positive
+    by_class = roles.multinomial or bool(roles.ordinal)
+    folding = outcome_folding(labels, roles.keep_case, binary=not by_class)
     key = partial(_key, folding=folding)
     name, weights = tally.name, tally.present(key)
     if not weights:
         raise OutcomeError(f"The outcome {name!r} has no values.")
-    if positive is None and not multinomial and _are_rates(tally, list(weights)):
+    if positive is None and not by_class and _are_rates(tally, list(weights)):
         raise RatesError(
             f"The outcome {name!r} holds proportions: {_listed(weights, tally, 8)}. Give the "
             "number of trials behind each as trials=, or name the event with positive=."
         )
     if len(weights) == 1:
+        needed = "at least two classes" if by_class else "rows with the event and rows without"
         raise OutcomeError(
             f"The outcome {name!r} has only one value, {_listed(weights, tally)}, in the rows "
-            "used. A model needs rows with the event and rows without."
+            f"used. A model needs {needed}."
         )
-    if multinomial:
-        if len(weights) > MAX_CLASSES:
-            raise OutcomeError(
-                f"{name!r} has {_found(weights, tally)}. The limit is {MAX_CLASSES:,} classes."
-            )
+    if by_class and len(weights) > MAX_CLASSES:
+        raise OutcomeError(
+            f"{name!r} has {_found(weights, tally)}. The limit is {MAX_CLASSES:,} classes."
+        )
+    if roles.ordinal:
+        outcome = _ordered_classes(weights, tally, roles.ordinal, folding)
+    elif by_class:
         outcome = Outcome(name, "multinomial", tuple(_own(value, tally) for value in weights))
     elif positive is None:
         outcome = Outcome(name, "binary", _plain_classes(weights, tally))
@@ -158,7 +155,32 @@ def choose_outcome(
     level_by_key = {key(level): level for level in weights} if len(labels) > len(weights) else {}
     merged = {label: level_by_key[key(label)] for label in labels if label not in weights}
     notices = spelling_notices(name, merged) + outcome.pooling_notices(tally)
-    return replace(outcome, notices=tuple(notices))
+    return replace(outcome, notices=(*outcome.notices, *notices))
+
+
+def _ordered_classes(
+    weights: Mapping[Any, float], tally: Tally, order: bool | tuple[Any, ...], folding: Folding
+) -> Outcome:
+    name, values = tally.name, list(weights)
+    if not isinstance(order, tuple):
+        if tally.type == "label" and not tally.ordered:
+            raise OutcomeError(
+                f"The outcome {name!r} has no order of its own. It has {_found(weights, tally)}. "
+                "Give its classes from low to high as ordinal=."
+            )
+        return Outcome(name, "ordinal", tuple(_own(value, tally) for value in values))
+    keys = [as_number(v, "date") if tally.type == "date" else _key(v, folding) for v in order]
+    if len(set(keys)) < len(keys):
+        raise OptionError(f"ordinal= lists a class twice: {list(order)!r}.")
+    by_key = {_key(value, folding): value for value in values}
+    if unlisted := {v: weights[v] for key, v in by_key.items() if key not in keys}:
+        raise OutcomeError(
+            f"ordinal= does not list these values of {name!r}: {_listed(unlisted, tally)}."
+        )
+    classes = tuple(_own(by_key[key], tally) for key in keys if key in by_key)
+    absent = [repr(value) for value, key in zip(order, keys, strict=True) if key not in by_key]
+    notices = [f"No row has {name} = {', '.join(absent)}, so the model has no such class."]
+    return Outcome(name, "ordinal", classes, notices=tuple(notices) if absent else ())
 
 
 def _are_rates(tally: Tally, values: Sequence[float]) -> bool:
@@ -178,7 +200,9 @@ def _plain_classes(weights: Mapping[Any, float], tally: Tally) -> tuple[Any, Any
             return (first, second) if keys in PAIRS else (second, first)
     advice = f"Name the event, as in positive={_own(_likely_event(weights), tally)!r}"
     if len(weights) > 2:
-        advice += ", or ask for a class each with multinomial=True"
+        advice += (
+            ", or ask for a class each with multinomial=True or, if they have an order, ordinal="
+        )
         if tally.type == "number":
             advice += ", or give trials= if it counts successes"
     raise OutcomeError(f"The outcome {tally.name!r} has {_found(weights, tally)}. {advice}.")
@@ -263,12 +287,11 @@ def grouped_outcome(name: str, totals: CountTotals, rates: bool = False) -> Outc
 
 
 def read_outcome_array(
-    y: Array, positive: Any = None, multinomial: bool = False, trials: Array | None = None
+    y: Array, roles: Roles, trials: Array | None = None
 ) -> tuple[Outcome, Floats]:
     """The outcome of a 1-D array, and each row's class or share of successes; NaN if missing."""
-    check_roles(positive, multinomial, trials is not None)
-    numeric = y.dtype.kind in "biuf"
-    if numeric and positive is None and trials is None and not multinomial:
+    plain = roles.positive is None and not roles.multinomial and not roles.ordinal
+    if plain and trials is None and y.dtype.kind in "biuf":
         ones = _zeros_and_ones(y)
         if ones is not None and 0 < ones < len(y):
             classes = (False, True) if y.dtype.kind == "b" else (0, 1)
@@ -278,7 +301,7 @@ def read_outcome_array(
         _refuse_first(np.isinf(column.values), "The outcome is infinite")
     if trials is None:
         tally = Tally.of("y", column.take(~column.missing()), None)
-        outcome = choose_outcome(tally, positive, multinomial)
+        outcome = choose_outcome(tally, roles)
         return outcome, outcome.encode(column)
     if isinstance(column, Labels):
         raise OutcomeError("With trials=, the outcome must count successes, but it holds text.")

@@ -38,7 +38,7 @@ def learn_outcome(
     name = expression[1] if expression[0] == "column" else written.text
     totals = yield partial(_totals, name, expression, roles.trials)
     if isinstance(totals, Tally):
-        outcome = choose_outcome(totals, roles.positive, roles.multinomial, roles.keep_case)
+        outcome = choose_outcome(totals, roles)
         # A class's commonest spelling, and so its place, could be another in these rows.
         if whole is not None and len(whole.classes) == len(outcome.classes):
             outcome = whole

@@ -3,20 +3,16 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from logitkit.data.block import Block
 from logitkit.data.source import MemorySource, Source
 from logitkit.errors import DataError, FormulaError, OptionError, OutcomeError, did_you_mean
 from logitkit.formula.dot import unfit_columns
+from logitkit.formula.encoded import Rows
 from logitkit.formula.encoding import Encoding
-from logitkit.formula.expression import (
-    BadRow,
-    columns_of,
-    nodes,
-)
+from logitkit.formula.expression import BadRow, columns_of, nodes
 from logitkit.formula.factors import Factor, Variable
 from logitkit.formula.labels import HOW_TO_KEEP_APART, column_folding, outcome_folding
 from logitkit.formula.learn import (
@@ -27,7 +23,7 @@ from logitkit.formula.learn import (
     learn_variable,
 )
 from logitkit.formula.levels import Lookup, Tally
-from logitkit.formula.outcome import Outcome, RatesError, check_roles
+from logitkit.formula.outcome import Outcome, RatesError
 from logitkit.formula.outcome_rows import (
     Totals,
     check_outcome,
@@ -36,9 +32,10 @@ from logitkit.formula.outcome_rows import (
     learn_outcome,
 )
 from logitkit.formula.parse import Formula, parse
+from logitkit.formula.roles import Roles
 from logitkit.formula.rows import (
     CompleteRows,
-    Roles,
+    Groupings,
     complete_rows,
     detached,
     make_block,
@@ -47,47 +44,19 @@ from logitkit.formula.rows import (
 from logitkit.formula.summaries import Learning, together
 from logitkit.formula.syntax import Written, read_factor, written_column
 from logitkit.tables.columns import Frame
-
-if TYPE_CHECKING:
-    from logitkit.tables.table import Table
-
-__all__ = ["Prepared", "Roles", "apply_encoding", "prepare", "prepare_frames"]
+from logitkit.tables.table import Table, open_table
 
 
-@dataclass
-class Prepared:
-    encoding: Encoding
-    outcome: Outcome
-    #: With "." expanded.
-    formula: str
-    #: The rows in use, with the columns that the formula and the roles name.
-    frames: Source[Frame]
-    #: The same rows in the same parts.
-    blocks: Source[Block]
-    #: Before any were dropped.
-    n_rows: int
-    #: Rows with a missing value. Those of weight zero are left out without being counted.
-    n_dropped: int
-    missing: dict[str, int]
-    #: Why "." left out each column that it did.
-    left_out: dict[str, str] = field(default_factory=dict)
-    notices: list[str] = field(default_factory=list)
-    #: What must not go unread: that the dropped rows are many, or unlike the rest.
-    warnings: list[str] = field(default_factory=list)
-    n_clusters: int | None = None
-    #: As the data settled them. The model keeps these, not the ones that were asked for.
-    roles: Roles = field(default_factory=Roles)
-
-
-def prepare(formula: str, table: "Table", roles: Roles) -> Prepared:
+def prepare(formula: str, table: Table, roles: Roles) -> Rows:
     roles = replace(roles, keep_case=table.conventions.case == "keep")
     prepared = _prepare(formula, table.names, table, roles)
+    assert isinstance(prepared.encoding, Encoding)
     return replace(prepared, encoding=replace(prepared.encoding, conventions=table.conventions))
 
 
 def prepare_frames(
     formula: str, frames: Source[Frame], roles: Roles, whole: Outcome | None = None
-) -> Prepared:
+) -> Rows:
     """The same from typed frames, with every level, centre and knot learnt from these alone.
 
     `whole` is the outcome of the rows that these were drawn from, which is then read alike.
@@ -100,11 +69,9 @@ def prepare_frames(
 
 
 def apply_encoding(
-    encoding: Encoding, outcome: Outcome, table: "Table", roles: Roles, unseen: str = "missing"
-) -> Prepared:
+    encoding: Encoding, outcome: Outcome, table: Table, roles: Roles, unseen: str = "missing"
+) -> Rows:
     """Encode rows as in training. Those that cannot be scored are dropped and counted."""
-    from logitkit.tables.table import open_table
-
     if (outcome.kind == "counts") != (roles.trials is not None):
         raise OptionError("trials= is needed for a model of counts, and for no other.")
     table = open_table(table, known=encoding.conventions)
@@ -112,7 +79,7 @@ def apply_encoding(
     names = [*columns_of(expression), *encoding.variables, *roles.columns()]
     names = list(dict.fromkeys(names))
     lenient = [] if roles.trials or outcome.expression else [outcome.name]
-    lenient += [] if roles.cluster is None else [roles.cluster]
+    lenient += filter(None, [roles.cluster, roles.matched])
     frames = table.frames(
         names, encoding.types, [n for n in lenient if n not in encoding.variables]
     )
@@ -122,21 +89,18 @@ def apply_encoding(
         rows = CompleteRows(
             frames, partial(complete, encoding=encoding, unseen=unseen), roles.weights
         )
-        clusters, totals = rows.learn(
-            together([_learn_clusters(roles, []), check_outcome(outcome, roles)]),
+        groupings, totals = rows.learn(
+            together([_learn_groupings(roles, []), check_outcome(outcome, roles)]),
             partial(dropped_totals, expression, roles.trials),
         )
-    terms = ([] if encoding.intercept else ["0"]) + [term.text for term in encoding.terms]
-    left = outcome.name if outcome.expression else written_column(outcome.name).text
-    formula = f"{left} ~ {' + '.join(terms) or 1}"
-    prepared = _finish(formula, rows, encoding, outcome, totals, roles, clusters)
+    prepared = _finish(rows, encoding, outcome, totals, roles, groupings)
     if isinstance(totals, Tally):
         prepared.notices += outcome.pooling_notices(totals)
     return prepared
 
 
 @contextmanager
-def _naming_rows(origin: "Table | Source[Frame]") -> Iterator[None]:
+def _naming_rows(origin: Table | Source[Frame]) -> Iterator[None]:
     try:
         yield
     except BadRow as error:
@@ -148,11 +112,10 @@ def _naming_rows(origin: "Table | Source[Frame]") -> Iterator[None]:
 def _prepare(
     text: str,
     names: Sequence[str],
-    origin: "Table | Source[Frame]",
+    origin: Table | Source[Frame],
     roles: Roles,
     whole: Outcome | None = None,
-) -> Prepared:
-    check_roles(roles.positive, roles.multinomial, roles.trials is not None)
+) -> Rows:
     offset = _read_offset(roles, names)
     role_of = dict.fromkeys(columns_of(offset.expression) if offset else (), "offset")
     role_of |= roles.columns()
@@ -183,8 +146,10 @@ def _prepare(
             # As in R, the weight of a proportion is its number of trials.
             grouped = replace(roles, trials=roles.weights, weights=None)
             prepared = _learn(formula, offset, frames, used, grouped, whole)
-    notices = list(dict.fromkeys(notices + prepared.notices))
-    return replace(prepared, formula=text.strip(), left_out=left_out, notices=notices)
+    notices[:0] = [f"{name} is left out: {why}." for name, why in left_out.items()]
+    return replace(
+        prepared, formula=text.strip(), notices=list(dict.fromkeys(notices + prepared.notices))
+    )
 
 
 def _learn(
@@ -194,7 +159,7 @@ def _learn(
     used: Sequence[str],
     roles: Roles,
     whole: Outcome | None,
-) -> Prepared:
+) -> Rows:
     complete = partial(complete_rows, names=used, roles=roles, outcome=formula.outcome.expression)
     rows = CompleteRows(frames, complete, roles.weights)
     folding_of = partial(outcome_folding, keep_case=roles.keep_case)
@@ -203,27 +168,26 @@ def _learn(
     learners: list[Learning[Any]] = [
         _learn_encoding(formula, offset, roles, notices),
         learn_outcome(left, roles, whole),
-        _learn_clusters(roles, notices),
+        _learn_groupings(roles, notices),
     ]
     try:
-        encoding, (outcome, totals), clusters = rows.learn(
+        encoding, (outcome, totals), groupings = rows.learn(
             together(learners), partial(dropped_totals, left.expression, roles.trials)
         )
     except OutcomeError as error:
         raise type(error)(f"{error}{rows.counts.describe_dropped()}") from None
-    prepared = _finish("", rows, encoding, outcome, totals, roles, clusters)
+    prepared = _finish(rows, encoding, outcome, totals, roles, groupings)
     return replace(prepared, notices=[*outcome.notices, *notices])
 
 
 def _finish(
-    formula: str,
     rows: CompleteRows,
     encoding: Encoding,
     outcome: Outcome,
     totals: Totals,
     roles: Roles,
-    clusters: Lookup | None,
-) -> Prepared:
+    groupings: Groupings,
+) -> Rows:
     counts = rows.counts
     roles = replace(roles, sampling=roles.sampling or counts.fractional > 0)
     average = counts.gaps.averaged and bool(counts.gaps.unseen)
@@ -232,7 +196,7 @@ def _finish(
         encoding=encoding,
         outcome=outcome,
         roles=roles,
-        clusters=clusters,
+        groupings=groupings,
         average=average,
     )
     frames, blocks = rows.frames, rows.frames.derive(make).store()
@@ -240,30 +204,22 @@ def _finish(
         frames = MemorySource(
             [detached(*pair, encoding) for pair in zip(frames, blocks, strict=True)]
         )
-    return Prepared(
-        encoding,
-        outcome,
-        formula,
-        frames,
-        blocks,
-        counts.rows,
-        counts.dropped,
-        dict(counts.missing),
+    return Rows(
+        encoding, outcome, roles, blocks, frames,
+        n_dropped=counts.dropped,
+        missing=dict(counts.missing),
+        n_clusters=None if groupings.clusters is None else len(groupings.clusters.levels),
         notices=counts.gaps.notices(),
         warnings=dropped_warnings(outcome, rows, totals, roles),
-        n_clusters=None if clusters is None else len(clusters.levels),
-        roles=roles,
-    )
+    )  # fmt: skip
 
 
 def _read_offset(roles: Roles, names: Sequence[str]) -> Written | None:
-    for role in ("trials", "weights", "offset", "cluster"):
+    for role in ("trials", "weights", "offset", "cluster", "matched"):
         if not isinstance(getattr(roles, role), str | None):
             raise OptionError(f"With a formula, {role}= is text that names a column of the data.")
     if roles.offset is None:
         return None
-    if roles.multinomial:
-        raise OptionError("offset= and multinomial= cannot be used together. Choose one.")
     if roles.offset in names:
         return written_column(roles.offset)
     offset = read_factor(roles.offset, set(names))
@@ -292,7 +248,7 @@ def _used_columns(formula: Formula, role_of: dict[str, str], names: Sequence[str
 
 def _lenient(formula: Formula, offset: Written | None, roles: Roles) -> list[str]:
     """The columns that are only ever categories, so that words among numbers are no fault."""
-    categorical, numeric = [roles.cluster], [roles.weights, roles.trials]
+    categorical, numeric = [roles.cluster, roles.matched], [roles.weights, roles.trials]
     for factor in [formula.outcome, *_predictors(formula), *([offset] if offset else [])]:
         as_classes = factor is formula.outcome and roles.trials is None
         if factor.expression[0] == "column" and (factor.transform == "C" or as_classes):
@@ -312,21 +268,27 @@ def _pulled_in(formula: Formula) -> list[str]:
     return [name for name in right if name not in named]
 
 
-def _learn_clusters(roles: Roles, notices: list[str]) -> Learning[Lookup | None]:
-    if (name := roles.cluster) is None:
+def _learn_groupings(roles: Roles, notices: list[str]) -> Learning[Groupings]:
+    columns = roles.cluster, roles.matched
+    found = yield from together([_learn_groups(name, roles, notices) for name in columns])
+    return Groupings(*found)
+
+
+def _learn_groups(name: str | None, roles: Roles, notices: list[str]) -> Learning[Lookup | None]:
+    if name is None:
         return None
     tally = yield lambda frame, weights: Tally.of(name, frame.columns[name], None, math.inf)
     if tally.type != "label":
         return Lookup(tally.values)
     folding = column_folding(tally.labels(), roles.keep_case)
-    clusters = Lookup(list(tally.levels(folding)), folding)
-    if n_merged := len(tally.labels()) - len(clusters.levels):
-        # Notices are saved with the model, and a cluster's label may be a person's name.
+    groups = Lookup(list(tally.levels(folding)), folding)
+    if n_merged := len(tally.labels()) - len(groups.levels):
+        # Notices are saved with the model, and a group's label may be a person's name.
         notices.append(
-            f"The clusters in {name!r} have other spellings of one label ({n_merged:,}), which "
+            f"The groups in {name!r} have other spellings of one label ({n_merged:,}), which "
             f"are read alike. {HOW_TO_KEEP_APART}"
         )
-    return clusters
+    return groups
 
 
 def _learn_encoding(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -27,36 +26,10 @@ from logitkit.formula.expression import (
 )
 from logitkit.formula.levels import Lookup
 from logitkit.formula.operations import HUGE
-from logitkit.formula.outcome import Outcome, as_tuple
+from logitkit.formula.outcome import Outcome
+from logitkit.formula.roles import Roles
 from logitkit.formula.summaries import Learning, Request, Result
 from logitkit.tables.columns import Frame, Labels, Numbers
-
-
-@dataclass(frozen=True)
-class Roles:
-    """What the outcome means, and the columns that are not predictors."""
-
-    #: One value, or several.
-    positive: Any | tuple[Any, ...] = None
-    multinomial: bool = False
-    trials: str | None = None
-    weights: str | None = None
-    #: An expression.
-    offset: str | None = None
-    cluster: str | None = None
-    #: Whether labels match only as they are spelt.
-    keep_case: bool = False
-    #: Whether the weights say how rows compare, and not how many times each occurred.
-    sampling: bool = False
-
-    def __post_init__(self) -> None:
-        values = as_tuple(self.positive)
-        object.__setattr__(self, "positive", values[0] if len(values) == 1 else values)
-
-    def columns(self) -> dict[str, str]:
-        """The role of each column that is named directly."""
-        named = {"trials": self.trials, "weights": self.weights, "cluster": self.cluster}
-        return {column: role for role, column in named.items() if column is not None}
 
 
 class Counts(NamedTuple):
@@ -219,12 +192,22 @@ def outcome_expression(outcome: Outcome) -> Expression:
     return outcome.expression or ("column", outcome.name)
 
 
+class Groupings(NamedTuple):
+    """What numbers the clusters and the matched sets alike in every part."""
+
+    clusters: Lookup | None = None
+    sets: Lookup | None = None
+
+
+NO_GROUPINGS = Groupings()
+
+
 def make_block(
     frame: Frame,
     encoding: Encoding,
     outcome: Outcome,
     roles: Roles,
-    clusters: Lookup | None,
+    groupings: Groupings = NO_GROUPINGS,
     average: bool = False,
 ) -> Block:
     block = encoding.training_block(frame, average)
@@ -237,8 +220,10 @@ def make_block(
         weight = trials if weight is None else weight * trials
     # Copies, so that the block does not change with the caller's table.
     block.y, block.weight = np.array(y), None if weight is None else np.array(weight)
-    if clusters is not None and roles.cluster is not None:
-        block.cluster = clusters(frame.columns[roles.cluster])
+    if groupings.clusters is not None and roles.cluster is not None:
+        block.cluster = groupings.clusters(frame.columns[roles.cluster])
+    if groupings.sets is not None and roles.matched is not None:
+        block.group = groupings.sets(frame.columns[roles.matched])
     return block
 
 

@@ -84,8 +84,8 @@ def _conventions(fields: Any) -> Conventions:
 def outcome_fields(record: Any) -> tuple[Any, ...]:
     with _reading("outcome"):
         kind, classes = record["kind"], _items(record["classes"], bool, int, float, str)
-        _require(kind in ("binary", "counts", "multinomial"), "its kind is unknown")
-        fitting = len(classes) >= 2 if kind == "multinomial" else len(classes) == 2
+        _require(kind in ("binary", "counts", "multinomial", "ordinal"), "its kind is unknown")
+        fitting = len(classes) >= 2 if kind in ("multinomial", "ordinal") else len(classes) == 2
         _require(fitting and len(set(classes)) == len(classes), "its classes do not fit its kind")
         pooled = _typed(record["pooled"], bool)
         _require(kind == "binary" or not pooled, "only a binary outcome can be pooled")

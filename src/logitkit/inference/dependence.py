@@ -11,7 +11,8 @@ import numpy as np
 from logitkit.arrays import Floats, Mask
 from logitkit.data import products
 from logitkit.data.block import Block
-from logitkit.data.design import Design
+from logitkit.data.design import DesignMatrix
+from logitkit.solve.rank import Rank
 
 #: What is left of a sum that should cancel, as a share of the sizes added.
 ROUNDING = 1e-9
@@ -29,7 +30,11 @@ class Dependences:
     scales: Floats
 
     @classmethod
-    def of(cls, design: Design, combinations: Floats) -> "Dependences":
+    def among(cls, design: DesignMatrix, rank: Rank | None) -> "Dependences | None":
+        return cls.of(design, rank.null_space) if rank is not None and len(rank.dropped) else None
+
+    @classmethod
+    def of(cls, design: DesignMatrix, combinations: Floats) -> "Dependences":
         def largest_miss(block: Block) -> Floats:
             counted, largest = block.weights() > 0, np.zeros(combinations.shape[1])
             for part, misses in products.times(block, combinations):

@@ -2,15 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from logitkit.arrays import Floats, Mask
+from logitkit.arrays import Floats, Ints, Mask
 from logitkit.data.block import Block
-from logitkit.data.design import uncentred
+from logitkit.families.family import Family
 from logitkit.inference.dependence import Dependences
-from logitkit.solve.likelihood import BINARY, Likelihood, Multinomial
 
 #: A move this small, as a share of the terms that cancelled in it, is rounding error.
 NEGLIGIBLE = 1e-7
@@ -21,15 +19,11 @@ NOT_ESTIMABLE = "it rests on a column that was dropped as dependent, so the data
 
 @dataclass(frozen=True)
 class Estimate:
-    """Everything is by parameter: slot by slot within one equation after another.
-
-    A binary model has one equation. A multinomial one has an equation for each class after the
-    first or, if it is penalised and so needs no baseline, for every class.
-    """
+    """Everything is by parameter, in the order that `family` gives them."""
 
     theta: Floats
     centre: Floats
-    classes: int
+    family: Family
     width: int
     #: False for a dependent column, which has no figures.
     estimated: Mask
@@ -51,30 +45,29 @@ class Estimate:
 
     @property
     def equations(self) -> int:
-        return len(self.theta) // self.width
-
-    @cached_property
-    def likelihood(self) -> Likelihood:
-        if self.classes == 2:
-            return BINARY
-        return Multinomial(np.eye(self.classes)[:, self.classes - self.equations :])
-
-    @cached_property
-    def by_slot(self) -> Floats:
-        """What centred blocks are multiplied by: a vector, or for more classes a column each."""
-        return self.likelihood.coefficients(self.theta)
+        return self.family.equations
 
     def centred(self, block: Block) -> Block:
-        """A block ready for `by_slot`. Arrays may be sparse in training and dense now, or not."""
+        """A block ready for `family`. Arrays may be sparse in training and dense now, or not."""
         if len(self.centre) > block.dense.shape[1]:
             block = block.replace(dense=block.sparse.toarray(), sparse=None)
         return block.replace(centre=self.centre if len(self.centre) else None)
 
     def for_user_columns(self, values: Floats) -> Floats:
         """Turn theta, or a matrix with a row for each parameter, to the columns as given."""
-        if len(values) == self.width:
-            return uncentred(values, self.centre)
-        return np.concatenate([uncentred(v, self.centre) for v in np.split(values, self.equations)])
+        return self.family.reported(values, self.centre)
+
+    def functions(self, places: Ints) -> Floats:
+        """For the coefficients at these places, a column each whose product with theta is it."""
+        functions = np.zeros((len(self.theta), len(places)))
+        functions[places, np.arange(len(places))] = 1.0
+        for column in np.flatnonzero(places % self.width == 0):
+            functions[places[column] + 1 :][: len(self.centre), column] = -self.centre
+        return functions
+
+    def log_odds(self, block: Block) -> Floats:
+        """Of rows that are not centred, as `Family.log_odds` gives them."""
+        return self.family.log_odds(self.centred(block), self.theta)
 
     def coefficients(self) -> Floats:
         return np.where(self.estimated, self.for_user_columns(self.theta), np.nan)
@@ -92,9 +85,8 @@ class Estimate:
 
     def moved_by(self, directions: Floats) -> Mask:
         """Which coefficients change along any of the directions."""
-        moves, added = self.for_user_columns(directions), np.abs(directions)
-        for start in range(0, len(directions), self.width):
-            added[start] += np.abs(self.centre) @ added[start + 1 :][: len(self.centre)]
+        moves, sizes = self.for_user_columns(directions), np.abs(directions)
+        added = sizes + np.abs(self.family.reported(sizes, -np.abs(self.centre)))
         return np.asarray((np.abs(moves) > NEGLIGIBLE * added).any(axis=1))
 
     def not_estimable(self, block: Block) -> Mask | None:

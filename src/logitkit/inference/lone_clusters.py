@@ -10,10 +10,11 @@ eigenvector of X' diag(marks) X, and the marks have no variance over the rows th
 
 import numpy as np
 
-from logitkit.arrays import Floats, Ints
+from logitkit.arrays import Floats
 from logitkit.data import products
 from logitkit.data.block import Block
 from logitkit.inference.fitted import whitening_root
+from logitkit.inference.robust import Units
 from logitkit.solve.maximum import Optimum
 
 #: Its multiples' fractional parts are as far apart as any can be.
@@ -22,21 +23,16 @@ _GOLDEN_RATIO = (5**0.5 - 1) / 2
 _NO_VARIANCE = 1e-12
 
 
-def one_cluster_directions(optimum: Optimum, by_row: bool) -> Floats | None:
-    """In columns, each one of the model's standard errors long; None if there are none.
-
-    With `by_row`, each row is a cluster.
-    """
+def one_cluster_directions(optimum: Optimum, units: Units) -> Floats | None:
+    """In columns, each one of the model's standard errors long; None if there are none."""
     objective, root = optimum.objective, optimum.root
     design, free = objective.design, objective.free_mask()
     if not free.any():
         return None
-    whitening, inflation = whitening_root(design, free.reshape(-1, design.width).any(axis=0))
+    whitening, inflation = whitening_root(design, objective.by_slot(free).any(axis=0))
 
     def marked_grams(block: Block) -> Floats:
-        groups: Ints | None = block.row_positions() if by_row else block.cluster
-        assert groups is not None
-        marks = groups * _GOLDEN_RATIO % 1
+        marks = units(block) * _GOLDEN_RATIO % 1
         return np.array([products.gram(block, block.weights() * marks**k) for k in (1, 2)])
 
     first, second = whitening.T @ design.source.sum(marked_grams) @ whitening
@@ -45,6 +41,6 @@ def one_cluster_directions(optimum: Optimum, by_row: bool) -> Floats | None:
     alone = variances < max(_NO_VARIANCE, 100 * np.finfo(float).eps * inflation)
     if not alone.any():
         return None
-    directions = np.kron(np.eye(objective.likelihood.equations), whitening @ axes[:, alone])
+    directions = objective.family.directions(whitening @ axes[:, alone])
     whitened = np.linalg.qr(optimum.factor.upper @ directions[free])[0]
     return np.asarray(root @ whitened)

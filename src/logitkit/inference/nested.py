@@ -13,6 +13,8 @@ from scipy import linalg
 
 from logitkit.arrays import Floats, Ints, Mask
 from logitkit.errors import ConvergenceError, SeparationError
+from logitkit.families.binomial import BINOMIAL
+from logitkit.families.family import Family
 from logitkit.inference.dependence import Dependences
 from logitkit.inference.estimate import Estimate
 from logitkit.inference.profile import Surface
@@ -28,10 +30,11 @@ _LEAST_COSINE = 1e-6
 class _Span:
     """Some directions in theta, on columns of equal size so that units decide nothing."""
 
-    def __init__(self, directions: Floats, scales: Floats, equations: int = 1) -> None:
+    def __init__(self, directions: Floats, scales: Floats, family: Family = BINOMIAL) -> None:
+        """The directions are by parameter or, given a family, by slot for each of its equations."""
         # Beside a nearly dependent column, directions are nearly parallel and hide each other.
         axes = linalg.qr(directions * scales[:, None], mode="economic")[0]
-        self._axes, self._scales = np.kron(np.eye(equations), axes), np.tile(scales, equations)
+        self._axes, self._scales = family.directions(axes), family.by_parameter(scales, 1.0)
 
     def unmoved_part(self, functions: Floats) -> Floats:
         """The combinations of the functions that no direction changes, in columns."""
@@ -59,7 +62,7 @@ def estimable_part(estimate: Estimate, functions: Floats) -> Floats:
     """
     if (dependences := estimate.dependences) is None:
         return functions[:, np.any(functions[estimate.estimated], axis=0)]
-    span = _Span(dependences.combinations, dependences.scales, estimate.equations)
+    span = _Span(dependences.combinations, dependences.scales, estimate.family)
     return span.unmoved_part(functions)
 
 
@@ -112,11 +115,12 @@ class SmallerModels:
 
     def _refit(self, lacking: Mask) -> Maximum:
         """It takes back the columns that were dependent on those it lacks."""
-        free = (self.objective.free_mask() & ~lacking).reshape(-1, self.objective.design.width)
+        free = self.objective.free_mask() & ~lacking
+        by_slot = self.objective.by_slot(free)
         if self.dependences is not None:
             span = _Span(self.dependences.combinations, self.dependences.scales)
-            free[:, span.pivots(~free[0])] = False
-        return maximise_likelihood(self.objective.but(free=free.ravel()), self.order)
+            by_slot[:, span.pivots(~by_slot[0])] = False
+        return maximise_likelihood(self.objective.but(free=free), self.order)
 
     @cached_property
     def _surface(self) -> Surface:
@@ -127,5 +131,5 @@ class SmallerModels:
         if self.maximum.separated is None:
             return None
         sizes = np.hypot(*self.objective.design.moments())
-        scales = np.tile(np.where(sizes > 0, sizes, 1.0), self.objective.likelihood.equations)
+        scales = self.objective.family.by_parameter(np.where(sizes > 0, sizes, 1.0), 1.0)
         return _Span(self.maximum.separated.flat, scales)

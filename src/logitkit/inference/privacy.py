@@ -12,7 +12,7 @@ import numpy as np
 from logitkit.arrays import Floats, Ints, Mask
 from logitkit.data import products
 from logitkit.data.block import Block
-from logitkit.data.design import Design
+from logitkit.data.design import DesignMatrix
 from logitkit.inference.dependence import ROUNDING, Dependences
 from logitkit.inference.estimate import Estimate
 from logitkit.inference.fitted import whitening_root
@@ -22,7 +22,9 @@ from logitkit.solve.rank import Rank, find_rank
 _NEARLY = 1e-6
 
 
-def without_rare_rows(estimate: Estimate, design: Design, order: Ints, sampling: bool) -> Estimate:
+def without_rare_rows(
+    estimate: Estimate, design: DesignMatrix, order: Ints, sampling: bool
+) -> Estimate:
     """The estimate as it may be saved. `order` lists the slots, as for `find_rank`.
 
     A frequency weight or a number of trials counts as that many rows.
@@ -51,7 +53,16 @@ def without_rare_rows(estimate: Estimate, design: Design, order: Ints, sampling:
     return replace(_withholding(estimate, rare), dependences=dependences)
 
 
-def _exposed_rows(design: Design, kept: Mask) -> Ints:
+def without_covariances(estimate: Estimate) -> Estimate:
+    """For when the rows are not there to say which covariances are safe."""
+    size, errors = len(estimate.theta), estimate.standard_errors()
+    nothing = np.zeros((size, 0))
+    return replace(
+        estimate, root=nothing, one_cluster=None, withheld=np.eye(size), own_errors=errors
+    )
+
+
+def _exposed_rows(design: DesignMatrix, kept: Mask) -> Ints:
     """The positions of the rows with a leverage of 1, alone or as a pair."""
     root = whitening_root(design, kept)[0]
 
@@ -91,9 +102,8 @@ def _exposed_rows(design: Design, kept: Mask) -> Ints:
 def _withholding(estimate: Estimate, rare: Rank) -> Estimate:
     """The same coefficients and errors, with no covariance along the rare directions."""
     assert estimate.root is not None
-    equations = np.eye(estimate.equations)
-    directions = np.kron(equations, rare.null_space)
-    pivots = (estimate.width * np.arange(estimate.equations)[:, None] + rare.dropped).ravel()
+    directions = estimate.family.directions(rare.null_space)
+    pivots = estimate.family.places(rare.dropped, estimate.width)
 
     def outside(matrix: Floats) -> Floats:
         """Any function that the directions do not move is the same function of this."""
@@ -118,7 +128,7 @@ def _withholding(estimate: Estimate, rare: Rank) -> Estimate:
     )
 
 
-def _without_values(dependences: Dependences, rare: Rank, rest: Design) -> Dependences:
+def _without_values(dependences: Dependences, rare: Rank, rest: DesignMatrix) -> Dependences:
     """A level of one row times a number is that level times the row's value. Withhold the value.
 
     Only the rows outside such a level can then be told to be estimable.

@@ -16,11 +16,11 @@ from logitkit.data.block import Block, join
 from logitkit.data.design import SAMPLED_VALUES
 from logitkit.data.threads import borrowed_cores, run_each
 from logitkit.errors import ConvergenceError
+from logitkit.families.family import MatrixFree
 from logitkit.feedback import progress
 from logitkit.inference.secant_profile import follow
 from logitkit.solve import costs, firth
 from logitkit.solve.factors import holding
-from logitkit.solve.likelihood import MatrixFree
 from logitkit.solve.loop import Accuracy, NotFiniteError, Solution, minimise
 from logitkit.solve.maximum import Optimum
 from logitkit.solve.objective import Objective, Point
@@ -123,15 +123,15 @@ class Surface:
 
         A shrunk term's profile hardly moves the others, so one exact round then confirms it.
         """
-        rows, likelihood = self.separated_rows, self.objective.likelihood
-        assert rows is not None
-        assert isinstance(likelihood, MatrixFree)
-        loss, gradient, curvature = likelihood.evaluate(rows, self.theta, True)
+        rows, family = self.separated_rows, self.objective.family
+        assert rows is not None and isinstance(family, MatrixFree)
+        assert isinstance(family, MatrixFree)
+        loss, gradient, curvature = family.evaluate(rows, self.theta, True)
         changes = points @ self.optimum.root.T
         rises, excess = 0.5 * np.square(points).sum(axis=1), np.empty_like(changes)
         for k, change in enumerate(changes):
-            moved_loss, moved_gradient, _ = likelihood.evaluate(rows, self.theta + change, False)
-            expected = likelihood.hessian_times(rows, curvature, change)
+            moved_loss, moved_gradient, _ = family.evaluate(rows, self.theta + change, False)
+            expected = family.hessian_times(rows, curvature, change)
             rises[k] += moved_loss - loss - change @ (gradient + expected / 2)
             excess[k] = moved_gradient - gradient - expected
         return rises, points + excess @ self.optimum.root
@@ -228,13 +228,17 @@ class Surface:
 
 def _few_separated_rows(objective: Objective, separated: Separated) -> Block | None:
     """None unless they are few enough to be worth treating apart from the others."""
-    design, likelihood, direction = objective.design, objective.likelihood, separated.direction
+    design, family, direction = objective.design, objective.family, separated.direction
     most = min(design.n_rows / 10, SAMPLED_VALUES / (design.values_per_row + 8))
-    if separated.n_perfect > most or costs.is_small(objective):
+    if (
+        separated.n_perfect > most
+        or costs.is_small(objective)
+        or not isinstance(family, MatrixFree)
+    ):
         return None
 
     def moved(block: Block) -> Block:
-        return block.take(np.flatnonzero(likelihood.moves(block, direction) > 0.5))
+        return block.take(np.flatnonzero(family.moves(block, direction) > 0.5))
 
     return join(design.source.map(moved))
 

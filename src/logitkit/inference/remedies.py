@@ -1,5 +1,6 @@
 """What to report when the data is separated."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -9,7 +10,7 @@ from scipy.linalg import solve_triangular
 from logitkit.arrays import Floats, Ints, Mask
 from logitkit.data import products
 from logitkit.data.block import Block
-from logitkit.data.design import Design
+from logitkit.data.design import DesignMatrix
 from logitkit.data.source import Source
 from logitkit.solve.loop import EXACT
 from logitkit.solve.maximum import Maximum, Optimum, exact_optimum, not_converged
@@ -47,7 +48,7 @@ class ColumnFacts:
     class_totals: Floats
 
 
-def column_facts(design: Design) -> ColumnFacts:
+def column_facts(design: DesignMatrix) -> ColumnFacts:
     classes = len(design.class_weights)
 
     def on_block(block: Block) -> Floats:
@@ -95,13 +96,16 @@ def shrink(maximum: Maximum, facts: ColumnFacts, max_iter: int, row_weight: floa
     unit = np.where(facts.indicator | (facts.sd == 0), 1.0, 2 * facts.sd)
     precision = row_weight * np.square(unit / PRIOR_SD)
     precision[0] = 0.0
-    ridge = np.tile(precision, objective.likelihood.equations) * maximum.separated.diverging
+    ridge = objective.family.by_parameter(precision) * maximum.separated.diverging
     posterior = objective.but(ridge=ridge)
     if maximum.separated.complete:
         return exact_optimum(posterior, max_iter=max_iter)
 
     scale = np.sqrt(ridge)
     nearest_zero = limit - flat @ np.linalg.lstsq(flat * scale[:, None], limit * scale)[0]
+    push = maximum.separated.direction
+    while math.isinf(objective.evaluate(nearest_zero).loss):  # as when cutpoints cross
+        nearest_zero, push = nearest_zero + push, 2 * push
     moving = flat.any(axis=1)
     # Each direction is 1 in a parameter that the limit dropped, and 0 in the others dropped.
     dropped = moving & ~maximum.separated.limit.free_mask()
@@ -131,7 +135,7 @@ def shrunk_root(shrunk: Optimum, flat: Floats, limit_root: Floats, row_weight: f
     return np.hstack([following, np.sqrt(row_weight) * settled])
 
 
-def separating_alone(design: Design, slots: Ints) -> Ints:
+def separating_alone(design: DesignMatrix, slots: Ints) -> Ints:
     """Those slots whose column has some class all on one side of a value, cleanest gap first."""
     classes = len(design.class_weights)
 
@@ -167,6 +171,6 @@ def at_the_limit(maximum: Maximum) -> Floats:
     assert maximum.separated is not None
     optimum, design = maximum.optimum, maximum.objective.design
     finite_part = design.source.reduce(
-        lambda b: float(optimum.objective.likelihood.moves(b, optimum.theta).max(initial=0)), max
+        lambda b: float(optimum.objective.family.moves(b, optimum.theta).max(initial=0)), max
     )
     return optimum.theta + (750 + finite_part) * maximum.separated.direction

@@ -4,20 +4,25 @@ With FF' the inverse Hessian and s the scores, the covariance is F (Σ F's s'F) 
 factor is near the identity, so its root loses no digits however the columns are scaled.
 """
 
+from collections.abc import Callable
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.data import products
 from logitkit.data.block import Block
-from logitkit.data.design import Design
+from logitkit.data.design import DesignMatrix
 from logitkit.errors import DataError
-from logitkit.inference.fitted import copies, probabilities, residuals
-from logitkit.kernels.groups import add_by_group
-from logitkit.solve.likelihood import Likelihood
+from logitkit.families.binomial import BINOMIAL
+from logitkit.families.family import Family
+from logitkit.inference.fitted import copies
 from logitkit.solve.maximum import Maximum, Optimum
 from logitkit.solve.objective import Objective
+
+#: Gives the number of each row's cluster, or of whatever else is one observation.
+Units: TypeAlias = Callable[[Block], Ints]
 
 #: Clusters × parameters summed in one round: 200 MB.
 _MOST_SUMS = 25_000_000
@@ -26,28 +31,31 @@ _MOST_SUMS = 25_000_000
 def row_meat(optimum: Optimum, kind: str, sampling: bool) -> Floats:
     """The middle factor for independent rows, without any factor for degrees of freedom."""
     objective, theta, root = optimum.objective, optimum.theta, optimum.root
-    likelihood, power = objective.likelihood, {"hc2": 0.5, "hc3": 1.0}.get(kind)
-    whiten_first = optimum.factor.by_qr or likelihood.classes > 2
+    family, power = objective.family, {"hc2": 0.5, "hc3": 1.0}.get(kind)
+    whiten_first = optimum.factor.by_qr or family != BINOMIAL
 
     def on_block(block: Block) -> Floats:
-        p, repeats = probabilities(likelihood, block, theta), copies(block, sampling)
+        repeats, (residuals, of_extras) = copies(block, sampling), family.residuals(block, theta)
         each = np.divide(block.weights(), repeats, out=np.zeros(len(block)), where=repeats > 0)
-        scores = residuals(likelihood, block, p) * (each * np.sqrt(repeats))
+        scale = each * np.sqrt(repeats)
         if power is not None:
-            free = 1 - each * p[0] * (1 - p[0]) * products.quadratic_forms(block, root)
+            p = block.outcomes() - residuals[0]
+            free = 1 - each * p * (1 - p) * products.quadratic_forms(block, root)
             if (free < 1e-9).any():
                 raise DataError(
                     f"Row {block.row_positions()[free.argmin()] + 1} has a leverage of 1, so "
                     f"cov={kind!r} is undefined. Use 'hc0' or 'hc1'."
                 )
-            scores /= free**power
+            scale /= free**power
         if not whiten_first:
-            return products.gram(block, np.square(scores[0]))
+            return products.gram(block, np.square(scale * residuals[0]))
         meat = np.zeros((root.shape[1],) * 2)
-        side_by_side = np.hstack(np.split(root, likelihood.equations))
-        for part, product in products.times(block, side_by_side):
-            by_equation = product.reshape(len(product), likelihood.equations, -1)
-            whitened = np.einsum("iek,ei->ik", by_equation, scores[:, part])
+        for part, product in products.times(block, np.hstack(list(family.by_slot(root)))):
+            by_equation = product.reshape(len(product), family.equations, -1)
+            whitened = np.einsum("iek,ei->ik", by_equation, residuals[:, part])
+            if of_extras is not None:
+                whitened += of_extras[part] @ root[len(root) - family.extras :]
+            whitened *= scale[part, None]
             meat += whitened.T @ whitened
         return meat
 
@@ -55,15 +63,15 @@ def row_meat(optimum: Optimum, kind: str, sampling: bool) -> Floats:
     return meat if whiten_first else root.T @ meat @ root
 
 
-def cluster_meat(optimum: Optimum, end: int | None = None) -> tuple[Floats, int]:
+def cluster_meat(optimum: Optimum, units: Units, end: int | None = None) -> tuple[Floats, int]:
     """The middle factor for independent clusters, numbered below `end`, and their number."""
     objective, root = optimum.objective, optimum.root
     source = objective.design.source
-    end = end or 1 + source.reduce(lambda block: int(_clusters(block).max(initial=0)), max)
+    end = end or 1 + source.reduce(lambda block: int(units(block).max(initial=0)), max)
     meat, count, batch = np.zeros((root.shape[1],) * 2), 0, max(_MOST_SUMS // objective.size, 1)
     for first in range(0, end, batch):
         span = range(first, min(first + batch, end))
-        on_block = partial(_cluster_sums, objective.likelihood, optimum.theta, span)
+        on_block = partial(_cluster_sums, objective.family, optimum.theta, units, span)
         present, sums = source.reduce(on_block, partial(_merge, len(span)))
         whitened = sums @ root
         meat += whitened.T @ whitened
@@ -71,33 +79,28 @@ def cluster_meat(optimum: Optimum, end: int | None = None) -> tuple[Floats, int]
     return meat, count
 
 
-def _clusters(block: Block) -> Ints:
+def clusters_of(block: Block) -> Ints:
     if block.cluster is None:
         raise DataError("Clustered errors need the cluster of each row, which this data lacks.")
     return block.cluster
 
 
 def _cluster_sums(
-    likelihood: Likelihood, theta: Floats, span: range, block: Block
+    family: Family, theta: Floats, units: Units, span: range, block: Block
 ) -> tuple[Ints, Floats]:
     """The clusters in `span` that the block has, counted from its start, and their scores."""
-    groups = _clusters(block)
+    groups = units(block)
     if len(block) and (groups.min() < span.start or groups.max() >= span.stop):
         block = block.take(np.flatnonzero((groups >= span.start) & (groups < span.stop)))
-    groups = _clusters(block) - span.start
+    groups = units(block) - span.start
     seen = np.zeros(len(span), bool)
     seen[groups] = True
     present, groups = np.flatnonzero(seen), (np.cumsum(seen) - 1)[groups]
-    scores = residuals(likelihood, block, probabilities(likelihood, block, theta))
-    sums, rest = np.zeros((len(scores), len(present), block.width)), products.sparse_part(block)
-    for values, out in zip(scores * block.weights(), sums, strict=True):
-        add_by_group(*block.columns[:2], np.ascontiguousarray(values), groups, out)
-        if rest is not None and len(block):
-            from scipy.sparse import csc_array
-
-            members = csc_array((values, groups, np.arange(len(block) + 1)))
-            out[:, -rest.shape[1] :] = (members @ rest).toarray()
-    return present, np.hstack(list(sums))
+    (residuals, of_extras), weight = family.residuals(block, theta), block.weights()
+    sums = [products.sums_by_group(block, r * weight, groups, len(present)) for r in residuals]
+    if of_extras is not None:
+        sums.append((products.by_group(weight, groups, len(present)) @ of_extras).toarray())
+    return present, np.hstack(sums)
 
 
 def _merge(size: int, total: tuple[Ints, Floats], more: tuple[Ints, Floats]) -> tuple[Ints, Floats]:
@@ -125,7 +128,7 @@ def separated_share(maximum: Maximum, optimum: Optimum) -> Floats:
     return (axes * (1 - shares).clip(0, 1)) @ axes.T  # type: ignore[no-any-return]
 
 
-def mean_sampling_weight(design: Design) -> float:
+def mean_sampling_weight(design: DesignMatrix) -> float:
     def trials(block: Block) -> float:
         return len(block) if block.trials is None else float(block.trials.sum())
 

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import special
 
-from logitkit.arrays import Floats
 from logitkit.data.block import Block
-from logitkit.data.design import Design
+from logitkit.data.design import DesignMatrix
 from logitkit.solve.loop import Accuracy
 from logitkit.solve.objective import Objective
 from logitkit.solve.optimise import optimise
@@ -32,13 +31,13 @@ class Stats:
     null_deviance: float
     aic: float
     bic: float
-    pearson_chi2: float
     mcfadden_r2: float
     #: The likelihood-ratio test against the null model.
     lr_chi2: float
     lr_df: int
     lr_p: float
     rows_used: int
+    pearson_chi2: float = math.nan
     rows_dropped: int = 0
     #: How many rows lacked a value, by column.
     missing: dict[str, int] = field(default_factory=dict)
@@ -52,52 +51,36 @@ class Stats:
 
 
 def summarise(
-    objective: Objective,
-    theta: Floats,
-    loss: float,
-    design: Design,
-    *,
-    rank: int,
-    testable: bool,
-    iterations: int,
-    rows_dropped: int,
-    missing: dict[str, int],
-    pearson: float | None = None,
+    design: DesignMatrix, whole: Objective, loss: float, rank: int, testable: bool = True
 ) -> Stats:
-    """`objective` gives the fitted probabilities, which under separation are the limit's.
+    """Of a fit with this loss, to rows that `whole` has in the form that their family takes.
 
     Without `testable`, the number of parameters does not measure the model's freedom.
     """
-    likelihood = objective.likelihood
-    if pearson is None:
-        pearson = objective.design.source.sum(lambda block: likelihood.pearson(block, theta))
+    family = whole.family
     nobs, saturated, coefficients = design.total_weight, 0.0, 0.0
     if design.has_trials:
         nobs, saturated, coefficients = design.source.sum(_group_terms)
-    null_loss, intercepts = null_model_loss(design), design.intercept * (likelihood.classes - 1)
+    null_loss, intercepts = null_model_loss(whole), whole.design.intercept * (family.classes - 1)
     loglik, chi2, df = coefficients - loss, max(2 * (null_loss - loss), 0.0), rank - intercepts
     charged = rank if testable else math.nan
     return Stats(
         nobs=_plain(nobs),
         class_counts=tuple(map(_plain, design.class_weights.tolist())),
         rank=rank,
-        df_residual=_plain(nobs * (likelihood.classes - 1) - rank),
-        df_null=_plain(nobs * (likelihood.classes - 1) - intercepts),
+        df_residual=_plain(nobs * (family.outcomes_compared - 1) - rank),
+        df_null=_plain(nobs * (family.outcomes_compared - 1) - intercepts),
         loglik=loglik,
         loglik_kernel=-loss,
         deviance=max(2 * (loss - saturated), 0.0),
         null_deviance=max(2 * (null_loss - saturated), 0.0),
         aic=2 * charged - 2 * loglik,
         bic=math.log(nobs) * charged - 2 * loglik,
-        pearson_chi2=pearson,
         mcfadden_r2=1 - loss / null_loss if null_loss else math.nan,
         lr_chi2=chi2 if testable else math.nan,
         lr_df=df,
         lr_p=float(special.chdtrc(df, chi2)) if testable and df > 0 else math.nan,
         rows_used=design.n_rows,
-        rows_dropped=rows_dropped,
-        missing=missing,
-        iterations=iterations,
     )
 
 
@@ -111,26 +94,21 @@ def for_sampled_rows(stats: Stats, equations: int) -> Stats:
     )  # fmt: skip
 
 
-def null_model_loss(design: Design) -> float:
+def null_model_loss(objective: Objective) -> float:
     """The loss with intercepts alone, or with nothing if the model has none. Offsets stay."""
-    if design.has_offset:
-        found = optimise(Objective(design.without_columns()), Accuracy(1e-4))
-        # Half the last step's decrement is what that step gains.
-        return (
-            found.point.loss + float(found.point.gradient @ (found.theta - found.point.theta)) / 2
-        )
-    counts, total = design.class_weights.tolist(), design.total_weight
-    if not design.intercept:
-        return total * math.log(len(counts))
-    return -sum(count * math.log(count / total) for count in counts if count > 0)
+    design, family = objective.design, objective.family
+    if not design.has_offset:
+        return family.null_loss(design)
+    found = optimise(Objective(design.without_columns(), family), Accuracy(1e-4))
+    # Half the last step's decrement is what that step gains.
+    return found.point.loss + float(found.point.gradient @ (found.theta - found.point.theta)) / 2
 
 
 def _group_terms(block: Block) -> tuple[float, float, float]:
     """The groups' number, their saturated loss and the logs of their binomial coefficients."""
     assert block.trials is not None
     y, weight, trials = block.outcomes(), block.weights(), block.trials
-    copies = np.divide(weight, trials, out=np.zeros(len(block)), where=trials > 0)
-    successes = np.rint(y * trials)
+    copies, successes = block.copies(), np.rint(y * trials)
     ways = -np.log1p(trials) - special.betaln(trials - successes + 1, successes + 1)
     entropy = special.entr(y) + special.entr(1 - y)
     return float(copies.sum()), float(weight @ entropy), float(copies @ ways)

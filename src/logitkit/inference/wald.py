@@ -13,9 +13,9 @@ from logitkit.arrays import Floats, Mask
 from logitkit.data import products
 from logitkit.data.block import Block
 from logitkit.errors import OptionError
+from logitkit.families.family import to_probabilities
 from logitkit.inference.dependence import rows_moved_by
 from logitkit.inference.estimate import NEGLIGIBLE, NOT_ESTIMABLE, NOTHING_MISSED, Estimate
-from logitkit.inference.fitted import from_predictors, linear_predictors
 
 #: An average over the rows keeps its error if what a sandwich misses of it is at most this share,
 #: which understates the error by 3%.
@@ -64,7 +64,7 @@ def not_estimable(estimate: Estimate, functions: Floats) -> Mask:
     """Which functions would have another value if another dependent column had been dropped."""
     if estimate.dependences is None:
         return np.zeros(functions.shape[1], bool)
-    by_equation = np.split(functions, estimate.equations)
+    by_equation = estimate.family.by_slot(functions)
     return np.asarray(np.any(list(map(estimate.dependences.broken_by, by_equation)), axis=0))
 
 
@@ -149,50 +149,31 @@ def prediction_intervals(estimate: Estimate, z: float, block: Block) -> Floats:
     """The probabilities, lower limits and upper limits side by side, formed on the logit scale."""
     assert estimate.root is not None
     block = estimate.centred(block)
-    scores = linear_predictors(block, estimate.theta)
-    p = from_predictors(estimate.classes, scores)
-    if estimate.classes == 2:
-        logits, errors = scores, np.sqrt(products.quadratic_forms(block, estimate.root))[None]
-    else:
-        logits, errors = _class_logits(estimate, block, scores)
+    family, theta = estimate.family, estimate.theta
+    p = np.atleast_2d(to_probabilities(family.log_odds(block, theta)).T)
+    logits, errors = family.logits_and_errors(block, theta, estimate.root)
     limits = special.expit([logits - z * errors, logits + z * errors])
     if estimate.flat is not None:  # the Wald interval of a diverging prediction tends to 0 to 1
-        limits[:, :, _rows_moved_by(estimate.flat, block)] = np.array([0.0, 1.0])[:, None, None]
+        limits[:, :, _rows_moved_by(estimate, estimate.flat, block)] = np.array([0.0, 1.0])[
+            :, None, None
+        ]
     if estimate.withheld is not None:
-        limits[:, :, _rows_moved_by(estimate.withheld, block)] = np.nan
+        limits[:, :, _rows_moved_by(estimate, estimate.withheld, block)] = np.nan
     if estimate.one_cluster is not None:
         missed, seen = (
-            products.quadratic_forms(block, _side_by_side(root, block))
+            products.quadratic_forms(block, _side_by_side(estimate, root))
             for root in (estimate.one_cluster, estimate.root)
         )
         limits[:, :, missed > NOTHING_MISSED**2 * seen] = np.nan
     return np.vstack([p, *limits]).T.copy()
 
 
-def _class_logits(estimate: Estimate, block: Block, scores: Floats) -> tuple[Floats, Floats]:
-    """Each class's log odds against all the others, and their standard errors."""
-    assert estimate.root is not None
-    scores = np.vstack([np.zeros(len(block)), scores])
-    logits, errors = np.empty_like(scores), np.empty_like(scores)
-    side_by_side = _side_by_side(estimate.root, block)
-    for part, product in products.times(block, side_by_side):
-        by_equation = product.reshape(len(product), estimate.equations, -1)
-        for k in range(estimate.classes):
-            others = scores[:, part].copy()
-            others[k] = -np.inf
-            rest = special.logsumexp(others, axis=0)
-            slopes = -np.exp(others - rest)
-            slopes[k] = 1.0
-            logits[k, part] = scores[k, part] - rest
-            whitened = np.einsum("iek,ei->ik", by_equation, slopes[1:])
-            errors[k, part] = np.linalg.norm(whitened, axis=1)
-    return logits, errors
+def _rows_moved_by(estimate: Estimate, directions: Floats, block: Block) -> Mask:
+    if directions[len(directions) - estimate.family.extras :].any():  # every row has the extras
+        return np.ones(len(block), bool)
+    return rows_moved_by(block, _side_by_side(estimate, directions), 0.0, NEGLIGIBLE)
 
 
-def _rows_moved_by(directions: Floats, block: Block) -> Mask:
-    return rows_moved_by(block, _side_by_side(directions, block), 0.0, NEGLIGIBLE)
-
-
-def _side_by_side(by_parameter: Floats, block: Block) -> Floats:
+def _side_by_side(estimate: Estimate, by_parameter: Floats) -> Floats:
     """A row for each slot, with one equation's columns after another's."""
-    return np.hstack(np.split(by_parameter, len(by_parameter) // block.width))
+    return np.hstack(list(estimate.family.by_slot(by_parameter)))

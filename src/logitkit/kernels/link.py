@@ -20,7 +20,7 @@ _ATANH_SERIES = tuple(2 / k for k in range(33, 0, -2))
 
 
 @inner(inline=True)
-def _exp(x: float) -> float:
+def exp_of_negative(x: float) -> float:
     """exp(x) for x <= 0."""
     bounded = x if x > -708.0 else -708.0
     k = np.rint(bounded * _LOG2_E)
@@ -46,7 +46,7 @@ def _log1p(e: float) -> float:
 @inner(inline=True)
 def both_probabilities(z: float) -> tuple[float, float]:
     """1 - g(z) and g(z) = 1 / (1 + exp(-z))."""
-    return _from_exp(z, _exp(-abs(z)))
+    return _from_exp(z, exp_of_negative(-abs(z)))
 
 
 @inner(inline=True)
@@ -62,7 +62,7 @@ def binary_terms(
     """Each row's weighted log loss at the score z, and its first and second derivatives."""
     # Three short loops overlap their work better than one long chain does.
     for i in range(len(z)):
-        loss[i] = _exp(-abs(z[i]))
+        loss[i] = exp_of_negative(-abs(z[i]))
     for i in range(len(z)):
         q, p = _from_exp(z[i], loss[i])
         residual[i] = weight[i] * ((1.0 - y[i]) * p - y[i] * q)
@@ -109,7 +109,7 @@ def softmax(z: Floats, y: Floats, weight: Floats, residual: Floats) -> float:
         loss += weight[i] * (top[i] - z[int(y[i]), i])
     for k in range(classes):
         for i in range(n):
-            z[k, i] = _exp(z[k, i] - top[i])
+            z[k, i] = exp_of_negative(z[k, i] - top[i])
         if len(y):
             for i in range(n):
                 rest[i] += 0.0 if y[i] == k else z[k, i]

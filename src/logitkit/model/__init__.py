@@ -1,1 +1,1 @@
-"""The fitting functions and the model that they return."""
+"""`fit`, `path`, `load` and `Model`: the front, which nothing below imports."""

@@ -11,13 +11,16 @@ from logitkit.data.labels import check_paired, column_labels
 from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import DataError, OptionError
 from logitkit.feedback import notify, progress
+from logitkit.fitting import tuning
+from logitkit.fitting.estimation import centred, family_of, on_complete_rows
+from logitkit.fitting.options import Options, check_options
+from logitkit.fitting.penalised import as_estimate
+from logitkit.fitting.penalty_terms import Scheme
+from logitkit.formula.array_rows import array_rows
+from logitkit.formula.arrays import as_matrix
+from logitkit.formula.encoded import Rows
 from logitkit.formula.matrix import MatrixEncoding
-from logitkit.model import matrices, tuning
-from logitkit.model.estimation import surveyed
-from logitkit.model.options import Options, check_options
-from logitkit.model.penalised import as_estimate
-from logitkit.model.penalty_terms import Scheme
-from logitkit.model.rows import Rows
+from logitkit.formula.roles import Roles
 from logitkit.solve.path import at_strength
 
 _ROLES = ("positive", "multinomial", "trials", "weights", "offset")
@@ -85,14 +88,14 @@ def path(
     penalty = {"alpha": 1.0, "l1_ratio": l1_ratio, "standardize": standardize}
     checked = check_options(options | penalty, roles)
     check_paired({"X": X, "y": y, **roles})
-    labels, X = column_labels(X), matrices.as_matrix(X)
+    labels, X = column_labels(X), as_matrix(X)
     if not X.shape[1]:
         raise DataError("X has no columns, so there is nothing to penalise.")
     encoding = MatrixEncoding(X.shape[1], checked.intercept, labels)
-    outcome, blocks, gaps = matrices.training_blocks(X, y, **roles)
-    rows = Rows(encoding, outcome, blocks)
-    with borrowed_cores_for(blocks):
-        return rows.fitted_by(lambda rows: _follow(rows, checked, wanted), gaps)
+    outcome_roles = Roles(roles.pop("positive"), bool(roles.pop("multinomial")))
+    rows, gaps = array_rows(encoding, X, y, outcome_roles, roles)
+    with borrowed_cores_for(rows.blocks):
+        return on_complete_rows(lambda rows: _follow(rows, checked, wanted), rows, gaps)
 
 
 def _checked_alphas(alphas: Any) -> Floats | int:
@@ -114,13 +117,13 @@ def _checked_alphas(alphas: Any) -> Floats | int:
 def _follow(rows: Rows, options: Options, wanted: Floats | int) -> Path:
     if rows.n_dropped:
         notify(f"Rows with a missing value were left out: {rows.n_dropped:,}.")
-    design, scheme = surveyed(rows), Scheme.of(rows.encoding, options)
+    design, scheme = centred(rows), Scheme.of(rows.encoding, family_of(rows), options)
     scheme, unit = scheme.checked(scheme.objective(design))
     alphas = tuning.default_alphas(scheme, unit, wanted) if isinstance(wanted, int) else wanted
     if not alphas.all():  # the end of such a path has no penalty to keep it finite
         replace(scheme, factors=0 * scheme.factors).checked(unit)
     classes, order = rows.outcome.classes, np.argsort(-alphas, kind="stable")
-    equations = scheme.likelihood(len(classes)).equations
+    equations = scheme.family.equations
     coefs = np.zeros((len(alphas), equations, design.width - 1))
     intercepts = np.zeros((len(alphas), equations))
     accuracy = tuning.affordable(unit, tuning.ALONG_A_PATH)

@@ -16,7 +16,7 @@ from logitkit.report.style import BLUE, GREY, INK, RED
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from logitkit.model.evaluation import ClassScores, Evaluation
+    from logitkit.evaluate.evaluation import ClassScores, Evaluation
 
 #: A forest plot of more terms shows the strongest, as their names could not be read.
 MOST_TERMS = 120

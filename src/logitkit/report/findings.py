@@ -5,26 +5,28 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
+from logitkit.analysis import coefficients
+from logitkit.fitting.record import Fit
 from logitkit.report.odds_ratios import Change, OddsRatios, odds_ratios, strengths
-from logitkit.report.text import label, listed
+from logitkit.report.summary import odds_of
+from logitkit.words import label, listed
 
 if TYPE_CHECKING:
-    from logitkit.model.evaluation import Evaluation
-    from logitkit.model.model import Model
+    from logitkit.evaluate.evaluation import Evaluation
 
 _MOST_SENTENCES = 6
 
 
-def findings(model: Model, ratios: OddsRatios | None = None) -> list[str]:
+def findings(fit: Fit, ratios: OddsRatios | None = None) -> list[str]:
     """`ratios` spares finding the model's again."""
-    if len(model.encoding.slots) == model.encoding.intercept:
+    if len(fit.encoding.slots) == fit.encoding.intercept:
         return ["The model has no predictors, so it gives every row the same probability."]
-    ratios = ratios or odds_ratios(model)
-    changes, penalised, found = ratios.changes, model.estimate.root is None, []
+    ratios = ratios or odds_ratios(fit)
+    changes, penalised, found = ratios.changes, fit.estimate.root is None, []
     table = ratios.table[ratios.table["coef"].notna() & ~ratios.table["diverges"]]
-    if model.separation is not None:
+    if fit.separation is not None:
         found.append("The data cannot put a size on the separated terms named above.")
-    coef = model.coef
+    coef = coefficients.as_series(fit)
     slopes = coef[coef.index.get_level_values(-1) != "Intercept"]
     if penalised and (zeros := int((slopes == 0).sum())):
         found.append(f"The penalty sets {zeros:,} of the {len(slopes):,} slopes to exactly zero.")
@@ -33,7 +35,7 @@ def findings(model: Model, ratios: OddsRatios | None = None) -> list[str]:
     untested = table["lower"].isna() & (not penalised)
     strength = strengths(table, changes)[~unclear & ~untested]
     for term in strength.nlargest(_MOST_SENTENCES).index:
-        found.append(_sentence(model, term, changes, table.loc[term]))
+        found.append(_sentence(fit, term, changes, table.loc[term]))
     if (more := len(strength) - _MOST_SENTENCES) > 0:
         kind = "term is" if more == 1 else "terms are"
         found.append(
@@ -52,10 +54,10 @@ def findings(model: Model, ratios: OddsRatios | None = None) -> list[str]:
     return found
 
 
-def _sentence(model: Model, term: Any, changes: dict[str, Change], row: Any) -> str:
-    odds = "the odds"
+def _sentence(fit: Fit, term: Any, changes: dict[str, Change], row: Any) -> str:
+    odds = "the odds" if fit.family.has_intercept else odds_of(fit)
     if isinstance(term, tuple):
-        baseline = model.estimate.equations < len(model.classes)
+        baseline = fit.estimate.equations < len(fit.classes)
         odds += f" of {term[0]} against {model.classes[0]}" if baseline else f" of {term[0]}"
         term = term[1]
     words, step, _, subgroup = changes[term]

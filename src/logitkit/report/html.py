@@ -20,7 +20,7 @@ from matplotlib.figure import Figure
 from logitkit import __version__
 from logitkit.atomic import atomic_write
 from logitkit.report import style
-from logitkit.report.text import printable
+from logitkit.words import printable
 
 #: Half a page wide, or the whole of a phone.
 SIZE = (4.9, 3.6)

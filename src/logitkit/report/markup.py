@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from logitkit.errors import OptionError
-from logitkit.report.text import printable
+from logitkit.words import printable
 
 
 @dataclass

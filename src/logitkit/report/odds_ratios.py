@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from logitkit.analysis import coefficients, slices
+from logitkit.analysis.ratios import Ratios, arbitrary
+from logitkit.fitting.record import Fit
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.inference import contrasts
 from logitkit.inference.contrasts import Comparison, Predictor
-from logitkit.model import intervals, slices
-from logitkit.model.ratios import Ratios, arbitrary
 from logitkit.report.wording import Wording
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from logitkit.model.model import Model
 
 #: A predictor with more ratios in its interactions is left to the publication table.
 MOST_BY_SUBGROUP = 60
@@ -37,7 +37,7 @@ class Change(NamedTuple):
 
 
 class OddsRatios(NamedTuple):
-    #: Log odds ratios, indexed as `model.table()` is, with columns coef lower upper p diverges.
+    #: Log odds ratios, indexed as `table()` is, with columns coef lower upper p diverges.
     table: pd.DataFrame
     #: Those of its rows that are contrasts and not coefficients.
     contrasted: pd.DataFrame
@@ -47,19 +47,19 @@ class OddsRatios(NamedTuple):
     tangled: list[str]
 
 
-def odds_ratios(model: Model) -> OddsRatios:
+def odds_ratios(fit: Fit) -> OddsRatios:
     import pandas as pd
 
-    table = model.table().assign(diverges=intervals.diverging(model))[_COLUMNS]
-    table = table[~arbitrary(model)]
-    if isinstance(encoding := model.encoding, MatrixEncoding):
+    table = coefficients.as_table(fit).assign(diverges=fit.diverging)[_COLUMNS]
+    table = table[~arbitrary(fit)]
+    if isinstance(encoding := fit.encoding, MatrixEncoding):
         table = table[table.index.get_level_values(-1) != "Intercept"]
         changes = {name: Change(f"One unit more of {name}", 1) for name in encoding.columns}
         return OddsRatios(table, table[:0], changes, [])
     words, predictors = Wording(encoding), contrasts.predictors(encoding)
     labels = [(p, _labels(words, p)) for p in predictors if p.is_plain or _has_few_ratios(p)]
     changes = {
-        label: _change(model, predictor, comparison, words.subgroup(predictor, comparison.at))
+        label: _change(fit, predictor, comparison, words.subgroup(predictor, comparison.at))
         for predictor, names in labels
         if _is_column(predictor)
         for label, comparison in zip(names, predictor.comparisons(), strict=True)
@@ -68,7 +68,7 @@ def odds_ratios(model: Model) -> OddsRatios:
     table = table[table.index.get_level_values(-1).isin(contrasts.readable_columns(encoding))]
     contrasted = table[:0]
     if interacting := [(p, names) for p, names in labels if not p.is_plain]:
-        contrasted = _contrasted(model, interacting)
+        contrasted = _contrasted(fit, interacting)
         table = pd.concat([table, contrasted])
     return OddsRatios(table, contrasted, changes, list(dict.fromkeys(tangled)))
 
@@ -81,17 +81,17 @@ def _has_few_ratios(predictor: Predictor) -> bool:
     return 0 < len(list(islice(predictor.comparisons(), MOST_BY_SUBGROUP + 1))) <= MOST_BY_SUBGROUP
 
 
-def _contrasted(model: Model, labels: list[tuple[Predictor, list[str]]]) -> pd.DataFrame:
+def _contrasted(fit: Fit, labels: list[tuple[Predictor, list[str]]]) -> pd.DataFrame:
     import pandas as pd
 
-    ratios, outcomes = Ratios(model), model.classes[-model.estimate.equations :]
+    ratios, outcomes = Ratios(fit), fit.classes[-fit.estimate.equations :]
     keys, rows = [], []
     for predictor, names in labels:
         for outcome, found in zip(outcomes, ratios.of(predictor), strict=True):
             keys += [(outcome, name) for name in names]
             rows += [ratio[: len(_COLUMNS)] for ratio in found]
     table = pd.DataFrame(rows, pd.MultiIndex.from_tuples(keys), _COLUMNS)
-    return table if model.outcome.kind == "multinomial" else table.droplevel(0)
+    return table if fit.outcome.kind == "multinomial" else table.droplevel(0)
 
 
 def _labels(words: Wording, predictor: Predictor) -> list[str]:
@@ -107,17 +107,17 @@ def _label(words: Wording, predictor: Predictor, comparison: Comparison) -> str:
     return f"{predictor.name}{level} at {subgroup}" if subgroup else predictor.name + level
 
 
-def _change(model: Model, predictor: Predictor, comparison: Comparison, subgroup: str) -> Change:
+def _change(fit: Fit, predictor: Predictor, comparison: Comparison, subgroup: str) -> Change:
     assert predictor.factor is not None
     if not predictor.factor.levels:
-        return _step(model, predictor.name)._replace(subgroup=subgroup)
+        return _step(fit, predictor.name)._replace(subgroup=subgroup)
     words = f"Having {predictor.name} = {comparison.end} rather than {comparison.start}"
     return Change(words, 1, subgroup=subgroup)
 
 
-def _step(model: Model, name: str) -> Change:
+def _step(fit: Fit, name: str) -> Change:
     """One unit, unless that is a sliver of the variable's range or a large part of it."""
-    variable = slices.describe(model, name)
+    variable = slices.describe(fit, name)
     if variable.binary:
         high, low = ("true", "false") if variable.type == "boolean" else (1, 0)
         return Change(f"Having {name} = {high} rather than {low}", 1)

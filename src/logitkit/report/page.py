@@ -6,43 +6,47 @@ import os
 import warnings
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from logitkit.analysis import coefficients, slices
+from logitkit.analysis.boundary import boundary
+from logitkit.analysis.validation import evaluate, evaluate_rows
 from logitkit.errors import DataError, LogitkitError
+from logitkit.evaluate import summary as scores
+from logitkit.evaluate.evaluation import Evaluation
 from logitkit.feedback import Notice
+from logitkit.fitting import restore
+from logitkit.fitting.record import Fit
+from logitkit.formula.encoded import Rows
 from logitkit.formula.matrix import MatrixEncoding
-from logitkit.model import slices
-from logitkit.model.evaluation import Evaluation
-from logitkit.model.rows import Rows
-from logitkit.model.validation import evaluate_rows
-from logitkit.report import charts, findings, fits, scores, text
+from logitkit.layout import Grid
+from logitkit.report import charts, findings, fits
+from logitkit.report import summary as text
 from logitkit.report.html import SIZE, Plate, chart, write_page
 from logitkit.report.odds_ratios import OddsRatios, odds_ratios, strengths, worth_drawing
-from logitkit.report.scores import Grid
+from logitkit.report.plots import Plots
 from logitkit.report.sections import inference_sections
-
-if TYPE_CHECKING:
-    from logitkit.model.model import Model
 
 #: Curves are drawn for the strongest few variables, unless the model is too wide to slice.
 _MOST_EFFECTS, _MOST_VARIABLES = 6, 1000
 
 
-def write_report(model: Model, path: str | os.PathLike[str], data: Any = None) -> None:
+def write_report(fit: Fit, path: str | os.PathLike[str], data: Any = None) -> None:
     """`data` is a loaded model's training rows, or new rows to score and draw it on."""
     with warnings.catch_warnings(action="ignore", category=Notice):  # the page says it all
-        model, rows, training = _with_rows(model, data)
-        parts = text.sections(model)
-        judged = [] if model.cv_scores is None else [model.cv_scores]
-        judged += [] if rows is None else [evaluate_rows(model, rows, training)]
+        fit, rows, training = _with_rows(fit, data)
+        parts = text.sections(fit)
+        by_row = "probabilities" not in fit.family.lacks
+        judged = [] if fit.cv_scores is None else [fit.cv_scores]
+        judged += [] if rows is None or not by_row else [evaluate_rows(fit, rows, training)]
         judged.sort(key=lambda one: ["new", "cross-validation", "training"].index(one.rows))
-        ratios = odds_ratios(model)
-        outcome, brief = model.outcome, findings.findings(model, ratios)
-        if len(slices.predictors(model)) <= 2:
+        ratios = odds_ratios(fit)
+        outcome, brief = fit.outcome, findings.findings(fit, ratios)
+        if len(slices.predictors(fit)) <= 2:
             with suppress(LogitkitError):
-                brief.append(model.boundary().text)
+                brief.append(boundary(fit).text)
         subject = {"binary": outcome.describe(), "counts": f"successes in {outcome.name}"}
         write_page(
             "report.html",
@@ -50,54 +54,53 @@ def write_report(model: Model, path: str | os.PathLike[str], data: Any = None) -
             title=f"A model of {subject.get(outcome.kind, outcome.name)}",
             parts=parts,
             brief=brief + (findings.verdict(judged[0])[:1] if judged else []),
-            tiles=_fit_tiles(model, judged),
+            tiles=_fit_tiles(fit, judged),
             coefficients=Grid("", parts.header, parts.rows),
             by_subgroup=_by_subgroup(ratios),
             forest=_forest(ratios),
-            shapes=_shapes(model, rows, ratios),
-            inference=_inference(model),
-            fitting=_fitting(model),
+            shapes=_shapes(fit, rows, ratios) if by_row else [],
+            inference=_inference(fit),
+            fitting=_fitting(fit),
             judged=[_judgement(one, plates=one is judged[0]) for one in judged],
-            has_rows=model.has_rows,
+            has_rows=fit.has_rows,
         )
 
 
 def write_evaluation(
-    model: Model, data: Any, path: str | os.PathLike[str], **options: Any
+    fit: Fit, data: Any, path: str | os.PathLike[str], **options: Any
 ) -> Evaluation:
     """`data` is rows to score, with `evaluate`'s options, or an evaluation already made."""
-    found = data if isinstance(data, Evaluation) else model.evaluate(data, **options)
+    found = data if isinstance(data, Evaluation) else evaluate(fit, data, **options)
     write_page(
         "evaluation.html",
         path,
         title=f"How well the model predicts {found.outcome}",
-        formula=model.formula,
-        warnings=model.warnings(),
+        formula=fit.formula,
+        warnings=text.warnings_of(fit),
         tiles=[(f"{found.rows_used:,}", "rows scored"), *_score_tiles(found)],
         one=_judgement(found, plates=True),
     )
     return found
 
 
-def _with_rows(model: Model, data: Any) -> tuple[Model, Rows | None, bool]:
+def _with_rows(fit: Fit, data: Any) -> tuple[Fit, Rows | None, bool]:
     """The model, holding its training rows if it can; the rows to show; whether those are they."""
     if data is None:
-        return model, model.rows() if model.has_rows else None, True
-    rows = model.rows(data)
-    if rows.blocks.sum(len) == model.stats.rows_used:
+        return fit, fit.training().rows if fit.has_rows else None, True
+    rows = restore.rows_for(fit, data)
+    if rows.blocks.sum(len) == fit.stats.rows_used:
         with suppress(DataError):
-            model = model.with_rows(data)
-            return model, model.rows(), True
-    return model, rows, False
+            return restore.restored(fit, rows), rows, True
+    return fit, rows, False
 
 
-def _fit_tiles(model: Model, judged: list[Evaluation]) -> list[tuple[str, str]]:
-    stats = model.stats
+def _fit_tiles(fit: Fit, judged: list[Evaluation]) -> list[tuple[str, str]]:
+    stats = fit.stats
     tiles = [(f"{stats.rows_used:,}", "rows used")]
-    if len(model.classes) == 2:
+    if len(fit.classes) == 2:
         tiles.append((f"{100 * stats.events / sum(stats.class_counts):.3g}%", "have the event"))
     else:
-        tiles.append((str(len(model.classes)), "classes"))
+        tiles.append((str(len(fit.classes)), "classes"))
     if not judged:
         return [*tiles, (scores.decimal(stats.mcfadden_r2), "McFadden's R²")]
     on = {"training": "training rows", "new": "rows given", "cross-validation": "cross-validated"}
@@ -147,60 +150,58 @@ def _forest(ratios: OddsRatios) -> list[Plate]:
     return [Plate(picture, "Odds ratios", caption)]
 
 
-def _shapes(model: Model, rows: Rows | None, ratios: OddsRatios) -> list[Plate]:
-    names, plates = slices.predictors(model), []
-    if len(names) > _MOST_VARIABLES or (
-        rows is None and isinstance(model.encoding, MatrixEncoding)
-    ):
+def _shapes(fit: Fit, rows: Rows | None, ratios: OddsRatios) -> list[Plate]:
+    names, plates = slices.predictors(fit), []
+    if len(names) > _MOST_VARIABLES or (rows is None and isinstance(fit.encoding, MatrixEncoding)):
         return []
-    if len(names) == 2 and any(slices.is_continuous(model, name) for name in names):
+    if len(names) == 2 and any(slices.is_continuous(fit, name) for name in names):
         with suppress(LogitkitError):
-            pair = sorted(names, key=lambda name: not slices.is_continuous(model, name))
+            pair = sorted(names, key=lambda name: not slices.is_continuous(fit, name))
             caption = "The prediction changes at the black line."
-            picture = chart(partial(fits.plot_boundary, model, rows, pair))
+            picture = chart(partial(fits.plot_boundary, fit, rows, pair))
             plates.append(Plate(picture, "The decision boundary", caption))
-    for name in _strongest(model, names, ratios):
+    for name in _strongest(fit, names, ratios):
         with suppress(LogitkitError):  # too many levels to draw
-            plates.append(_shape(model, rows, name, alone=len(names) == 1))
+            plates.append(_shape(fit, rows, name, alone=len(names) == 1))
     return plates
 
 
-def _shape(model: Model, rows: Rows | None, name: str, alone: bool) -> Plate:
-    if not alone and model.has_rows:
+def _shape(fit: Fit, rows: Rows | None, name: str, alone: bool) -> Plate:
+    if not alone and fit.has_rows:
         with suppress(LogitkitError):
             caption = "The mean probability if every row had that value."
-            return Plate(chart(partial(model.plot.effect, name)), f"By {name}", caption)
+            return Plate(chart(partial(Plots(fit).effect, name)), f"By {name}", caption)
     caption = "The fitted probability."
     if alone and rows is not None:
         caption += " Dots are the observed rates, with 95% intervals."
-    seen = rows if alone or isinstance(model.encoding, MatrixEncoding) else None
-    picture = chart(partial(fits.plot_curve, model, seen, name))
+    seen = rows if alone or isinstance(fit.encoding, MatrixEncoding) else None
+    picture = chart(partial(fits.plot_curve, fit, seen, name))
     return Plate(picture, f"By {name}", caption)
 
 
-def _strongest(model: Model, names: list[str], ratios: OddsRatios) -> list[str]:
+def _strongest(fit: Fit, names: list[str], ratios: OddsRatios) -> list[str]:
     """The variables worth a curve. Those that a lasso dropped would have a flat one."""
-    strength = strengths(model.table(), ratios.changes).groupby(level=-1).max()
+    strength = strengths(coefficients.as_table(fit), ratios.changes).groupby(level=-1).max()
     best = dict.fromkeys(names, 0.0)
-    for term in model.table_encoding.terms:
+    for term in fit.table_encoding.terms:
         for name in term.variables:
             best[name] = max(best[name], strength[list(term.columns)].max())
-    names = [name for name in names if best[name] or not model.options.penalised]
+    names = [name for name in names if best[name] or not fit.options.penalised]
     if len(names) <= _MOST_EFFECTS:
         return names
     return sorted(names, key=lambda name: -best[name])[:_MOST_EFFECTS]
 
 
-def _inference(model: Model) -> list[Grid]:
-    found = inference_sections(model)
+def _inference(fit: Fit) -> list[Grid]:
+    found = inference_sections(fit)
     return [
         Grid(title, part.header, part.rows, " ".join([*part.warnings, *part.notes]))
         for title, part in found.items()
     ]
 
 
-def _fitting(model: Model) -> list[Plate]:
-    plot, plates = model.plot, []
+def _fitting(fit: Fit) -> list[Plate]:
+    plot, plates = Plots(fit), []
     for draw, title, caption in (
         (plot.cost, "The descent", "The cost at each step, starting from zero."),
         (plot.cv, "The choice of penalty", "Lower is better on rows that the fit did not see."),

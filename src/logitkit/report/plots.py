@@ -6,20 +6,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from logitkit.analysis import coefficients, effects, slices
+from logitkit.analysis.validation import evaluate
 from logitkit.errors import OptionError, did_you_mean
+from logitkit.evaluate.evaluation import Evaluation
+from logitkit.fitting import restore
+from logitkit.fitting.record import Fit
+from logitkit.formula.encoded import Rows
 from logitkit.formula.encoding import MAX_DENSE_COLUMNS
 from logitkit.formula.matrix import MatrixEncoding
-from logitkit.model import slices
-from logitkit.model.evaluation import Evaluation
-from logitkit.model.rows import Rows
-from logitkit.report import charts, fits, style, text
+from logitkit.report import charts, fits, style
+from logitkit.report import summary as text
 from logitkit.report.charts import plot_path
 from logitkit.report.odds_ratios import odds_ratios, worth_drawing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from logitkit.model.model import Model
 
 __all__ = ["Plots", "plot_path"]
 
@@ -27,13 +30,13 @@ __all__ = ["Plots", "plot_path"]
 class Plots:
     """`data` is new rows to draw in place of the training rows."""
 
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    def __init__(self, fit: Fit) -> None:
+        self._fit = fit
 
     def __call__(self, *, data: Any = None, ax: Axes | None = None) -> Axes:
         """The curve for one variable, the boundary for two, and odds ratios for more."""
-        count = len(slices.predictors(self._model))
-        if count in (1, 2):
+        count = len(slices.predictors(self._fit))
+        if count in (1, 2) and "probabilities" not in self._fit.family.lacks:
             return (self.curve if count == 1 else self.boundary)(data=data, ax=ax)
         return self.odds_ratios(ax=ax)
 
@@ -45,7 +48,7 @@ class Plots:
         Other variables are held at their mean or commonest level.
         """
         (name,) = self._variables(variable)
-        return fits.plot_curve(self._model, self._rows(data), name, ax)
+        return fits.plot_curve(self._fit, self._rows(data), name, ax)
 
     def boundary(
         self,
@@ -56,15 +59,15 @@ class Plots:
         ax: Axes | None = None,
     ) -> Axes:
         """The rows on two variables, and where the prediction changes."""
-        return fits.plot_boundary(self._model, self._rows(data), self._variables(x, y), ax)
+        return fits.plot_boundary(self._fit, self._rows(data), self._variables(x, y), ax)
 
     def effect(
         self, variable: str | None = None, *, data: Any = None, ax: Axes | None = None
     ) -> Axes:
         """`model.effect`: the mean probability if every row had each value of the variable."""
-        model, (name,) = self._model, self._variables(variable)
-        levels = fits.levels_of(model, name)
-        table, ax = model.effect(name, data=data), style.axes(ax)
+        fit, (name,) = self._fit, self._variables(variable)
+        levels = fits.levels_of(fit, name)
+        table, ax = effects.effect(restore.with_rows(fit, data), name), style.axes(ax)
         groups = list(table.groupby("class", sort=False)) if "class" in table else [("", table)]
         entries = []
         for k, (label, part) in enumerate(groups):
@@ -74,12 +77,12 @@ class Plots:
             curve = part[["prob", "lower", "upper"]].to_numpy(float).T
             entries.append((fits.draw_probability(ax, x, curve, levels is not None, k), label))
         style.legend(ax, entries if len(entries) > 1 else [])
-        fits.finish_probability(model, ax, name)
-        return style.label(ax, name, fits.probability_of(model), "Adjusted for the other variables")
+        fits.finish_probability(fit, ax, name)
+        return style.label(ax, name, fits.probability_of(fit), "Adjusted for the other variables")
 
     def odds_ratios(self, *, ax: Axes | None = None) -> Axes:
         """A forest plot, by subgroup in an interaction. Curves and a lasso's zeros are left out."""
-        table = worth_drawing(odds_ratios(self._model).table)
+        table = worth_drawing(odds_ratios(self._fit).table)
         if table.empty:
             raise OptionError(
                 "The model has no odds ratios to plot: it has only curves or an intercept left. "
@@ -100,44 +103,45 @@ class Plots:
 
     def cost(self, *, ax: Axes | None = None) -> Axes:
         """The cost at each step of gradient descent."""
-        result = self._model.result
+        result = self._fit.result
         if result.costs is None or result.learning_rate is None:
             raise OptionError("Only gradient descent keeps its costs. Fit with solver='gd'.")
         return charts.plot_costs(result.costs, result.learning_rate, ax)
 
     def path(self, *, ax: Axes | None = None) -> Axes:
         """The coefficients at each penalty that `alpha="cv"` tried."""
-        penalty = self._model.result.penalty
+        penalty = self._fit.result.penalty
         if penalty is None or penalty.alphas is None:
             raise OptionError("This model has no path of penalties. Fit with alpha='cv'.")
         if penalty.path is None:
             raise OptionError("The path was too large to keep. Use logitkit.path on fewer columns.")
-        terms = self._model.coef.index
+        terms = coefficients.index(self._fit)
         slopes = np.flatnonzero(terms.get_level_values(-1) != "Intercept")
         names = [text.label(term) for term in terms[slopes]]
         return plot_path(penalty.alphas, penalty.path[:, slopes], names, ax, penalty.alpha)
 
     def cv(self, *, ax: Axes | None = None) -> Axes:
         """The held-out loss at each penalty that `alpha="cv"` tried."""
-        found = self._model.result.penalty
+        found = self._fit.result.penalty
         if found is None or found.alphas is None or found.cv_mean is None or found.cv_se is None:
             raise OptionError("No penalty was cross-validated. Fit with alpha='cv'.")
         return charts.plot_cv(found.alphas, found.cv_mean, found.cv_se, found.alpha, ax)
 
     def _scores(self, data: Any) -> Evaluation:
-        return data if isinstance(data, Evaluation) else self._model.evaluate(data)
+        return data if isinstance(data, Evaluation) else evaluate(self._fit, data)
 
     def _rows(self, data: Any) -> Rows | None:
         """A loaded model of a table knows enough of its variables to be drawn without rows."""
-        model = self._model
-        if data is None and not model.has_rows and not isinstance(model.encoding, MatrixEncoding):
+        fit = self._fit
+        if data is None and not fit.has_rows and not isinstance(fit.encoding, MatrixEncoding):
             return None
-        return model.rows(data)
+        return restore.rows_for(fit, data)
 
     def _variables(self, *given: str | None) -> list[str]:
         """The names given; for each None, the model's next variable, numbers before levels."""
-        model = self._model
-        known = slices.predictors(model)
+        fit = self._fit
+        fit.require("probabilities", "This plot")
+        known = slices.predictors(fit)
         if len(known) > MAX_DENSE_COLUMNS:
             raise OptionError(
                 f"This plot takes models of up to {MAX_DENSE_COLUMNS:,} variables, not "
@@ -151,5 +155,5 @@ class Plots:
             needs = "two different variables; try plot.curve()" if len(given) > 1 else "a variable"
             raise OptionError(f"This plot needs a model with {needs}.")
         spare = (name for name in known[:100] if name not in given)
-        ranked = iter(sorted(spare, key=lambda name: not slices.is_continuous(model, name)))
+        ranked = iter(sorted(spare, key=lambda name: not slices.is_continuous(fit, name)))
         return [next(ranked) if name is None else name for name in given]

@@ -10,29 +10,30 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from logitkit.analysis.intervals import wants_profile
+from logitkit.analysis.publication import Entry, Interaction, JointTest, Publication, publication
+from logitkit.analysis.ratios import Ratio
 from logitkit.arrays import Floats
 from logitkit.atomic import atomic_write
 from logitkit.errors import OptionError, did_you_mean
+from logitkit.fitting.record import Fit
+from logitkit.fitting.restore import with_rows
 from logitkit.formula.encoding import Encoding
 from logitkit.inference.contrasts import name_of
-from logitkit.model.hypotheses import sentences_by_cause
-from logitkit.model.intervals import require_errors, wants_profile
-from logitkit.model.publication import Entry, Interaction, JointTest, Publication, publication
-from logitkit.model.ratios import Ratio
 from logitkit.report import markup
-from logitkit.report.text import count, method_facts, p_value
+from logitkit.report.summary import method_facts
 from logitkit.report.wording import Wording
+from logitkit.words import count, p_value, sentences_by_cause
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from logitkit.model.model import Model
 
 _BLANK, _REFERENCE = ["", ""], ["Reference", ""]
 
 
 def publication_table(
-    model: Model,
+    fit: Fit,
     format: str | None = None,
     *,
     path: str | os.PathLike[str] | None = None,
@@ -51,25 +52,27 @@ def publication_table(
     import pandas as pd
 
     write = markup.writer(format, path)
-    require_errors(model, "intervals for a publication table")
-    if not model.encoding.intercept or not model.table_encoding.terms:
+    fit.require_errors("intervals for a publication table")
+    if not fit.encoding.intercept or not fit.table_encoding.terms:
         raise OptionError("A publication table needs a model with an intercept and a predictor.")
     if digits is not None and not (isinstance(digits, int) and 0 <= digits <= 15):
         raise OptionError(f"digits must be a whole number from 0 to 15, not {digits!r}.")
-    encoding, labels, per = model.table_encoding, dict(labels or {}), dict(per or {})
+    encoding, labels, per = fit.table_encoding, dict(labels or {}), dict(per or {})
     _check_names(encoding, labels, per)
-    found = publication(model.with_rows(data), ci, level)
-    layout = _Layout(found, Wording(encoding, labels), per, digits)
+    found = publication(with_rows(fit, data), ci, level)
+    layout = _Layout(found, Wording(encoding, labels), per, digits, fit.outcome.kind != "ordinal")
     share = f"({100 * level:g}% CI)"
     header = ["Variable", "Level", "Events/n", f"Crude OR {share}", "Crude p"]
     header += [f"Adjusted OR {share}", "Adjusted p"]
-    if model.outcome.kind == "multinomial":
+    if fit.outcome.kind == "multinomial":
         header.insert(0, "Outcome")
-        outcomes = enumerate(model.classes[1:])
+        outcomes = enumerate(fit.classes[1:])
         rows = [[str(name), *row] for equation, name in outcomes for row in layout.rows(equation)]
     else:
         rows = list(layout.rows(0))
-    notes = _notes_on_method(model, ci) + _notes_on_terms(found)
+    if fit.outcome.kind == "ordinal":
+        header[2] = "n"
+    notes = _notes_on_method(fit, ci) + _notes_on_terms(found)
     notes += sentences_by_cause("Figures are left blank for", layout.blanks)
     if layout.any_diverges:
         notes.append(f"† The ratio has no finite maximum (separation); {_remedy(model, ci)}.")
@@ -106,6 +109,8 @@ class _Layout:
     words: Wording
     per: dict[str, float]
     digits: int | None
+    #: False where no one class is the event, so that only the rows are counted.
+    has_events: bool
     #: What the rows so far need footnotes for.
     blanks: dict[str, str] = field(default_factory=dict)
     any_diverges: bool = False
@@ -119,7 +124,7 @@ class _Layout:
             alone = None if entry.crude is None else entry.crude.test
             crude = self._test(f"{title} (crude)", "Curve", alone)
             adjusted = self._test(title, "Curve", entry.adjusted.test)
-            yield [title, "", _share(self.found.totals, equation), *crude, *adjusted]
+            yield [title, "", self._share(self.found.totals, equation), *crude, *adjusted]
         for interaction in self.found.interactions:
             title = self._title(interaction)
             yield [title, "", "", *_BLANK, *self._test(title, "Interaction", interaction.test)]
@@ -130,11 +135,11 @@ class _Layout:
         assert factor is not None
         units = self.per.get(factor.name, 1)
         reference, levels = self._levels(entry, units)
-        shares = [_share(self.found.totals, equation)]
+        shares = [self._share(self.found.totals, equation)]
         if reference is not None:
             shares = [""] * (1 + len(levels))
             if entry.counts is not None:
-                shares = [_share(totals, equation) for totals in entry.counts.T]
+                shares = [self._share(totals, equation) for totals in entry.counts.T]
             crude = _BLANK if entry.crude is None else _REFERENCE
             yield [title, reference, shares.pop(0), *crude, *_REFERENCE]
         ratios = entry.adjusted.ratios[equation]
@@ -165,6 +170,10 @@ class _Layout:
             return "0", ["1"]
         return None, ["per unit" if units == 1 else f"per {units:g}"]
 
+    def _share(self, totals: Floats, equation: int) -> str:
+        shown = [totals[equation + 1], totals.sum()] if self.has_events else [totals.sum()]
+        return "/".join(count(round(float(total), 2) + 0.0) for total in shown)
+
     def _title(self, interaction: Interaction) -> str:
         first = interaction.terms[0]
         by_variable = " × ".join(map(self.words.name, first.variables))
@@ -189,11 +198,13 @@ class _Layout:
         return [f"{text} †" if ratio.diverges else text, p_value(ratio.p)]
 
 
-def _notes_on_method(model: Model, ci: str | None) -> list[str]:
-    stats, what = model.stats, f"The event is {model.outcome.describe()}"
-    if model.outcome.kind == "multinomial":
+def _notes_on_method(fit: Fit, ci: str | None) -> list[str]:
+    stats, what = fit.stats, f"The event is {model.outcome.describe()}"
+    if fit.outcome.kind == "multinomial":
         what = f"Odds are of each outcome against {model.classes[0]}"
-    profiled = ci == "profile" or (ci is None and model.options.firth and wants_profile(model))
+    elif fit.outcome.kind == "ordinal":
+        what = f"Odds are of a higher class of {model.outcome.describe()}"
+    profiled = ci == "profile" or (ci is None and fit.options.firth and wants_profile(fit))
     rows = f"{count(stats.nobs)} observations"
     if stats.rows_dropped:
         rows += f" ({stats.rows_dropped:,} with a missing value left out)"
@@ -201,8 +212,8 @@ def _notes_on_method(model: Model, ci: str | None) -> list[str]:
         f"OR, odds ratio; CI, {'profile-likelihood' if profiled else 'Wald'} confidence interval. "
         f"{what}. All models use the same {rows}. Adjusted ratios allow for every term shown."
     ]
-    notes += [f"{name}: {text}." for name, text in method_facts(model)]
-    if model.options.sampling:
+    notes += [f"{name}: {text}." for name, text in method_facts(fit)]
+    if fit.options.sampling:
         notes.append("Events/n are sums of sampling weights.")
     return notes
 
@@ -223,19 +234,14 @@ def _notes_on_terms(found: Publication) -> list[str]:
     return notes
 
 
-def _remedy(model: Model, ci: str | None) -> str:
-    if model.options.firth:
+def _remedy(fit: Fit, ci: str | None) -> str:
+    if fit.options.firth:
         return "Firth's estimate is shown"
-    if model.options.separation == "limit":
+    if fit.options.separation == "limit":
         return "its limit is shown"
-    if ci != "wald" and model.result.cov == "model":
+    if ci != "wald" and fit.result.cov == "model":
         return "it is shrunk by a weak prior and its interval is profiled"
     return "it is shrunk by a weak prior"
-
-
-def _share(totals: Floats, equation: int) -> str:
-    events, n = totals[equation + 1], totals.sum()
-    return "/".join(count(round(float(total), 2) + 0.0) for total in (events, n))
 
 
 def _enough_digits(lower: float, upper: float) -> int:

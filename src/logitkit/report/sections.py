@@ -5,36 +5,41 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
+from logitkit.analysis import diagnostics, effects, hypotheses, ordinal
 from logitkit.errors import ConvergenceError
 from logitkit.feedback import Notice
-from logitkit.report.text import MOST_ROWS, Sections, number, p_value
-
-if TYPE_CHECKING:
-    from logitkit.model.model import Model, Test
+from logitkit.fitting.record import Fit
+from logitkit.layout import Sections
+from logitkit.report.summary import MOST_ROWS
+from logitkit.words import number, p_value
 
 MOST_TESTED_TERMS = 50
+#: An ordinal outcome with more classes is as good as a number, and gets no table by class.
+_MOST_CLASSES = 20
 
 
-def inference_sections(model: Model) -> dict[str, Sections]:
+def inference_sections(fit: Fit) -> dict[str, Sections]:
     """By title, leaving out what this kind of model lacks. `text.render` prints each."""
-    terms = model.table_encoding.terms if model.estimate.root is not None else ()
-    if not terms or not model.has_rows:
+    terms = fit.table_encoding.terms if fit.estimate.root is not None else ()
+    if not terms or not fit.has_rows:
         return {}
-    makers: dict[str, Callable[[Model], Sections]] = {
-        "Tests by term": _tests_unless_too_many,
-        "Average marginal effects": marginal_effects,
-    }
+    makers: dict[str, Callable[[Fit], Sections]] = {"Tests by term": _tests_unless_too_many}
+    if 2 < len(fit.classes) <= _MOST_CLASSES and fit.family.extras and fit.result.cov == "model":
+        makers["Proportional odds"] = proportional_odds
+    if "probabilities" not in fit.family.lacks and (
+        len(fit.classes) <= _MOST_CLASSES or not fit.family.extras
+    ):
+        makers["Average marginal effects"] = marginal_effects
     if len(terms) > 1:
         makers["Collinearity"] = collinearity
-    if len(model.classes) == 2:
+    if "leverage" not in fit.family.lacks:
         makers["Most influential rows"] = influential_rows
     found = {}
     for title, make in makers.items():
         try:
             with warnings.catch_warnings(record=True, action="always", category=Notice) as heard:
-                found[title] = make(model)
+                found[title] = make(fit)
             found[title].notes += [str(w.message) for w in heard if w.category is Notice]
         except ConvergenceError as error:
             found[title] = Sections([str(error)], [], [], [], [])
@@ -48,9 +53,9 @@ def _table(header: list[str], rows: list[list[str]], note: str) -> Sections:
     return Sections([], [], header, rows[:MOST_ROWS], notes)
 
 
-def _tests_unless_too_many(model: Model) -> Sections:
-    if model.result.cov != "model" or len(model.table_encoding.terms) <= MOST_TESTED_TERMS:
-        return tests_by_term(model)
+def _tests_unless_too_many(fit: Fit) -> Sections:
+    if fit.result.cov != "model" or len(fit.table_encoding.terms) <= MOST_TESTED_TERMS:
+        return tests_by_term(fit)
     note = (
         f"A report has likelihood-ratio tests for up to {MOST_TESTED_TERMS} terms, since each "
         "takes a refit. model.anova(), or --anova on the command line, gives them for any number."
@@ -58,8 +63,8 @@ def _tests_unless_too_many(model: Model) -> Sections:
     return Sections([], [], [], [], [note])
 
 
-def tests_by_term(model: Model, test: Test = None) -> Sections:
-    table = model.anova(test=test)
+def tests_by_term(fit: Fit, test: str | None = None) -> Sections:
+    table = hypotheses.anova(fit, test)
     by_f = "f" in table
     statistics = table["f" if by_f else "chi2"]
     rows = [
@@ -75,8 +80,17 @@ def tests_by_term(model: Model, test: Test = None) -> Sections:
     return _table(["term", "F" if by_f else "chi-squared", "df", "p"], rows, note)
 
 
-def marginal_effects(model: Model, level: float = 0.95) -> Sections:
-    table = model.margins(level=level)
+def proportional_odds(fit: Fit) -> Sections:
+    rows = [
+        [term, number(chi2), str(df), p_value(p)]
+        for term, chi2, df, p in ordinal.proportional_odds(fit).itertuples()
+    ]
+    note = "Brant's test. A small p says that the odds ratio is not the same at every cutpoint."
+    return _table(["term", "chi-squared", "df", "p"], rows, note)
+
+
+def marginal_effects(fit: Fit, level: float = 0.95) -> Sections:
+    table = effects.margins(fit, level=level)
     keys, rows = list(table.columns[:-6]), []
     for *names, value, se, _, p, lower, upper in table.itertuples(index=False):
         names[1] = "per unit" if names[1] == "dY/dX" else names[1]
@@ -89,8 +103,11 @@ def marginal_effects(model: Model, level: float = 0.95) -> Sections:
     return _table([*keys, "effect", f"{100 * level:g}% interval", "p"], rows, note)
 
 
-def collinearity(model: Model) -> Sections:
-    rows = [[t, number(g, 3), str(df), number(f, 3)] for t, g, df, f in model.vif().itertuples()]
+def collinearity(fit: Fit) -> Sections:
+    rows = [
+        [t, number(g, 3), str(df), number(f, 3)]
+        for t, g, df, f in diagnostics.vif(fit).itertuples()
+    ]
     note = (
         "The last column says how many times wider a term's intervals are for its overlap with "
         "other terms. Above about 2.2 is high, though it is harmless among a variable's own "
@@ -99,10 +116,10 @@ def collinearity(model: Model) -> Sections:
     return _table(["term", "GVIF", "df", "widening"], rows, note)
 
 
-def influential_rows(model: Model) -> Sections:
+def influential_rows(fit: Fit) -> Sections:
     rows = [
         [f"{position + 1:,}", *(number(value, 3) for value in values)]
-        for position, *values in model.influence(top=5).itertuples()
+        for position, *values in diagnostics.influence(fit, top=5).itertuples()
     ]
     note = (
         "Rows are counted from 1, without the header. Cook's distance measures how far the "

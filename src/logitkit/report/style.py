@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.report.text import printable
+from logitkit.words import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from logitkit.analysis.slices import spelt
 from logitkit.formula.encoding import Encoding
 from logitkit.inference.contrasts import Predictor, Quantity, Setting, name_of, usual_value
-from logitkit.model.slices import spelt
 
 
 @dataclass

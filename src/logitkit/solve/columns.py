@@ -11,8 +11,8 @@ from logitkit.arrays import Floats, Ints
 from logitkit.data import products
 from logitkit.data.block import Block, join, part_bounds
 from logitkit.data.source import MemorySource, Source
+from logitkit.families.binomial import BINOMIAL
 from logitkit.kernels import link
-from logitkit.solve.likelihood import BINARY
 from logitkit.solve.loop import Solution
 from logitkit.solve.objective import Objective, Point
 
@@ -75,12 +75,12 @@ class Columns:
 
     def gradients(self, thetas: list[Floats]) -> Floats:
         """The loss's gradient in all the columns, a row for each narrow theta: one round."""
-        likelihood = self._whole.likelihood
-        if likelihood is BINARY and len(thetas) > 1:
+        family = self._whole.family
+        if family is BINOMIAL and len(thetas) > 1:
             return self._pairs.sum(partial(_binary_gradients, thetas=np.column_stack(thetas)))
         wide = [self.widen(theta) for theta in thetas]
         return self._whole.design.source.sum(
-            lambda block: np.array([likelihood.evaluate(block, theta, False)[1] for theta in wide])
+            lambda block: np.array([family.evaluate(block, theta, False)[1] for theta in wide])
         )
 
 

@@ -1,8 +1,6 @@
 """The solver's tuning constants. Costs are in passes over the rows."""
 
 # The stopping test. These alone bear on the answer.
-#: A proof holds while its step changes no row's log odds by more than this.
-SAFE_MOVE = 0.5
 #: The share of its decrement that rounding may leave after an exact step: smooth, and proximal.
 LEFT_BY_ROUNDING, LEFT_BY_LIFT = 1e-6, 0.01
 #: A decrement below this that exact steps no longer cut is rounding error.

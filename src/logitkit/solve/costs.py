@@ -2,7 +2,7 @@
 
 import math
 
-from logitkit.data.design import SAMPLED_VALUES, Design
+from logitkit.data.design import SAMPLED_VALUES, DesignMatrix
 from logitkit.solve.constants import MOST_HESSIAN_SIZE as MOST_HESSIAN_SIZE
 from logitkit.solve.objective import Objective
 
@@ -11,7 +11,7 @@ _PYTHON_OVERHEAD = 60_000
 
 
 def _pass(objective: Objective) -> float:
-    design, classes = objective.design, objective.likelihood.classes
+    design, classes = objective.design, objective.family.outcomes_compared
     per_row = len(design.centre) + 4 * design.sparse_per_row + 12
     return design.n_rows * per_row * (1 if classes == 2 else 1.5 + classes / 6) + _PYTHON_OVERHEAD
 
@@ -39,7 +39,7 @@ def factorisation(objective: Objective, size: int | None = None) -> float:
 
 
 def hessian(objective: Objective, rough: bool = False) -> float:
-    classes = objective.likelihood.classes
+    classes = objective.family.outcomes_compared
     return classes * (classes - 1) / 2 * gram(objective, rough) + factorisation(objective)
 
 
@@ -56,8 +56,8 @@ def sample_size(objective: Objective) -> float | None:
 
     None means that a sample would not pay.
     """
-    design, classes = objective.design, objective.likelihood.classes
-    if is_small(objective) or not objective.likelihood.can_be_sampled:
+    design, classes = objective.design, objective.family.outcomes_compared
+    if is_small(objective) or not objective.family.can_be_sampled:
         return None
     if not design.source.in_memory:
         return min(SAMPLED_VALUES / (design.values_per_row + 8), design.n_rows)
@@ -68,7 +68,7 @@ def sample_size(objective: Objective) -> float | None:
 
 def first_hessian(objective: Objective) -> float:
     """What Newton's method spends before its first step; infinite if that would not fit."""
-    design, equations = objective.design, objective.likelihood.equations
+    design, equations = objective.design, objective.family.equations
     if objective.is_smooth:  # it starts with a factor for each equation
         fits = min(equations, 2) * MOST_HESSIAN_SIZE**2 >= equations * design.width**2
         solving = factorisation(objective) / equations**2
@@ -89,5 +89,5 @@ def _products(objective: Objective) -> float:
     return hessian(objective, rough=True) - factorisation(objective)
 
 
-def rarest_weight(design: Design) -> float:
+def rarest_weight(design: DesignMatrix) -> float:
     return float(design.class_weights[design.class_weights > 0].min())

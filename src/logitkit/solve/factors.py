@@ -10,8 +10,8 @@ from scipy.linalg import lapack
 from logitkit.arrays import Floats, Ints, Mask
 from logitkit.data import products
 from logitkit.data.block import Block
+from logitkit.families.family import MatrixFree
 from logitkit.solve import constants
-from logitkit.solve.likelihood import MatrixFree
 from logitkit.solve.objective import Curved, Objective
 
 #: Multiplies by an inverse Hessian, and gives zero for the parameters that are not free.
@@ -78,9 +78,9 @@ def barely_lifted(matrix: Floats) -> Triangle | None:
 def on_core(objective: Objective, curved: Curved, core: Mask) -> Inverse | None:
     """The inverse of the exact Hessian in a few parameters, the others being held."""
     slots = np.union1d(np.flatnonzero(objective.by_slot(core).any(axis=0)), [0])
-    likelihood, kept = objective.likelihood, core[objective.places(slots)]
+    family, kept = objective.family, core[objective.places(slots)]
     hessian = curved.sum(
-        lambda part: likelihood.hessian(products.narrowed(part[0], slots), part[1], 0.0, False)
+        lambda part: family.hessian(products.narrowed(part[0], slots), part[1], 0.0, False)
     )[np.ix_(kept, kept)]
     if objective.ridge is not None:
         hessian.flat[:: len(hessian) + 1] += objective.ridge[core]
@@ -118,20 +118,20 @@ def kronecker(objective: Objective, theta: Floats) -> Inverse | None:
     That treats the probabilities as unrelated to the columns, which is far from true only along
     the few directions that make the scores. There the exact Hessian takes its place.
     """
-    likelihood, width = objective.likelihood, objective.design.width
-    assert isinstance(likelihood, MatrixFree)
+    family, width = objective.family, objective.design.width
+    assert isinstance(family, MatrixFree)
     free = None if objective.free is None else np.any(objective.by_slot(objective.free), axis=0)
     core = _score_directions(objective, theta)
 
     def on_block(part: tuple[Block, Floats]) -> tuple[Floats, Floats, Floats | None]:
         block, curvature = part
-        weight, between = likelihood.factored(block, curvature)
+        weight, between = family.factored(block, curvature)
         exact = None
         if core is not None:
             scores = np.empty((len(block), core.shape[1] - 1), order="F")
             for rows, values in products.times(block, core[:, 1:]):
                 scores[rows] = values
-            exact = likelihood.hessian(
+            exact = family.hessian(
                 Block(scores, core.shape[1], weight=block.weight), curvature, 0.0, False
             )
         return products.gram(block, weight), between, exact
@@ -167,7 +167,7 @@ def kronecker(objective: Objective, theta: Floats) -> Inverse | None:
 
 def _score_directions(objective: Objective, theta: Floats) -> Floats | None:
     """The constant and each equation's slopes, unless they are too many to treat exactly."""
-    width, equations = objective.design.width, objective.likelihood.equations
+    width, equations = objective.design.width, objective.family.equations
     slopes = theta.reshape(equations, width).T.copy()
     slopes[0] = 0.0
     if objective.free is not None or not slopes.any(axis=0).all() or equations > min(16, width / 2):
@@ -184,11 +184,11 @@ class Spread(NamedTuple):
 
     @classmethod
     def of(cls, objective: Objective, curved: Curved) -> "Spread":
-        likelihood = objective.likelihood
-        assert isinstance(likelihood, MatrixFree)
+        family = objective.family
+        assert isinstance(family, MatrixFree)
 
         def on_block(part: tuple[Block, Floats]) -> tuple[Floats, Floats, Floats]:
-            weight, between = likelihood.factored(*part)
+            weight, between = family.factored(*part)
             return *products.moments(part[0], weight), between
 
         sums, squares, between = curved.sum(on_block)

@@ -139,7 +139,7 @@ class _Ending:
         if solution.status != "converged" or not isinstance(step, Newton) or step.exact is None:
             return None
         objective, (root, inflation) = step.objective, step.exact.root()
-        if point.hessian is None and objective.likelihood.equations > 1:
+        if point.hessian is None and objective.family.equations > 1:
             # Only the gradient that comes with a Hessian treats the farthest rows as that does.
             point = objective.evaluate(point.theta, hessian=True)
         last, move = step.exact(point.gradient), _NEGLIGIBLE_MOVE

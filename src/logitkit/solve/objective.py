@@ -8,9 +8,10 @@ import numpy as np
 
 from logitkit.arrays import Array, Floats, Ints, Mask
 from logitkit.data.block import Block
-from logitkit.data.design import Design
+from logitkit.data.design import DesignMatrix
 from logitkit.data.source import MemorySource, Source
-from logitkit.solve.likelihood import BINARY, Likelihood
+from logitkit.families.binomial import BINOMIAL
+from logitkit.families.family import Family
 
 #: Each block with its rows' curvature at some theta.
 Curved: TypeAlias = Source[tuple[Block, Floats]]
@@ -37,8 +38,8 @@ class Objective:
 
     is_convex: ClassVar[bool] = True
 
-    design: Design
-    likelihood: Likelihood = BINARY
+    design: DesignMatrix
+    family: Family = BINOMIAL
     ridge: Floats | None = None
     lasso: Floats | None = None
     bounds: tuple[Floats, Floats] | None = None
@@ -49,7 +50,7 @@ class Objective:
     level: float = 0.0
 
     def __post_init__(self) -> None:
-        self.size = self.likelihood.size(self.design.width)
+        self.size = self.family.size(self.design.width)
         if not self.design.intercept:
             self.free = self.free_mask().copy()
             self.by_slot(self.free)[:, 0] = False
@@ -64,13 +65,12 @@ class Objective:
 
     def by_slot(self, values: Array) -> Array:
         """A view of one value a parameter, as equations by slots, less any extra parameters."""
-        return values[: self.size - self.likelihood.extras].reshape(-1, self.design.width)
+        return self.family.by_slot(values)
 
     def places(self, slots: Ints) -> Ints:
         """Where in theta these slots are, for each equation, and then the extra parameters."""
-        starts = self.design.width * np.arange(self.likelihood.equations)
-        extras = np.arange(self.size - self.likelihood.extras, self.size)
-        return np.concatenate([(starts[:, None] + slots).ravel(), extras])
+        extras = np.arange(self.size - self.family.extras, self.size)
+        return np.concatenate([self.family.places(slots, self.design.width), extras])
 
     def feasible(self, theta: Floats) -> Floats:
         if self.bounds is None:
@@ -85,7 +85,7 @@ class Objective:
 
     def start(self) -> Floats:
         """The model with intercepts alone."""
-        theta = self.likelihood.start(self.design)
+        theta = self.family.start(self.design)
         return theta if self.free is None else np.where(self.free, theta, 0.0)
 
     def evaluate(
@@ -93,12 +93,12 @@ class Objective:
         keep_curvature: bool = False,
     ) -> Point:  # fmt: skip
         """One round over the rows. Their curvature can be kept only if they are in memory."""
-        likelihood, source = self.likelihood, self.design.source
+        family, source = self.family, self.design.source
         if not hessian:
             keep = keep_curvature and source.in_memory
 
             def plain(block: Block) -> tuple[float, Floats, list[tuple[Block, Floats]] | None]:
-                loss, gradient, curvature = likelihood.evaluate(block, theta, keep)
+                loss, gradient, curvature = family.evaluate(block, theta, keep)
                 return loss, gradient, [(block, curvature)] if keep else None
 
             loss, gradient, kept = source.sum(plain)
@@ -108,10 +108,10 @@ class Objective:
         costly = not self.design.source.in_memory
 
         def on_block(block: Block) -> tuple[float, Floats, Floats, list[float], float | None]:
-            loss, gradient, curvature = likelihood.evaluate(block, theta, True)
-            matrix = likelihood.hessian(block, curvature, damping, False)
-            pearson = likelihood.pearson(block, theta) if costly else None
-            return loss, gradient, matrix, [likelihood.least_curvature(block, curvature)], pearson
+            loss, gradient, curvature = family.evaluate(block, theta, True)
+            matrix = family.hessian(block, curvature, damping, False)
+            pearson = family.pearson(block, theta) if costly else None
+            return loss, gradient, matrix, [family.least_curvature(block, curvature)], pearson
 
         loss, gradient, matrix, least, pearson = source.sum(on_block)
         if self.ridge is not None:
@@ -137,13 +137,13 @@ class Objective:
         """The curvature that a point kept, or else one that is computed in each round."""
         if isinstance(at, Point):
             return self.curved(at.theta) if at.curved is None else at.curved
-        likelihood = self.likelihood
-        return self.design.source.derive(lambda b: (b, likelihood.evaluate(b, at, True)[2]))
+        family = self.family
+        return self.design.source.derive(lambda b: (b, family.evaluate(b, at, True)[2]))
 
     def hessian(self, theta: Floats, damping: float = 0.0, rough: bool = False) -> Floats:
-        likelihood = self.likelihood
+        family = self.family
         matrix: Floats = self.curved(theta).reduce(
-            lambda part: likelihood.hessian(*part, damping, rough), operator.iadd
+            lambda part: family.hessian(*part, damping, rough), operator.iadd
         )
         if self.ridge is not None:
             matrix.flat[:: self.size + 1] += self.ridge
@@ -151,24 +151,28 @@ class Objective:
 
     def hessian_root(self, theta: Floats, damping: float = 0.0) -> Floats:
         """A triangle R with R'R the free parameters' Hessian, by QR: slow, but twice the digits."""
-        likelihood, free, rows = self.likelihood, self.free_mask(), max(4 * self.size, 2048)
+        family, free, rows = self.family, self.free_mask(), max(4 * self.size, 2048)
 
         def stack(top: Floats, bottom: Floats) -> Floats:
             return np.asarray(np.linalg.qr(np.vstack([top, bottom]), mode="r"))
 
         def on_block(part: tuple[Block, Floats]) -> Floats:
             root = np.zeros((free.sum(), free.sum()))
-            for matrix in likelihood.hessian_rows(*part, damping, rows):
+            for matrix in family.hessian_rows(*part, damping, rows):
                 root = stack(root, matrix[:, free])
             return root
 
         root = self.curved(theta).reduce(on_block, stack)
         return root if self.ridge is None else stack(root, np.diag(np.sqrt(self.ridge[free])))
 
+    def pearson(self, theta: Floats) -> float:
+        family = self.family
+        return self.design.source.sum(lambda block: family.pearson(block, theta))
+
     def largest_move(self, theta: Floats, step: Floats) -> float:
         """The most that a step changes the log odds of any row that has curvature at theta."""
-        likelihood = self.likelihood
-        return self.design.source.reduce(lambda b: likelihood.largest_move(b, theta, step), max)
+        family = self.family
+        return self.design.source.reduce(lambda b: family.largest_move(b, theta, step), max)
 
 
 class Terms(NamedTuple):

@@ -11,11 +11,11 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.data import products
-from logitkit.data.design import Design
+from logitkit.data.design import DesignMatrix
+from logitkit.families.family import MatrixFree
 from logitkit.solve import constants, costs
 from logitkit.solve.columns import Recentred
 from logitkit.solve.factors import Inverse
-from logitkit.solve.likelihood import MatrixFree
 from logitkit.solve.loop import EXACT, FULL, Accuracy, Solution, Step, minimise
 from logitkit.solve.objective import Objective
 from logitkit.solve.steps import columnwise
@@ -114,7 +114,7 @@ class Planner:
             yield self._kept, better
 
     def _can_do_without_a_hessian(self, objective: Objective) -> bool:
-        return isinstance(objective.likelihood, MatrixFree) and self.accuracy is not EXACT
+        return isinstance(objective.family, MatrixFree) and self.accuracy is not EXACT
 
     def _steps_without_a_hessian(self, objective: Objective, cost: float) -> Iterator[Step]:
         accuracy = self.accuracy
@@ -142,7 +142,7 @@ class Planner:
             self._kept, self._columns_failed = None, True
         yield ProjectedNewton(objective, accuracy, budget=3 * cost)
 
-    def _sample(self, objective: Objective) -> Design | None:
+    def _sample(self, objective: Objective) -> DesignMatrix | None:
         if (rows := costs.sample_size(objective)) is None:
             return None
         # Over many penalties, a Hessian of all the rows saves more passes than it costs.
@@ -152,9 +152,9 @@ class Planner:
         return None if self.uses > 1 and repaid else objective.design.sample(rows)
 
 
-def _start_from(objective: Objective, sample: Design) -> Floats | None:
+def _start_from(objective: Objective, sample: DesignMatrix) -> Floats | None:
     """The sample's own optimum, if it has rows enough of each class to be near the real one."""
-    design, classes = objective.design, objective.likelihood.classes
+    design, classes = objective.design, objective.family.classes
     rarest = costs.rarest_weight(design)
     rows_a_class = min(sample.n_rows / classes, rarest / design.total_weight * design.n_rows)
     if rows_a_class < 10 * design.width or (design.sparse_per_row and not objective.is_smooth):
@@ -169,7 +169,7 @@ def _start_from(objective: Objective, sample: Design) -> Floats | None:
     return planner.solve(objective.but(design=sample, ridge=ridge), None).theta
 
 
-def _rare_column_ridge(sample: Design, row_weight: float) -> Floats:
+def _rare_column_ridge(sample: DesignMatrix, row_weight: float) -> Floats:
     """Half a row's pull towards zero, since a sample soon separates on a rare level."""
     sums, squares = sample.source.sum(lambda block: products.moments(block, block.weights()))
     typical = np.divide(squares, sums, out=np.ones_like(sums), where=sums != 0)

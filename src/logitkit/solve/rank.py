@@ -14,7 +14,7 @@ from scipy.linalg import cho_solve, solve_triangular
 from logitkit.arrays import Floats, Ints, Mask
 from logitkit.data import products
 from logitkit.data.block import Block
-from logitkit.data.design import Design
+from logitkit.data.design import DesignMatrix
 from logitkit.solve.objective import Objective
 
 
@@ -26,7 +26,7 @@ class Rank(NamedTuple):
     null_space: Floats
 
 
-def find_rank(design: Design, order: Ints) -> Rank:
+def find_rank(design: DesignMatrix, order: Ints) -> Rank:
     """Go through the slots in `order`, keeping each that adds something to those before it."""
     gram = design.source.sum(lambda block: products.gram(block, block.weights()))
     norms = np.sqrt(gram.diagonal())
@@ -56,7 +56,7 @@ def find_rank(design: Design, order: Ints) -> Rank:
     return Rank(independent, order[~kept], null / unit[:, None] * unit[order[~kept]])
 
 
-def _tolerance(design: Design, stored: Floats) -> Floats:
+def _tolerance(design: DesignMatrix, stored: Floats) -> Floats:
     """The relative residual that rounding alone could leave, given the sizes that cancelled."""
     return np.clip(max(2 * design.precision, 2.0**-47) * stored, 1e-9, 1e-4)
 
@@ -73,7 +73,7 @@ def _eliminate_gram(gram: Floats, varying: Mask) -> tuple[Mask, Floats]:
 
 
 def _eliminate_root(
-    design: Design, order: Ints, unit: Floats, varying: Mask, stored: Floats
+    design: DesignMatrix, order: Ints, unit: Floats, varying: Mask, stored: Floats
 ) -> tuple[Mask, Floats]:
     """The same from the QR triangle, by Gram-Schmidt applied twice to each column."""
     flat = design.source.derive(lambda block: block.replace(offset=None))

@@ -14,13 +14,14 @@ import numpy as np
 from logitkit.arrays import Floats, Ints, Mask
 from logitkit.data import products
 from logitkit.data.block import Block
-from logitkit.data.design import Design
+from logitkit.data.design import DesignMatrix
+from logitkit.families.binomial import BINOMIAL
 from logitkit.solve import factors
 from logitkit.solve.cone import LEAST_MARGIN, Cone
 from logitkit.solve.loop import Accuracy
 from logitkit.solve.objective import Objective
 from logitkit.solve.optimise import optimise
-from logitkit.solve.pairs import Pairs, RowTest, dropping, signs
+from logitkit.solve.pairs import Pairs, RowTest, signs
 from logitkit.solve.rank import Rank, find_rank
 
 #: The lemma asks for less than 1. The rest is room for rounding.
@@ -47,11 +48,12 @@ class Separated:
     _cone: Cone
     _functions: Floats
     _inside: Floats
+    _perfect_weight: float
 
     @property
     def sign_work(self) -> float:
-        """A measure of how long `signs` may take."""
-        return self.n_perfect * len(self._inside) ** 2
+        """A measure of how long `signs` may take, the same for repeated rows as for weights."""
+        return self._perfect_weight * len(self._inside) ** 2
 
     def signs(self) -> Floats:
         """For each diverging parameter +1 or -1, or NaN if separating directions go both ways."""
@@ -84,25 +86,25 @@ def find_separation(objective: Objective, theta: Floats, order: Ints) -> Separat
         out[which] = np.where(units @ inside > LEAST_MARGIN, units @ inside * lengths, 0.0)
         return out
 
-    def tally(block: Block) -> list[tuple[int, int, float]]:
-        moved = margins(block)
-        moved = moved[moved > 0]
-        return [(len(moved), int(np.count_nonzero(block.weights())), moved.min(initial=np.inf))]
+    def tally(block: Block) -> list[tuple[int, int, float, float]]:
+        moved, weight = margins(block), block.weights()
+        least = moved.min(where=moved > 0, initial=np.inf)
+        return [(np.count_nonzero(moved), np.count_nonzero(weight), weight @ (moved > 0), least)]
 
-    perfect, counted, least = np.array(binary.design.source.sum(tally)).T
+    perfect, counted, weight, least = np.array(binary.design.source.sum(tally)).T
     # Rows set aside that no direction moves rejoin the core, which may shrink its null space.
-    core = binary.design.derive(lambda block: dropping(block, margins(block) > 0))
+    core = binary.design.derive(lambda block: BINOMIAL.in_the_limit(block, margins(block) > 0))
     rank = find_rank(core, pairs.order)
     if not len(rank.dropped):  # a far outlier made the other rows' margins look like zero
         return None
     own = slice(pairs.extra, None)
     limit = pairs.without(lambda block: margins(block) > 0).but(free=rank.independent[own])
-    diverging = np.count_nonzero(_uncentred(objective.design, rank.null_space[own]), axis=1) > 0
+    diverging = np.count_nonzero(_uncentred(objective, rank.null_space[own]), axis=1) > 0
     return Separated(
         (null @ inside)[own] / least.min(), limit, diverging, int(perfect.sum()),
         perfect.sum() == counted.sum(), rank.null_space[own], cone,
-        _uncentred(objective.design, null[own])[diverging],
-        inside,
+        _uncentred(objective, null[own])[diverging],
+        inside, float(weight.sum()),
     )  # fmt: skip
 
 
@@ -146,11 +148,11 @@ def _either(first: RowTest, second: RowTest) -> RowTest:
     return lambda block: first(block) | second(block)
 
 
-def _without(design: Design, test: RowTest) -> Design:
-    return design.derive(lambda block: dropping(block, test(block)))
+def _without(design: DesignMatrix, test: RowTest) -> DesignMatrix:
+    return design.derive(lambda block: BINOMIAL.in_the_limit(block, test(block)))
 
 
-def _count(design: Design, test: RowTest) -> int:
+def _count(design: DesignMatrix, test: RowTest) -> int:
     return design.source.sum(lambda block: int(test(block).sum()))
 
 
@@ -170,12 +172,12 @@ def _constraints(
     return which[moved], units, lengths[moved]
 
 
-def _uncentred(design: Design, directions: Floats) -> Floats:
+def _uncentred(objective: Objective, directions: Floats) -> Floats:
     """Directions (in columns) for the user's own columns, with exact zeros where terms cancel."""
-    by_slot = directions.reshape(-1, design.width, directions.shape[1]).copy()
-    for equation in by_slot:
+    directions, design = directions.copy(), objective.design
+    for equation in objective.by_slot(directions):
         slopes = equation[1 : 1 + len(design.centre)]
         cancelled = np.abs(equation[0]) + np.abs(design.centre) @ np.abs(slopes)
         equation[0] -= design.centre @ slopes
         equation[0, np.abs(equation[0]) <= 1e-9 * cancelled] = 0.0
-    return by_slot.reshape(directions.shape)
+    return directions

@@ -15,10 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from logitkit.arrays import Array, Floats, Ints
+from logitkit.families.family import SAFE_MOVE, MatrixFree
 from logitkit.solve import constants, costs, factors
-from logitkit.solve.constants import SAFE_MOVE
 from logitkit.solve.factors import Inverse
-from logitkit.solve.likelihood import MatrixFree
 from logitkit.solve.objective import Objective, Point, Terms
 from logitkit.solve.quadratic import minimise_quadratic
 
@@ -116,8 +115,8 @@ def by_gap(objective: Objective, point: Point, stiff: Ints, target: float, effor
     slot large, so a Newton step on these few is taken first. So it is on all that are off zero
     and their bounds, once that costs fewer passes than `effort`.
     """
-    theta, likelihood = point.theta, objective.likelihood
-    if not objective.is_penalised or not isinstance(likelihood, MatrixFree):
+    theta, family = point.theta, objective.family
+    if not objective.is_penalised or not isinstance(family, MatrixFree):
         return Proof(theta)
     terms = Terms.of(objective, theta)
     lower, upper = terms.orthant(theta)
@@ -130,7 +129,7 @@ def by_gap(objective: Objective, point: Point, stiff: Ints, target: float, effor
     slope = point.gradient - terms.ridge * theta
     balanced = -(terms.ridge * theta + terms.lasso * np.sign(theta))
     guess = _gap(terms, point, np.where(core, balanced, slope))
-    if not core.any() or (guess > target and core.sum() <= likelihood.equations):
+    if not core.any() or (guess > target and core.sum() <= family.equations):
         return Proof(theta, guess)
     curved = objective.curved(point)
     inverse = factors.on_core(objective, curved, core)
@@ -142,7 +141,7 @@ def by_gap(objective: Objective, point: Point, stiff: Ints, target: float, effor
         return Proof(theta, decrement)
     if objective.largest_move(theta, step) > SAFE_MOVE:
         return Proof(theta)
-    slope += curved.sum(lambda part: likelihood.hessian_times(*part, step))
+    slope += curved.sum(lambda part: family.hessian_times(*part, step))
     gap = _gap(terms, point, np.where(core, balanced, slope))
     return Proof(theta, gap + (1 + SAFE_MOVE) * decrement, decrement)
 

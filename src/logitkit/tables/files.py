@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from logitkit.data.cluster import ClusterSource
+from logitkit.data.dask_source import DaskSource
 from logitkit.data.disk import DiskSource, Spool, threads_within
 from logitkit.data.source import MemorySource, Source
 from logitkit.data.threads import usable_cores
@@ -197,4 +197,4 @@ def _on_workers(selections: Sequence[_Selection], requests: Sequence[Request]) -
 
     loaders = [(s, f) for s in selections for f in s.reader.loaders(s.places, _CLUSTER_CHUNK_BYTES)]
     tasks = [partial(s.load, loader, i, requests) for i, (s, loader) in enumerate(loaders)]
-    return ClusterSource([dask.delayed(task, pure=False, traverse=False)() for task in tasks])
+    return DaskSource([dask.delayed(task, pure=False, traverse=False)() for task in tasks])

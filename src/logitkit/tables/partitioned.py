@@ -8,7 +8,7 @@ from typing import Any
 import dask
 
 from logitkit.arrays import Array
-from logitkit.data.cluster import ClusterSource
+from logitkit.data.dask_source import DaskSource
 from logitkit.data.source import Source
 from logitkit.errors import DataError
 from logitkit.tables.base import Piece, Survey, Table
@@ -38,7 +38,7 @@ class DaskTable(Table):
         frame = self._select([request.name for request in requests])
         read = dask.delayed(partial(_piece, requests), pure=False, traverse=False)
         tasks = [read(part, number) for number, part in enumerate(frame.to_delayed())]
-        pieces = ClusterSource[Piece](tasks).store()
+        pieces = DaskSource[Piece](tasks).store()
         surveys, orders = zip(*pieces.map(lambda p: (p.survey(), _orders(p))), strict=True)
         # Categories that differ between partitions were found in the rows, and declare no order.
         differing = [
@@ -59,7 +59,7 @@ class DaskTable(Table):
         if any(types.get(name) != "label" and dtype.kind in "OU" for name, dtype in dtypes):
             # What 01/02/2024 or 1,234 means may show only in another partition.
             frames = self.frames(columns, types)
-            assert isinstance(frames, ClusterSource)
+            assert isinstance(frames, DaskSource)
             return frames.to_array(function, width)
 
         def on_part(part: Any) -> Any:
@@ -67,7 +67,7 @@ class DaskTable(Table):
             table.known = known
             return table.map_rows(columns, types, function)
 
-        return ClusterSource[Any](frame.to_delayed()).to_array(on_part, width)
+        return DaskSource[Any](frame.to_delayed()).to_array(on_part, width)
 
 
 def _piece(requests: Sequence[Request], part: Any, number: int) -> Piece:

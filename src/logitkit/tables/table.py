@@ -4,7 +4,7 @@ import copy
 import os
 from typing import Any
 
-from logitkit.data.cluster import is_dask
+from logitkit.data.dask_source import is_dask
 from logitkit.errors import OptionError
 from logitkit.tables.base import Table
 from logitkit.tables.memory import MemoryTable

@@ -6,8 +6,8 @@ This is the method of glmnet and of LIBLINEAR (Yuan, Ho and Lin 2012), with cent
 import numpy as np
 
 from logitkit.data import products
+from logitkit.families.binomial import BINOMIAL
 from logitkit.kernels.columnwise import descend_columns
-from logitkit.solve.likelihood import BINARY
 from logitkit.solve.loop import Accuracy, Decrements, Proposal, Step
 from logitkit.solve.objective import Objective, Point, Terms
 from logitkit.solve.steps.proximal import towards
@@ -18,7 +18,7 @@ _MOST_SWEEPS = 200
 def suits(objective: Objective) -> bool:
     design = objective.design
     mostly_sparse = design.sparse_per_row > len(design.centre)
-    return objective.likelihood is BINARY and design.source.in_memory and mostly_sparse
+    return objective.family is BINOMIAL and design.source.in_memory and mostly_sparse
 
 
 class ColumnNewton(Step):

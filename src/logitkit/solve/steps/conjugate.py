@@ -9,9 +9,9 @@ from functools import partial
 import numpy as np
 
 from logitkit.arrays import Floats
+from logitkit.families.family import MatrixFree
 from logitkit.solve import factors
 from logitkit.solve.factors import Inverse
-from logitkit.solve.likelihood import MatrixFree
 from logitkit.solve.loop import Proposal, Step
 from logitkit.solve.objective import Objective, Point
 
@@ -34,9 +34,9 @@ class ConjugateGradient(Step):
 
 
 def hessian_times(objective: Objective, point: Point, vector: Floats) -> Floats:
-    likelihood, ridge = objective.likelihood, objective.ridge
-    assert isinstance(likelihood, MatrixFree)
-    product = objective.curved(point).sum(lambda part: likelihood.hessian_times(*part, vector))
+    family, ridge = objective.family, objective.ridge
+    assert isinstance(family, MatrixFree)
+    product = objective.curved(point).sum(lambda part: family.hessian_times(*part, vector))
     return product if ridge is None else product + ridge * vector
 
 

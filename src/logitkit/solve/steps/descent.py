@@ -27,7 +27,7 @@ class GradientDescent(Step):
                 f"has {objective.size:,}. Use the default solver."
             )
         super().__init__(objective, _CLOSE_ENOUGH)
-        design, equations = objective.design, objective.likelihood.equations
+        design, equations = objective.design, objective.family.equations
         mean, sd = design.moments()
         if not design.intercept:
             mean, sd = np.zeros_like(mean), np.hypot(mean, sd)

@@ -60,7 +60,7 @@ class DiagonalQuasiNewton(Step):
 def expected_passes(objective: Objective) -> float:
     """A guess from how correlated a few rows show the columns to be, if all are dense."""
     design = objective.design
-    if design.sparse_per_row or not design.source.in_memory or objective.likelihood.classes > 2:
+    if design.sparse_per_row or not design.source.in_memory or objective.family.classes > 2:
         return constants.USUAL_PASSES
     step = design.n_rows // 100 + 1
     rows = np.concatenate([block.dense[::step] for block in design.source], dtype=np.float64)

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.data.design import Design
+from logitkit.data.design import DesignMatrix
 from logitkit.solve import constants, costs, factors
 from logitkit.solve.factors import Inverse, Triangle
 from logitkit.solve.loop import EXACT, PRACTICAL, Accuracy, Failure, Proposal
@@ -32,7 +32,7 @@ class Newton(HessianStep):
         accuracy: Accuracy,
         *,
         inverse: Inverse | None = None,
-        sample: Design | None = None,
+        sample: DesignMatrix | None = None,
         held: Floats | None = None,
         if_singular: IfSingular = "qr",
         stop_if_diverging: bool = False,
@@ -163,7 +163,7 @@ def first_stretch(objective: Objective, theta: Floats, decrement: float) -> floa
 
     Lengthening it gives the linear discriminant, which saves an iteration or two.
     """
-    design, equations = objective.design, objective.likelihood.equations
-    if design.has_offset or objective.likelihood.extras or objective.by_slot(theta)[:, 1:].any():
+    design, equations = objective.design, objective.family.equations
+    if design.has_offset or objective.family.extras or objective.by_slot(theta)[:, 1:].any():
         return 1.0
     return 1 / (1 - min(decrement / (equations * design.total_weight), 0.5))

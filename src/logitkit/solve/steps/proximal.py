@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from logitkit.arrays import Array, Floats
-from logitkit.data.design import Design
+from logitkit.data.design import DesignMatrix
 from logitkit.solve import constants, costs, factors
 from logitkit.solve.loop import FULL, Accuracy, Decrements, Proposal
 from logitkit.solve.objective import Objective, Point, Terms
@@ -20,8 +20,8 @@ from logitkit.solve.stopping import Floor
 
 def towards(goal: Floats, point: Point, terms: Terms, objective: Objective) -> Proposal:
     """The proposal of a proximal step, whose guess at what is left is its decrement."""
-    if objective.likelihood.equations == objective.likelihood.classes:
-        goal = terms.shifted(goal, objective.likelihood.classes)
+    if objective.family.equations == objective.family.classes:
+        goal = terms.shifted(goal, objective.family.classes)
     fall, rounding = terms.fall(point, goal), 100 * constants.ROUNDING * abs(point.value)
     if not fall >= -rounding:
         # Rounding has made the Hessian indefinite. The search will fail, and ask for damping.
@@ -31,7 +31,9 @@ def towards(goal: Floats, point: Point, terms: Terms, objective: Objective) -> P
 
 
 class ProximalNewton(HessianStep):
-    def __init__(self, objective: Objective, accuracy: Accuracy, sample: Design | None) -> None:
+    def __init__(
+        self, objective: Objective, accuracy: Accuracy, sample: DesignMatrix | None
+    ) -> None:
         small = accuracy is FULL and costs.is_small(objective)
         super().__init__(objective, accuracy, sample, small or rounds_are_costly(objective))
         self._iteration_cost += costs.factorisation(objective) / 4

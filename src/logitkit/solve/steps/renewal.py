@@ -10,9 +10,9 @@ from abc import abstractmethod
 from typing import Literal, NamedTuple
 
 from logitkit.arrays import Floats
-from logitkit.data.design import Design
+from logitkit.data.design import DesignMatrix
+from logitkit.families.family import MatrixFree
 from logitkit.solve import constants, costs
-from logitkit.solve.likelihood import MatrixFree
 from logitkit.solve.loop import Accuracy, Failure, Step
 from logitkit.solve.objective import Objective, Point
 
@@ -22,7 +22,7 @@ class Grade(NamedTuple):
 
     kind: Literal["kronecker", "float32"]
     #: The rows that it is computed from, and what that costs in passes over all of them.
-    design: Design
+    design: DesignMatrix
     cost: float
 
 
@@ -30,7 +30,11 @@ class HessianStep(Step):
     """`sample` has rows from which to estimate the first Hessians."""
 
     def __init__(
-        self, objective: Objective, accuracy: Accuracy, sample: Design | None, always_exact: bool
+        self,
+        objective: Objective,
+        accuracy: Accuracy,
+        sample: DesignMatrix | None,
+        always_exact: bool,
     ) -> None:
         super().__init__(objective, accuracy)
         self._always_exact = self._exact_next = always_exact
@@ -132,15 +136,15 @@ def rounds_are_costly(objective: Objective) -> bool:
     return streamed and objective.size <= constants.MOST_STREAMED_SIZE
 
 
-def _grades(objective: Objective, sample: Design | None) -> list[Grade]:
+def _grades(objective: Objective, sample: DesignMatrix | None) -> list[Grade]:
     design, grades = objective.design, []
     # Coordinate descent seldom needs the factorisation.
     solving = costs.factorisation(objective) if objective.is_smooth else 0.0
     products = costs.hessian(objective, rough=True) - costs.factorisation(objective)
     share = 1.0 if sample is None else sample.n_rows / design.n_rows
-    likelihood = objective.likelihood
-    factored = objective.is_smooth and isinstance(likelihood, MatrixFree)
-    if factored and likelihood.equations > 1 and share * products + solving > 3:
+    family = objective.family
+    factored = objective.is_smooth and isinstance(family, MatrixFree)
+    if factored and family.equations > 1 and share * products + solving > 3:
         grades += [
             Grade("kronecker", sample or design, 2 * share * (1 + costs.gram(objective)))
         ] * 2

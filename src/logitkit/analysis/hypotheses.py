@@ -1,0 +1,238 @@
+"""Tests of terms and of linear functions of a model's coefficients."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from logitkit.analysis import coefficients
+from logitkit.arrays import Floats, Mask
+from logitkit.data.threads import borrowed_cores_for
+from logitkit.errors import ConvergenceError, OptionError, SeparationError, did_you_mean
+from logitkit.feedback import notify, progress
+from logitkit.fitting.record import Fit
+from logitkit.formula.factors import Term
+from logitkit.inference import wald
+from logitkit.inference.nested import SmallerModels, estimable_part
+from logitkit.inference.profile import Surface
+from logitkit.inference.wald import ChiSquared
+from logitkit.words import label, sentences_by_cause
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def test_name(fit: Fit, test: str | None) -> str:
+    """The test to use: as asked, or the best one that is valid."""
+    if test not in (None, "lr", "wald"):
+        raise OptionError(f"test must be 'lr' or 'wald', not {test!r}.")
+    fit.require_errors("tests")
+    if test == "wald" or (test is None and fit.result.cov != "model"):
+        return "Wald"
+    fit.require_likelihood("likelihood-ratio tests", "test='wald'")
+    return "penalised likelihood ratio" if fit.options.firth else "likelihood ratio"
+
+
+class Tester:
+    """Tests of a model against those that lack some of its coefficients."""
+
+    def __init__(self, fit: Fit, test: str) -> None:
+        """`test` is from `test_name`. Wald's needs no rows."""
+        self._fit, self._test = fit, test
+        self._training = None if test == "Wald" else fit.training()
+        self._known: dict[frozenset[Term], tuple[float, int]] = {}
+
+    def dropping(self, out: Mask) -> tuple[float, int]:
+        """The statistic and its df for holding these of `model.coef` at zero."""
+        functions = self._functions(out)
+        if not (df := functions.shape[1]):
+            return 0.0, 0
+        if self._training is None:
+            return wald.joint_chi2(self._fit.estimate, functions), df
+        with borrowed_cores_for(self._training.rows.blocks):
+            if self._fit.options.firth:
+                return self._penalised_surface.chi2(functions), df
+            return self._smaller.chi2(self._parameters(out), functions), df
+
+    def of_terms(self, terms: Sequence[Term], aside: Sequence[Term] = ()) -> ChiSquared:
+        """One test of the terms, in the model that lacks those set aside. NaN if a refit fails."""
+        (less, df_less), (more, df_more) = self._without([*terms, *aside]), self._without(aside)
+        return ChiSquared.of(less - more, df_less - df_more, self._test, self._fit.estimate.df)
+
+    def prepare_for_each(self, groups: Sequence[Sequence[Term]]) -> None:
+        """Find out at once what the models without each group of terms have in common."""
+        if self._training is None or self._fit.options.firth or self._fit.separation is None:
+            return
+        masks = [self._fit.coefficients_in(terms) for terms in groups]
+        tested = [self._parameters(out) for out in masks if self._functions(out).shape[1]]
+        with borrowed_cores_for(self._training.rows.blocks):
+            self._smaller.try_together(tested)
+
+    def _without(self, terms: Sequence[Term]) -> tuple[float, int]:
+        if (key := frozenset(terms)) not in self._known:
+            out = self._fit.coefficients_in(terms)
+            try:
+                self._known[key] = self.dropping(out)
+            except (ConvergenceError, SeparationError):
+                self._known[key] = np.nan, self._functions(out).shape[1]
+        return self._known[key]
+
+    def _functions(self, out: Mask) -> Floats:
+        return estimable_part(self._fit.estimate, self._fit.functions(out))
+
+    def _parameters(self, out: Mask) -> Mask:
+        return np.isin(np.arange(len(self._fit.estimate.theta)), self._fit.places[out])
+
+    @cached_property
+    def _smaller(self) -> SmallerModels:
+        training = self._training
+        assert training is not None and training.maximum is not None
+        order, dependences = self._fit.encoding.slots, self._fit.estimate.dependences
+        return SmallerModels(training.objective, order, training.maximum, dependences)
+
+    @cached_property
+    def _penalised_surface(self) -> Surface:
+        assert self._training is not None and self._training.optimum is not None
+        return Surface.around(self._training.optimum)
+
+
+def overall_test(fit: Fit) -> ChiSquared:
+    """Against the model with no predictors."""
+    if fit.result.cov != "model":
+        return Tester(fit, "Wald").of_terms(fit.table_encoding.terms)
+    test = "penalised likelihood ratio" if fit.options.firth else "likelihood ratio"
+    return ChiSquared(fit.stats.lr_chi2, fit.stats.lr_df, fit.stats.lr_p, test)
+
+
+def anova(fit: Fit, test: str | None = None) -> pd.DataFrame:
+    """Type II: each term against the model that lacks the terms which contain it."""
+    import pandas as pd
+
+    test, terms = test_name(fit, test), fit.table_encoding.terms
+    tester, found = Tester(fit, test), []
+    containing = [[other for other in terms if term.factors < other.factors] for term in terms]
+    with progress("Testing terms", len(terms)) as advance:
+        tester.prepare_for_each([[t, *aside] for t, aside in zip(terms, containing, strict=True)])
+        for term, aside in zip(terms, containing, strict=True):
+            found.append(tester.of_terms([term], aside))
+            advance(1)
+    columns = ["chi2", "df", "p"]
+    if np.isfinite(fit.estimate.df):
+        columns += ["f", "df_denominator"]
+    rows = [[getattr(one, column) for column in columns] for one in found]
+    table = pd.DataFrame(rows, pd.Index([term.name for term in terms], name="term"), columns)
+    table.attrs["test"] = test
+    untested = {}
+    for term, aside, one in zip(terms, containing, found, strict=True):
+        if one.df and np.isnan(one.chi2):
+            untested[term.name] = why_untested(fit, test, [term, *aside])
+    notify_causes(f"There is no {test} test for", untested)
+    return table
+
+
+def why_untested(fit: Fit, test: str, terms: Sequence[Term]) -> str:
+    if test != "Wald":
+        return "the smaller model could not be fitted in double precision"
+    functions = fit.functions(fit.coefficients_in(terms))
+    return _why_no_wald_test(fit, estimable_part(fit.estimate, functions))
+
+
+def _why_no_wald_test(fit: Fit, functions: Floats) -> str:
+    causes = filter(None, wald.why_blank(fit.estimate, functions))
+    return next(causes, "there are too few clusters to test so many coefficients at once")
+
+
+def notify_causes(opening: str, causes: Mapping[str, str | None]) -> None:
+    for sentence in sentences_by_cause(opening, causes):
+        notify(sentence)
+
+
+def contrast(fit: Fit, spec: Any, level: float) -> pd.DataFrame:
+    import pandas as pd
+
+    fit.require_errors("tests or intervals")
+    names, functions, targets = _read_contrasts(fit, spec)
+    values, errors = wald.values_and_errors(fit.estimate, functions)
+    table = coefficients.wald_table(values - targets, errors, level, fit.estimate.df)
+    causes = wald.why_blank(fit.estimate, functions)
+    notify_causes("Figures are left blank for", dict(zip(names, causes, strict=True)))
+    return coefficients.as_frame(table, pd.Index(names, name="contrast"))
+
+
+def wald_test(fit: Fit, spec: Any) -> ChiSquared:
+    fit.require_errors("tests")
+    _, functions, targets = _read_contrasts(fit, spec)
+    weights = functions / np.abs(functions).max(axis=1, keepdims=True).clip(min=1e-300)
+    if np.linalg.matrix_rank(weights / np.linalg.norm(weights, axis=0)) < len(targets):
+        raise OptionError("Some of the contrasts follow from the others. Leave those out.")
+    if wald.not_estimable(fit.estimate, functions).any():
+        found = ChiSquared.of(np.nan, len(targets), "Wald", fit.estimate.df)
+    else:
+        found = wald.joint_test(fit.estimate, functions, targets)
+    if np.isnan(found.chi2):
+        notify(f"There is no Wald test of these contrasts: {_why_no_wald_test(model, functions)}.")
+    return found
+
+
+def _read_contrasts(fit: Fit, spec: Any) -> tuple[list[str], Floats, Floats]:
+    """Names, functions of theta in columns, and the values that they are tested against."""
+    labels = [label(name) for name in fit.names]
+    several = np.ndim(spec) == 2 or (
+        isinstance(spec, list | tuple) and all(isinstance(s, str | Mapping) for s in spec)
+    )
+    names, rows = [], []
+    for item in list(np.asarray(spec) if np.ndim(spec) == 2 else spec) if several else [spec]:
+        if isinstance(item, str):
+            names.append(item)
+            rows.append(_parse(item, labels))
+            continue
+        if hasattr(item, "keys"):
+            by_label = {label(name): weight for name, weight in item.items()}
+            for name in by_label.keys() - set(labels):
+                raise OptionError(f"There is no coefficient {name!r}.{did_you_mean(name, labels)}")
+            item = [by_label.get(name, 0) for name in labels]
+        try:
+            rows.append(np.append(np.asarray(item, float).reshape(len(labels)), 0.0))
+        except (TypeError, ValueError):
+            raise OptionError(
+                "A contrast is text such as 'a - b', a dict from coefficients to weights, or "
+                f"{len(labels)} weights in the order of model.coef."
+            ) from None
+        pairs = [(w, name) for w, name in zip(rows[-1], labels, strict=False) if w]
+        names.append(" + ".join(f"{w:g} * {name}" for w, name in pairs).replace("+ -", "- "))
+    matrix = np.array(rows).reshape(-1, len(labels) + 1)
+    used = np.count_nonzero(matrix[:, :-1], axis=0) > 0
+    if not len(matrix) or not np.isfinite(matrix).all() or not matrix[:, :-1].any(axis=1).all():
+        raise OptionError("A contrast needs finite weights, at least one of which is not zero.")
+    # A file of format 1 does not say how its dropped columns follow from the others.
+    if fit.estimate.dependences is None and (dropped := used & ~fit.estimated).any():
+        raise OptionError(f"{labels[dropped.argmax()]} was dropped as dependent on other columns.")
+    return names, fit.functions(used) @ matrix[:, :-1][:, used].T, matrix[:, -1]
+
+
+def _parse(text: str, labels: list[str]) -> Floats:
+    """Weights, then the target. Names are swapped for plain ones, as they may hold operators."""
+    from formulaic.utils.constraints import LinearConstraints
+
+    met: dict[str, str] = {}
+    known = "|".join(map(re.escape, sorted(labels, key=len, reverse=True)))
+    pattern = rf"`({known})`|(?<![\w.])({known})(?![\w.])"
+    plain = re.sub(pattern, lambda m: met.setdefault(m[1] or m[2], f"_{len(met)}_"), text)
+    if word := re.search(r"(?<![\w.])(?!_\d+_)[^\W\d][^\s+*/=-]*", plain):
+        raise OptionError(f"There is no coefficient {word[0]!r}.{did_you_mean(word[0], labels)}")
+    exponent = r"(?<![\w.])(\d+\.?\d*|\.\d+)[eE][+-]?\d+"  # which formulaic cannot read
+    plain = re.sub(exponent, lambda m: np.format_float_positional(float(m[0]), trim="0"), plain)
+    try:
+        found = LinearConstraints.from_spec(plain, list(met.values()))
+        (weights,), (target,) = found.constraint_matrix, found.constraint_values
+    except Exception:  # formulaic raises errors of many kinds
+        raise OptionError(
+            f"{text!r} is not one linear function of the coefficients, such as 'a - 2 * b = 1'."
+        ) from None
+    row = np.zeros(len(labels) + 1)
+    row[[*map(labels.index, met), -1]] = [*weights, target]
+    return row

@@ -1,0 +1,96 @@
+"""Dask arrays as blocks that stay on the workers. One round learns all that they must share."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from logitkit.arrays import Array
+from logitkit.data.block import Block
+from logitkit.data.dask_source import Chunk, from_arrays
+from logitkit.data.from_arrays import whole_block
+from logitkit.data.source import Source, add
+from logitkit.errors import OutcomeError
+from logitkit.formula import arrays as matrices
+from logitkit.formula.counts import CountTotals
+from logitkit.formula.levels import Lookup, Tally
+from logitkit.formula.outcome import (
+    Outcome,
+    as_column,
+    choose_outcome,
+    grouped_outcome,
+)
+
+#: Stand-ins, with which to check weights and offsets before the outcome is known.
+_COUNTS, _ANY_BINARY = Outcome("y", "counts", (0, 1)), Outcome("y", "binary", (0, 1))
+
+
+def dask_blocks(
+    X: Any, y: Any, meaning: matrices.Meaning, given: dict[str, Any]
+) -> tuple[Outcome, Source[Block], bool]:
+    for name, values in given.items():
+        matrices.refuse_column_name(values, name)
+    parts = from_arrays({"X": X, "y": y, **given}).store()
+    outcomes, clusters, gaps = parts.reduce(_look, _pool)
+    if isinstance(meaning, Outcome):
+        outcome = meaning
+    elif "trials" in given:
+        outcome = grouped_outcome("y", outcomes)
+    elif outcomes is None:
+        raise OutcomeError("The outcome 'y' has no values.")
+    else:
+        outcome = choose_outcome(outcomes, meaning)
+    lookup = None if clusters is None else Lookup(list(clusters.present()))
+    return outcome, parts.derive(partial(_block, outcome, lookup)).store(), gaps
+
+
+def _look(rows: Chunk) -> tuple[Any, Tally | None, bool]:
+    """A part's outcomes and clusters, counted, and whether any of its rows is unusable."""
+    arrays = dict(rows.arrays)
+    X = matrices.as_matrix(arrays.pop("X"))
+    n, y, labels = X.shape[0], arrays.pop("y"), arrays.pop("cluster", None)
+    outcomes: Any
+    if "trials" in arrays:
+        columns = matrices.row_columns(n, np.zeros(n), _COUNTS, arrays, rows.start)[1]
+        values = matrices.per_row(y, "With trials=, y", n)
+        outcomes, gaps = CountTotals.of(values, columns["trials"]), bool(np.isnan(values).any())
+    else:
+        columns = matrices.row_columns(n, np.zeros(n), _ANY_BINARY, arrays, rows.start)[1]
+        outcomes, gaps = _tally("y", matrices.per_row(y, "y", n, numeric=False), rows.start)
+    clusters = None
+    if labels is not None:
+        clusters, unclustered = _tally("cluster", matrices.per_row(labels, "cluster", n, False), 0)
+        gaps |= unclustered
+    values = X.tocsr().data if matrices.is_sparse(X) else X
+    with np.errstate(all="ignore"):
+        gaps |= matrices.has_gaps(columns) or not np.isfinite(values.sum())
+    return outcomes, clusters, gaps
+
+
+def _tally(name: str, values: Array, start: int) -> tuple[Tally | None, bool]:
+    """None for a part without values, whose type means nothing."""
+    column = as_column(values)
+    missing = column.missing()
+    if name == "y" and values.dtype.kind == "f" and (infinite := np.isinf(values)).any():
+        raise OutcomeError(f"The outcome is infinite in row {start + infinite.argmax() + 1}.")
+    present = column.take(~missing) if missing.any() else column
+    tally = None if missing.all() else Tally.of(name, present, None, np.inf)
+    return tally, bool(missing.any())
+
+
+def _pool(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
+    pairs = zip(first[:2], second[:2], strict=True)
+    totals = (b if a is None else a if b is None else add(a, b) for a, b in pairs)
+    return (*totals, first[2] or second[2])
+
+
+def _block(outcome: Outcome, clusters: Lookup | None, rows: Chunk) -> Block:
+    arrays = dict(rows.arrays)
+    X = matrices.as_matrix(arrays.pop("X"))
+    n, y, labels = X.shape[0], arrays.pop("y"), arrays.pop("cluster", None)
+    columns = matrices.row_columns(n, y, outcome, arrays, rows.start)[1]
+    if labels is not None:
+        column = as_column(matrices.per_row(labels, "cluster", n, numeric=False))
+        empty = clusters is None or column.missing().all()
+        columns["cluster"] = np.full(n, -1, np.int32) if empty else clusters(column)  # type: ignore[misc]
+    return whole_block(X, start=rows.start, **columns)
