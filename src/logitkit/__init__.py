@@ -19,6 +19,7 @@ from logitkit.errors import (
     SeparationError,
 )
 from logitkit.feedback import Notice
+from logitkit.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from logitkit import textbook
@@ -29,8 +30,6 @@ if TYPE_CHECKING:
     from logitkit.model.model import Model, load
     from logitkit.model.paths import path
     from logitkit.tables.reading import Reading
-
-__version__ = "0.1.0"
 
 __all__ = [
     "ConvergenceError", "DataError", "FormulaError", "LogisticRegression", "LogisticRegressionCV",

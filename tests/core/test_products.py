@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from logitkit.families.multinomial import Multinomial
 from numpy.testing import assert_allclose
 from scipy import special
 
 from logitkit.data import products
 from logitkit.data.block import Block
 from logitkit.data.from_arrays import column_slots, compress, whole_block
+from logitkit.families.multinomial import Multinomial
 from logitkit.kernels import jit, link
 
 LAYOUTS = {

@@ -12,7 +12,6 @@ from pytest import approx
 from scipy import special
 
 import logitkit as lk
-from logitkit.analysis.intervals import functions_of
 from logitkit.inference.profile import Surface, profile
 from logitkit.solve.firth import STRAIGHT
 
@@ -224,7 +223,7 @@ def test_the_quick_profile_agrees_with_the_safe_search(outcome, seed):
     rows = design_matrix(60 + 60 * seed, seed)
     rows.loc[rows.g == "abc"[seed % 3], ["y", "k"]] = [0, "low"]
     model = lk.fit(f"{outcome} ~ x + z + g", rows, multinomial=outcome == "k")
-    surface, functions = Surface.around(model.training().optimum), functions_of(model)
+    surface, functions = Surface.around(model.training().optimum), model.functions()
     lower, upper, p = profile(surface, functions, 0.95, np.zeros(len(model.coef)))
     for j, function in enumerate(functions.T):
         limits = [surface.limit(function, z) for z in special.ndtri([0.025, 0.975])]

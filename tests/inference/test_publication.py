@@ -8,15 +8,15 @@ import pytest
 import scipy.sparse
 from inference.cells import with_an_empty_cell
 from inference.simulated import design_matrix, with_no_events
-from logitkit.layout import render
-from logitkit.words import p_value
 from pytest import approx
 from scipy import special
 
 import logitkit as lk
 from logitkit.fitting.crude import fit_alone
 from logitkit.inference.contrasts import contrast
+from logitkit.layout import render
 from logitkit.report.sections import inference_sections
+from logitkit.words import p_value
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.Notice")
 CRUDE, ADJUSTED = "Crude OR (95% CI)", "Adjusted OR (95% CI)"

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from logitkit.families.binomial import BINOMIAL
-from logitkit.families.multinomial import Multinomial
 from scipy.special import expit, logsumexp, softmax
 
 from logitkit.data.design import design_matrix
 from logitkit.data.from_arrays import split, whole_block
+from logitkit.families.binomial import BINOMIAL
+from logitkit.families.multinomial import Multinomial
 from logitkit.solve.loop import FULL, PRACTICAL, Accuracy, NotFiniteError, minimise
 from logitkit.solve.objective import Objective
 from logitkit.solve.path import at_strength, follow_path

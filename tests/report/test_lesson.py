@@ -10,7 +10,7 @@ import pytest
 from scipy.special import expit, logit
 
 import logitkit as lk
-from logitkit.report import explain
+from logitkit.lesson import page as explain
 from logitkit.report.html import Chart
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.Notice", "error::RuntimeWarning")

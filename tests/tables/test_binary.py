@@ -81,7 +81,7 @@ def test_stata_dates_and_floats(read, tmp_path, version):
 def test_value_labels_are_levels_in_their_order(tmp_path, form):
     getattr(pyreadstat, f"write_{form}")(SURVEY, str(tmp_path / "t"), variable_value_labels=PAIN)
     (pain,) = open_table(tmp_path / "t").frames(["pain"]).map(lambda f: f.columns["pain"])
-    assert (pain.declared, pain.levels) == (True, ("slight", "moderate", "bad"))
+    assert (pain.declared, pain.levels) == (2, ("slight", "moderate", "bad"))
     assert pain.codes.tolist() == [2, 0, 1]
 
 

@@ -174,7 +174,7 @@ def wald_test(fit: Fit, spec: Any) -> ChiSquared:
     else:
         found = wald.joint_test(fit.estimate, functions, targets)
     if np.isnan(found.chi2):
-        notify(f"There is no Wald test of these contrasts: {_why_no_wald_test(model, functions)}.")
+        notify(f"There is no Wald test of these contrasts: {_why_no_wald_test(fit, functions)}.")
     return found
 
 

@@ -80,7 +80,7 @@ def evaluate(
 
 def cross_validate(fit: Fit, k: int) -> Evaluation:
     """Score each of k folds by a model fitted to the others."""
-    return _cross_validate(fit, fit.rows(), k, _cut(fit), "average")
+    return _cross_validate(fit, fit.training().rows, k, _cut(fit), "average")
 
 
 #: A threshold, and the costs that set it.

@@ -33,7 +33,16 @@ Each command has its own --help.""",
 }
 _DATA = "a CSV, Parquet, Excel, Stata, SPSS or SAS file, a folder or glob, or - for standard input"
 _UNSEEN = "for a category not seen in training, give no probability (default) or the mean effect"
+_ORDINAL = "proportional odds for ordered classes: numbers, or these from low to high"
 _POSITIVE = "the outcome's value that is the event, where that is not plain"
+
+
+class _ClassOrder(argparse.Action):
+    """Alone it is True. Classes come one after another, or in one word with commas between."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
+        classes = values[0].split(",") if len(values) == 1 else values
+        setattr(namespace, self.dest, [label.strip() for label in classes] or True)
 
 
 class _OneOrMore(argparse.Action):
@@ -184,6 +193,8 @@ def _fit(parser: _Parser) -> None:
     add("--target", "COLUMN", "instead of a formula: predict this column from all the others")
     add("--positive", "VALUE", f"{_POSITIVE}; repeatable", action=_OneOrMore)
     add("--multinomial", None, "give each of the outcome's classes its own equation")
+    add("--ordinal", "CLASS", _ORDINAL, nargs="*", action=_ClassOrder)
+    add("--matched", "COLUMN", "matched sets, for conditional logistic regression")
     add("--trials", "COLUMN", "the number of trials; the outcome then counts successes")
     add("--weights", "COLUMN", "how many times each row occurred")
     add("--sampling-weights", "COLUMN", "survey or inverse-probability weights")

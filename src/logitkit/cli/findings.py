@@ -7,10 +7,10 @@ from typing import Any
 from logitkit.cli import terminal
 from logitkit.errors import OptionError
 from logitkit.inference.wald import critical_value
-from logitkit.layout import Sections
+from logitkit.layout import Sections, render
 from logitkit.model.model import Model
 from logitkit.report import sections
-from logitkit.report import summary as text
+from logitkit.report.summary import sections as summary_of
 from logitkit.words import number, p_value
 
 
@@ -28,7 +28,7 @@ def check_requests(asked: Namespace) -> None:
 
 
 def as_text(model: Model, asked: Namespace) -> str:
-    summary = text.sections(model, asked.ci, asked.level)
+    summary = summary_of(model, asked.ci, asked.level)
     terminal.mark_as_shown(summary.warnings + summary.notes)
     if asked.ci == "profile":
         summary.notes.insert(1, "The intervals come from the profile likelihood.")
@@ -43,15 +43,17 @@ def as_text(model: Model, asked: Namespace) -> str:
         more["Average marginal effects"] = sections.marginal_effects(model, asked.level)
     if asked.diagnostics and model.table_encoding.terms:
         more["Collinearity"] = sections.collinearity(model)
-    if asked.diagnostics and len(model.classes) == 2:
+    if asked.diagnostics and "leverage" not in model.family.lacks:
         more["Most influential rows"] = sections.influential_rows(model)
+    if asked.diagnostics and model.outcome.kind == "ordinal":
+        more["Proportional odds"] = sections.proportional_odds(model)
     tables = (f"{title}\n\n{_rendered(part)}" for title, part in more.items())
     return "\n\n\n".join([_rendered(summary), *tables])
 
 
 def _rendered(part: Sections) -> str:
     warnings, notes = (list(map(terminal.with_flags, t)) for t in (part.warnings, part.notes))
-    return text.render(replace(part, warnings=warnings, notes=notes))
+    return render(replace(part, warnings=warnings, notes=notes))
 
 
 def _contrasts(model: Model, asked: Namespace) -> Sections:
@@ -83,10 +85,10 @@ def as_json(model: Model, asked: Namespace) -> dict[str, Any]:
         "coefficients": coefficients,
         "stats": asdict(model.stats),
         "formula": model.formula,
-        "event": None if multinomial else model.outcome.describe(),
+        "event": None if model.outcome.by_class else model.outcome.describe(),
         "classes": model.classes,
         "references": model.table_encoding.references,
-        "threshold": None if multinomial else model.threshold,
+        "threshold": None if model.outcome.by_class else model.threshold,
         "level": asked.level,
         "cov": None if model.estimate.root is None else model.result.cov,
         "converged": model.converged,
@@ -95,6 +97,12 @@ def as_json(model: Model, asked: Namespace) -> dict[str, Any]:
         "cv": model.cv_scores and model.cv_scores.to_json(),
         "notices": list(map(terminal.with_flags, model.warnings() + model.result.notices)),
     }
+    if model.outcome.kind == "ordinal":
+        found["cutpoints"] = model.cutpoints.to_dict("index")
+        if asked.diagnostics:
+            found["proportional_odds"] = model.proportional_odds().to_dict("index")
+    if model.result.sets is not None:
+        found["sets"] = model.result.sets._asdict()
     if asked.anova:
         found["anova"] = model.anova().to_dict("index")
     if asked.contrast:
@@ -104,7 +112,7 @@ def as_json(model: Model, asked: Namespace) -> dict[str, Any]:
         found["margins"] = model.margins(level=asked.level).to_dict("records")
     if asked.diagnostics and model.table_encoding.terms:
         found["vif"] = model.vif().to_dict("index")
-    if asked.diagnostics and len(model.classes) == 2:
+    if asked.diagnostics and "leverage" not in model.family.lacks:
         rows = model.influence(top=5).rename(index=lambda position: position + 1)
         found["influential_rows"] = rows.reset_index().to_dict("records")
     return found

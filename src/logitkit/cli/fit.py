@@ -14,8 +14,19 @@ from logitkit.fitting.options import Options
 from logitkit.formula.syntax import written_column
 from logitkit.model import fitting
 from logitkit.tables.base import Header
+from logitkit.words import listed
 
-_ROLES = ("positive", "multinomial", "trials", "weights", "sampling_weights", "offset", "cluster")
+_ROLES = (
+    "positive",
+    "multinomial",
+    "ordinal",
+    "matched",
+    "trials",
+    "weights",
+    "sampling_weights",
+    "offset",
+    "cluster",
+)
 
 
 def fit(arguments: Namespace) -> None:
@@ -68,10 +79,10 @@ def _completed(formula: str | None, target: str | None, header: Header) -> str:
         return formula
     if target is None:
         names = header.names
-        listed = ", ".join(map(repr, names[:30])) + ", ..." * (len(names) > 30)
+        shown = listed(map(repr, names), 30)
         raise OptionError(
             f'Say what to predict: give --target COLUMN, or a formula such as "y ~ a + b". '
-            f"The columns are {listed}."
+            f"The columns are {shown}."
         )
     return f"{written_column(header.resolve(target)).text} ~ ."
 

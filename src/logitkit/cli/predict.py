@@ -1,12 +1,19 @@
 """`logitkit predict`: the input's rows, a part at a time, with their scores."""
 
 from argparse import Namespace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
 from logitkit.analysis.intervals import USUAL_LEVEL, interval_scorer
-from logitkit.analysis.scoring import Scorer, Unscored, score_rows
+from logitkit.analysis.scoring import (
+    Scorer,
+    Unscored,
+    block_probabilities,
+    class_numbers,
+    score_rows,
+)
 from logitkit.arrays import Floats
 from logitkit.cli import terminal
 from logitkit.cli.commands import load_with_threshold
@@ -26,29 +33,36 @@ def predict(arguments: Namespace) -> None:
         raise OptionError("--level has no effect without --interval.")
     model = load_with_threshold(arguments)
     encoding, gaps = model.table_encoding, Unscored()
-    scorer: Scorer = model.block_probabilities
+    scorer: Scorer = partial(block_probabilities, model)
     kinds = ["probability"]
     if arguments.interval:
         scorer = interval_scorer(model, USUAL_LEVEL if arguments.level is None else arguments.level)
         kinds += ["lower", "upper"]
-    multinomial = model.outcome.kind == "multinomial"
-    suffixes = [f"_{label}" for label in model.classes] if multinomial else [""]
+    by_class = model.outcome.by_class
+    suffixes = [f"_{label}" for label in model.classes] if by_class else [""]
     names = [kind + suffix for kind in kinds for suffix in suffixes]
 
     def score(frame: Frame) -> dict[str, Any]:
         nonlocal gaps
         if out is None:
             terminal.before_results()
-        values, more = score_rows(encoding, model.estimate, scorer, arguments.unseen, frame)
-        gaps += more
+        if within_sets is None:
+            values, more = score_rows(encoding, model.estimate, scorer, arguments.unseen, frame)
+            gaps += more
+        else:
+            values = within_sets[frame.positions]
         values = values.reshape(len(frame), len(names))
         columns = list(zip(names, values.T, strict=True))
-        probabilities = values[:, : len(suffixes)] if multinomial else values[:, 0]
+        probabilities = values[:, : len(suffixes)] if by_class else values[:, 0]
         columns.insert(len(suffixes), ("prediction", _predictions(model, probabilities)))
         return dict(columns)
 
     with opened(arguments.data, arguments) as table:
         table.known = encoding.conventions
+        # A set's rows may lie anywhere, so these are found before any row is written.
+        within_sets = (
+            model.probability(table, unseen=arguments.unseen) if model.roles.matched else None
+        )
         write_scored(table, list(encoding.variables), encoding.types, score, out, arguments.raw)
     for notice in gaps.notices():
         notify(notice)
@@ -56,7 +70,7 @@ def predict(arguments: Namespace) -> None:
 
 def _predictions(model: Model, probabilities: Floats) -> Any:
     """The outcome's own values, in one Arrow type whatever rows a part has."""
-    classes, numbers = model.classes, model.class_numbers(probabilities)
+    classes, numbers = model.classes, class_numbers(model, probabilities)
     alike = len({type(label) for label in classes}) == 1
     return pa.array(classes if alike else map(str, classes)).take(
         pa.array(numbers, mask=numbers < 0)

@@ -6,10 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from logitkit.data.source import Source
+from typing import Any, Protocol
 
 _LIMIT_VARIABLES = ("LOGITKIT_NUM_THREADS", "OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
 _MOST_THREADS = 256
@@ -104,7 +101,15 @@ def borrowed_cores() -> Iterator[int]:
         yield min([*loan.found, *own_loan.found, *_environment_limits(), _MOST_THREADS])
 
 
-def borrowed_cores_for(source: "Source[Any]") -> AbstractContextManager[Any]:
+class Parts(Protocol):
+    @property
+    def n_parts(self) -> int: ...
+
+    @property
+    def in_memory(self) -> bool: ...
+
+
+def borrowed_cores_for(source: Parts) -> AbstractContextManager[Any]:
     """Borrow the cores for a whole job, unless it is one part, which needs no threads."""
     return borrowed_cores() if source.in_memory and source.n_parts > 1 else nullcontext()
 

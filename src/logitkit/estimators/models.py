@@ -112,14 +112,10 @@ def model_from_record(estimator: Any, coef: Floats, record: Record) -> Model:
     family = BINOMIAL if len(classes) == 2 else Multinomial(np.eye(len(classes)))
     estimate = Estimate(coef.ravel(), nothing, family, width, np.ones(coef.size, bool))
     rank = min(int(np.count_nonzero(coef)), (len(classes) - 1) * (width - 1 + record.intercept))
-    stats = summarise(
-        Objective(design, estimate.family), estimate.theta, record.loss, design,
-        rank=rank, testable=False, iterations=record.iterations,
-        rows_dropped=0, missing={},
-    )  # fmt: skip
+    stats = summarise(design, Objective(design, family), record.loss, rank, testable=False)
+    stats = replace(stats, iterations=record.iterations)
     alpha, slopes = 1 / (settings.C * total), coef[:, 1:]
     options = Options(record.intercept, alpha=alpha, l1_ratio=settings.l1_ratio, standardize=False)
-    stats = replace(stats, pearson_chi2=np.nan)  # it would cost the fit one more pass
     result = Result(estimate, stats, converged=estimator.converged_, notices=list(record.notices))
     nonzero = int(np.count_nonzero(slopes))
     result.penalty = Penalty(alpha, settings.l1_ratio, False, slopes.size, nonzero)

@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 
-import logitkit
 from logitkit.analysis.storable import storable_result
 from logitkit.atomic import atomic_write
 from logitkit.errors import LogitkitError, ModelFileError, OptionError
 from logitkit.export.records import Misfit, decode, encode
+from logitkit.families.binomial import BINOMIAL
+from logitkit.families.conditional import Conditional
+from logitkit.families.multinomial import Multinomial
+from logitkit.families.ordinal import Ordinal
 from logitkit.fitting.options import Options, check_options
 from logitkit.fitting.record import Fit
 from logitkit.fitting.result import Result
@@ -20,6 +23,7 @@ from logitkit.formula.encoding import Encoding
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.formula.outcome import Outcome
 from logitkit.formula.roles import Roles
+from logitkit.version import __version__
 
 FORMAT, FORMAT_VERSION = "logitkit model", 1
 #: The largest covariance that a fit keeps takes about a quarter of this.
@@ -34,7 +38,7 @@ _KEYS = (
 def save(fit: Fit, path: str | os.PathLike[str]) -> None:
     result = storable_result(fit)
     values = (
-        FORMAT, FORMAT_VERSION, f"logitkit {logitkit.__version__}", fit.formula,
+        FORMAT, FORMAT_VERSION, f"logitkit {__version__}", fit.formula,
         encode(_named_coefficients(fit)), fit.threshold, fit.outcome.to_json(),
         encode(fit.roles), encode(fit.options), fit.encoding.to_json(),
         encode(result), encode(fit.cv_scores),
@@ -125,6 +129,17 @@ def _build(record: dict[str, Any]) -> Fit:
     for key in _KEYS:
         _require(key in record, f"it lacks {key!r}")
     formula = decode(str | None, record["formula"], "formula")
+    estimate, classes = record["result"]["estimate"], len(record["outcome"]["classes"])
+    estimate.pop("classes", None)
+    families = {"ordinal": Ordinal(classes), "matched": Conditional()}
+    if estimate.get("family") in families:
+        estimate["family"] = families[estimate["family"]]
+    elif classes == 2:
+        estimate["family"] = BINOMIAL
+    elif estimate["theta"]["shape"][0] == classes * estimate["width"]:
+        estimate["family"] = Multinomial(np.eye(classes))
+    else:
+        estimate["family"] = Multinomial.with_baseline(classes)
     fit = Fit(
         formula,
         (MatrixEncoding if formula is None else Encoding).from_json(record["encoding"]),
@@ -166,12 +181,14 @@ def _checked_options(options: Options) -> Options:
 
 def _check_estimate(fit: Fit) -> None:
     """The numbers must fit the encoding and the outcome: kernels index by them unchecked."""
-    estimate, encoding, classes = fit.estimate, fit.encoding, len(fit.classes)
-    _require(estimate.classes == classes, "the estimate has other classes than the outcome")
+    estimate, encoding = fit.estimate, fit.encoding
     _require(estimate.width == encoding.width, "the estimate has other columns than the encoding")
-    size, sizes = estimate.theta.size, {classes - 1, classes if classes > 2 else 1}
+    size = estimate.theta.size
     fitting = estimate.theta.shape == estimate.estimated.shape == (size,)
-    _require(fitting and size / encoding.width in sizes, "it has the wrong number of coefficients")
+    _require(
+        fitting and size == fit.family.size(encoding.width),
+        "it has the wrong number of coefficients",
+    )
     dense = {encoding.n_dense} if isinstance(encoding, Encoding) else {0, encoding.n_columns}
     _require(estimate.centre.shape in {(n,) for n in dense}, "the centre does not fit the columns")
     finite = np.isfinite(estimate.theta).all() and np.isfinite(estimate.centre).all()

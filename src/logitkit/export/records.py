@@ -6,19 +6,17 @@ import math
 import typing
 from collections.abc import Mapping, Sequence
 from functools import cache
-from importlib import import_module
 from types import NoneType, UnionType
 from typing import Any, Literal
 
 import numpy as np
 
 from logitkit.arrays import Array, Floats, Mask
+from logitkit.families.family import Family
 
 #: Longer arrays are written as bytes, which take half the room and a fiftieth of the time.
 MOST_LISTED = 100_000
 _NOT_FINITE = {"nan": math.nan, "inf": math.inf, "-inf": -math.inf}
-#: Stand-ins for the records that are imported for type checking only, and their homes.
-_DEFERRED = {type("Penalty", (), {}): "logitkit.model.penalised"}
 
 
 class Misfit(ValueError):
@@ -33,6 +31,8 @@ def encode(value: Any) -> Any:
         return value if math.isfinite(value) else str(value)
     if value is None or isinstance(value, int | str):
         return value
+    if isinstance(value, Family):
+        return value.name
     if isinstance(value, np.ndarray):
         return _encode_array(value)
     if isinstance(value, Mapping):
@@ -57,8 +57,8 @@ def _encode_array(array: Array) -> dict[str, Any]:
 
 def decode(kind: Any, value: Any, where: str) -> Any:
     """`value` as an instance of the type hint `kind`, or `Misfit` with the path to the fault."""
-    if type(kind) is type and kind in _DEFERRED:
-        kind = getattr(import_module(_DEFERRED[kind]), kind.__name__)
+    if kind is Family and isinstance(value, Family):
+        return value
     origin, arguments = typing.get_origin(kind) or kind, typing.get_args(kind)
     if origin in (typing.Union, UnionType):
         return _decode_either(arguments, value, where)
@@ -105,7 +105,7 @@ def _decode_either(kinds: tuple[Any, ...], value: Any, where: str) -> Any:
 
 @cache
 def _hints(record: type) -> dict[str, Any]:
-    return typing.get_type_hints(record, localns={kind.__name__: kind for kind in _DEFERRED})
+    return typing.get_type_hints(record)
 
 
 def _decode_record(record: Any, value: Any, where: str) -> Any:

@@ -12,7 +12,7 @@ from logitkit.errors import OptionError
 from logitkit.export.sql_dialects import Dialect, dialect_named
 from logitkit.export.sql_estimable import estimable
 from logitkit.export.sql_lookup import LookupSql, Tables
-from logitkit.export.sql_text import bounded, filled, joined, number, too_long
+from logitkit.export.sql_text import bounded, filled, joined, too_long
 from logitkit.export.sql_walk import linear_predictor
 from logitkit.export.sql_writer import Writer
 from logitkit.families.family import Link
@@ -90,6 +90,7 @@ def _rivals(
 
 def _between_cuts(dialect: Dialect, score: str, cuts: list[float]) -> Iterator[str]:
     """Each class's probability as a product, since a difference of sigmoids would cancel."""
+    number = dialect.number
     for low, high in pairwise([-math.inf, *cuts, math.inf]):
         factors = [number(-math.expm1(low - high))]
         if math.isfinite(low):

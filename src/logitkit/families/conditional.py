@@ -80,7 +80,7 @@ class Conditional(Family):
         return np.repeat(spread * np.minimum(events, sizes - events), sizes)
 
     def _moves_with_curvature(self, block: Block, theta: Floats, step: Floats) -> Floats:
-        """Only sets of one event are looked at again: for rows so far behind as to weigh nothing."""
+        """In a set of one event, a row that is very far behind weighs nothing."""
         moves, starts = self.moves(block, step), block.group_starts
         single = np.repeat(sets.totals(block, block.outcomes()) == 1, np.diff(starts))
         possible = np.flatnonzero(single & (self._terms(block, theta, False)[1] > 0))

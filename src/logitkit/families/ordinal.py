@@ -126,7 +126,7 @@ class Ordinal(Family):
         return max(super().largest_move(block, theta, step), of_gaps)
 
     def residuals(self, block: Block, theta: Floats) -> tuple[Floats, Any]:
-        below, above, _, _, gap, _ = self._terms(block, theta, (block.weights() > 0) * 1.0)[1]
+        below, above, _, _, gap, _ = self._terms(block, theta, np.sign(block.weights()))[1]
         y = block.outcomes().astype(np.intp)
         by_extra = self._at_extras(y, below + gap) + self._at_extras(y + 1, above - gap)
         return -(below + above)[None], by_extra

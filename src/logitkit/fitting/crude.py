@@ -12,21 +12,22 @@ from logitkit.arrays import Ints
 from logitkit.data.block import Block
 from logitkit.data.threads import borrowed_cores_for
 from logitkit.fitting.estimation import fit_rows
+from logitkit.fitting.record import Fit
 from logitkit.formula.encoded import Rows
 from logitkit.formula.encoding import Encoding
 from logitkit.formula.factors import Term
 
 
-def fit_alone(model: Model, rows: Rows, terms: Sequence[Term]) -> Model:
+def fit_alone(fit: Fit, rows: Rows, terms: Sequence[Term]) -> Fit:
     """`rows` are the model's training rows, and no term is an interaction."""
-    whole = model.table_encoding
+    whole = fit.table_encoding
     factors = [[term.codings[0][0][0]] for term in terms]
     encoding = Encoding.build(factors, True, whole.variables, whole.offset)
     slot_in_whole = dict(zip(whole.names, whole.slots, strict=True))
     slots = np.zeros(encoding.width, np.int64)
     slots[encoding.slots] = [slot_in_whole[name] for name in encoding.names]
     own = partial(_own_columns, slots, encoding.n_dense)
-    options = replace(model.options, solver="auto", max_iter=None)
+    options = replace(fit.options, solver="auto", max_iter=None)
     with borrowed_cores_for(rows.blocks):
         blocks = rows.blocks.derive(own).store()
         return fit_rows(replace(rows, encoding=encoding, blocks=blocks, typed=None), options)

@@ -34,9 +34,9 @@ _SCALED = {
 
 
 def by_penalty(
-    rows: Rows, design: DesignMatrix, plain: Objective, options: Options
+    rows: Rows, design: DesignMatrix, objective: Objective, options: Options
 ) -> tuple[Result, Training]:
-    scheme = Scheme.of(rows.encoding, plain.family, options)
+    scheme = Scheme.of(rows.encoding, objective.family, options)
     scheme, unit = scheme.checked(scheme.objective(design))
     tuned: dict[str, Any] = {}
     history: dict[str, Any] = {}
@@ -44,15 +44,15 @@ def by_penalty(
         alpha, start, tuned = _tune(scheme, unit)
     else:
         alpha, start = float(options.alpha), None
-    objective = at_strength(unit, alpha)
+    penalised = at_strength(unit, alpha)
     if options.solver == "gd":
-        theta, history = descend(objective, options)
+        theta, history = descend(penalised, options)
         iterations = len(history["costs"]) - 1
     else:
-        accuracy = tuning.affordable(objective, _ACCURACY)
-        solution = solve_penalised(objective, accuracy, start, options.max_iter or MAX_ITER)
+        accuracy = tuning.affordable(penalised, _ACCURACY)
+        solution = solve_penalised(penalised, accuracy, start, options.max_iter or MAX_ITER)
         theta, iterations = solution.theta, solution.iterations
-    notices = scheme.check_within_bounds(objective, theta)
+    notices = scheme.check_within_bounds(penalised, theta)
     if not history and solution.status != "converged":
         raise not_converged(solution)
 
@@ -62,9 +62,9 @@ def by_penalty(
     nonzero, held = int(np.count_nonzero(slopes)), None
     if scheme.bounds is not None:
         held = int(((slopes == scheme.bounds[0][1:]) | (slopes == scheme.bounds[1][1:])).sum())
-    constants = design.intercept * (plain.family.classes - 1)
-    rank = min(nonzero, plain.family.equations * (design.width - 1)) + constants
-    stats = summarise(design, plain, loss, rank, testable=False)
+    constants = design.intercept * (objective.family.classes - 1)
+    rank = min(nonzero, objective.family.equations * (design.width - 1)) + constants
+    stats = summarise(design, objective, loss, rank, testable=False)
     stats = replace(stats, iterations=iterations, pearson_chi2=reported.pearson(found.theta))
     penalty = Penalty(
         alpha, float(options.l1_ratio), options.standardize, slopes.size, nonzero, held

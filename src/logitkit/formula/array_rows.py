@@ -48,7 +48,7 @@ def array_rows(
             encoding, X, y, roles, given | {"trials": given["weights"], "weights": None}
         )
     if given or outcome:
-        named = {role: role if role in given else None for role in _NAMED}
+        named: dict[str, Any] = {role: role if role in given else None for role in _NAMED}
         sampling = roles.sampling or (
             "weights" in given and any(blocks.map(has_fractional_weights))
         )

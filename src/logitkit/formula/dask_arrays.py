@@ -14,12 +14,7 @@ from logitkit.errors import OutcomeError
 from logitkit.formula import arrays as matrices
 from logitkit.formula.counts import CountTotals
 from logitkit.formula.levels import Lookup, Tally
-from logitkit.formula.outcome import (
-    Outcome,
-    as_column,
-    choose_outcome,
-    grouped_outcome,
-)
+from logitkit.formula.outcome import Outcome, as_column, choose_outcome, grouped_outcome
 
 #: Stand-ins, with which to check weights and offsets before the outcome is known.
 _COUNTS, _ANY_BINARY = Outcome("y", "counts", (0, 1)), Outcome("y", "binary", (0, 1))

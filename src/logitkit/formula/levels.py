@@ -17,7 +17,7 @@ from logitkit.arrays import Floats, Ints
 from logitkit.errors import DataError
 from logitkit.formula.labels import Folding, is_yes_no, keys_of, label_key, spelling_notices
 from logitkit.tables import values as cells
-from logitkit.tables.columns import Column, ColumnType, Labels, Numbers
+from logitkit.tables.columns import Column, ColumnType, Declared, Labels, Numbers
 
 MAX_LEVELS = 1_000_000
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?", re.ASCII)
@@ -59,7 +59,7 @@ class Tally:
     values: Any  # a tuple of labels, or sorted numbers
     weights: Floats
     type: ColumnType
-    declared: bool = False
+    declared: Declared = Declared.NOTHING
     limit: float = MAX_LEVELS
 
     def __post_init__(self) -> None:
@@ -77,7 +77,9 @@ class Tally:
         if isinstance(column, Labels):
             counts = np.bincount(column.codes, weights, len(column.levels)).astype(float)
             return cls(name, column.levels, counts, "label", column.declared, limit)
-        return cls(name, *count_numbers(column.values, weights), column.type, False, limit)
+        return cls(
+            name, *count_numbers(column.values, weights), column.type, Declared.NOTHING, limit
+        )
 
     def __add__(self, other: Tally) -> Tally:
         values: Any
@@ -91,7 +93,7 @@ class Tally:
             for label, weight in zip(other.values, other.weights.tolist(), strict=True):
                 merged[label] = merged.get(label, 0.0) + weight
             values, weights = tuple(merged), np.fromiter(merged.values(), float, len(merged))
-        declared = all(tally.declared for tally in (self, other) if len(tally.values))
+        declared = min((t.declared for t in (self, other) if len(t.values)), default=self.declared)
         return Tally(self.name, values, weights, self.type, declared, self.limit)
 
     def present(self, key: Callable[[str], Any] | None = None) -> dict[Any, float]:

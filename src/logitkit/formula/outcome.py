@@ -18,7 +18,7 @@ from logitkit.formula.expression import Expression
 from logitkit.formula.labels import PAIRS, Folding, label_key, outcome_folding, spelling_notices
 from logitkit.formula.levels import Lookup, Tally, as_number, spell
 from logitkit.formula.roles import Roles, as_tuple
-from logitkit.tables.columns import Column, Labels, Numbers
+from logitkit.tables.columns import Column, Declared, Labels, Numbers
 from logitkit.tables.values import clean
 
 MAX_CLASSES = 1_000
@@ -163,7 +163,7 @@ def _ordered_classes(
 ) -> Outcome:
     name, values = tally.name, list(weights)
     if not isinstance(order, tuple):
-        if tally.type == "label" and not tally.ordered:
+        if tally.type == "label" and tally.declared != Declared.RANKING:
             raise OutcomeError(
                 f"The outcome {name!r} has no order of its own. It has {_found(weights, tally)}. "
                 "Give its classes from low to high as ordinal=."

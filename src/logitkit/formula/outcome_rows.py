@@ -21,7 +21,8 @@ from logitkit.formula.expression import (
 )
 from logitkit.formula.levels import Tally
 from logitkit.formula.outcome import Outcome, choose_outcome, grouped_outcome
-from logitkit.formula.rows import CompleteRows, Roles, outcome_expression
+from logitkit.formula.roles import Roles
+from logitkit.formula.rows import CompleteRows, outcome_expression
 from logitkit.formula.summaries import Learning
 from logitkit.formula.syntax import Written
 from logitkit.tables.columns import Frame

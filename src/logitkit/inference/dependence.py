@@ -45,7 +45,8 @@ class Dependences:
         stored = scales.copy()
         stored[1 : 1 + len(design.centre)] += np.abs(design.centre)
         floor = design.precision * stored @ np.abs(combinations)
-        tolerances = _LEEWAY * np.maximum(design.source.reduce(largest_miss, np.maximum), floor)
+        misses = design.source.reduce(largest_miss, lambda a, b: np.maximum(a, b))
+        tolerances = _LEEWAY * np.maximum(misses, floor)
         return cls(combinations, tolerances, np.where(scales > 0, scales, 1.0))
 
     def broken_by_rows(self, block: Block) -> Mask:

@@ -29,7 +29,7 @@ def one_cluster_directions(optimum: Optimum, units: Units) -> Floats | None:
     design, free = objective.design, objective.free_mask()
     if not free.any():
         return None
-    whitening, inflation = whitening_root(design, objective.by_slot(free).any(axis=0))
+    whitening, inflation = whitening_root(design, np.asarray(objective.by_slot(free).any(axis=0)))
 
     def marked_grams(block: Block) -> Floats:
         marks = units(block) * _GOLDEN_RATIO % 1

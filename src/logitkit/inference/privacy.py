@@ -6,6 +6,7 @@ along every such u, for one row or two, a saved covariance holds nothing.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +35,7 @@ def without_rare_rows(
     def counted(block: Block) -> Block:
         counts = block.weight
         if sampling and counts is not None:
-            counts = (counts > 0) * (1.0 if block.trials is None else block.trials)
+            counts = np.where(counts > 0, 1.0 if block.trials is None else block.trials, 0.0)
         return block.replace(weight=counts)
 
     design = replace(design, source=design.source.derive(counted))
@@ -113,7 +114,7 @@ def _withholding(estimate: Estimate, rare: Rank) -> Estimate:
         """The root as it is would remember how it was made. This one has only its product."""
         used, factor = np.flatnonzero(root.any(axis=1)), np.zeros((len(root), 0))
         if len(used):
-            upper = np.linalg.qr(root[used].T, mode="r")
+            upper: Any = np.linalg.qr(root[used].T, mode="r")
             factor = np.zeros((len(root), len(upper)))
             factor[used] = upper.T
         return factor

@@ -152,7 +152,7 @@ def separating_alone(design: DesignMatrix, slots: Ints) -> Ints:
                     np.maximum(highest[k], ends, out=highest[k])
         return highest[:, :, slots]
 
-    highest = design.source.reduce(ranges, np.maximum)
+    highest = design.source.reduce(ranges, lambda a, b: np.maximum(a, b))
     gaps = np.full(len(slots), -np.inf)
     for k in range(classes):
         own, others = highest[k], np.delete(highest, k, axis=0).max(axis=0)

@@ -61,7 +61,7 @@ def _one_event(z: Floats, y: Floats, chance: Floats) -> float:
     mass = total(chance)
     for i in range(len(z)):
         chance[i] /= mass
-    return top - own + math.log(mass)
+    return float(top - own + math.log(mass))
 
 
 @inner()

@@ -14,18 +14,14 @@ from logitkit.analysis import slices
 from logitkit.errors import DataError, OptionError
 from logitkit.feedback import Notice
 from logitkit.formula.syntax import written_column
-from logitkit.lesson import sketches, words
+from logitkit.lesson import conclusion, sketches, words
 from logitkit.lesson.facts import Lesson
 from logitkit.lesson.features import Feature, figure
 from logitkit.lesson.race import STEPS
 from logitkit.model.fitting import fit
 from logitkit.report import findings
-from logitkit.report import summary as text
 from logitkit.report.html import Plate, chart, write_page
-from logitkit.lesson import conclusion, sketches, words
-from logitkit.lesson.facts import Lesson
-from logitkit.lesson.features import Feature, figure
-from logitkit.lesson.race import STEPS
+from logitkit.words import listed
 
 if TYPE_CHECKING:
     from logitkit.model.model import Model
@@ -68,7 +64,7 @@ def _check_features(model: Model, names: list[str]) -> None:
         if name in used and len(levels := slices.describe(model, name).levels) > 2:
             raise DataError(
                 f"The lesson needs a number or a column with two values, but {name!r} has "
-                f"{len(levels):,} categories ({text.listed(levels, 4)}). Choose another feature."
+                f"{len(levels):,} categories ({listed(levels, 4)}). Choose another feature."
             )
     missing = model.coef.isna().to_numpy()[1:]
     dependent = [name for name, lost in zip(used, missing, strict=True) if lost]
@@ -79,7 +75,7 @@ def _check_features(model: Model, names: list[str]) -> None:
 def _lesson(model: Model, names: list[str]) -> Lesson:
     counts = model.stats.class_counts
     size = int(np.clip(_RARER_ROWS * sum(counts) / min(counts), *_SAMPLE_SIZES))
-    X, y, _ = slices.sample(slices.observed(model, model.rows(), names), size)
+    X, y, _ = slices.sample(slices.observed(model, model.training().rows, names), size)
     if not (np.ptp(X, axis=0).all() and np.ptp(y)):
         raise DataError(
             f"The lesson works on a sample of {size:,} rows, in which the outcome or a "

@@ -62,7 +62,7 @@ def fit(
         raise OptionError("The formula comes first, as text: fit('disease ~ age', data).")
     if "intercept" in options:
         raise OptionError("To leave the intercept out, start the formula's right side with '0 +'.")
-    columns = {
+    columns: dict[str, Any] = {
         "trials": trials, "weights": weights, "sampling_weights": sampling_weights,
         "offset": offset, "cluster": cluster, "matched": matched,
     }  # fmt: skip
@@ -93,7 +93,7 @@ def fit_arrays(
     frame's columns. The options are those of `fit`, with arrays in place of column names. X is
     not copied, so `memory_limit` has nothing to limit.
     """
-    columns = {
+    columns: dict[str, Any] = {
         "trials": trials, "weights": weights, "sampling_weights": sampling_weights,
         "offset": offset, "cluster": cluster, "matched": matched,
     }  # fmt: skip

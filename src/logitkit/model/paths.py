@@ -139,4 +139,5 @@ def _follow(rows: Rows, options: Options, wanted: Floats | int) -> Path:
         notify(notice)
     if equations == 1:
         coefs, intercepts = coefs[:, 0], intercepts[:, 0]
+    assert isinstance(scheme.encoding, MatrixEncoding)
     return Path(alphas, coefs, intercepts, classes, scheme.encoding)

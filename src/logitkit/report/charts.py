@@ -16,7 +16,8 @@ from logitkit.report.style import BLUE, GREY, INK, RED
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from logitkit.evaluate.evaluation import ClassScores, Evaluation
+    from logitkit.evaluate.evaluation import Evaluation
+    from logitkit.evaluate.scores import ClassScores
 
 #: A forest plot of more terms shows the strongest, as their names could not be read.
 MOST_TERMS = 120

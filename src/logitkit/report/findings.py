@@ -58,7 +58,7 @@ def _sentence(fit: Fit, term: Any, changes: dict[str, Change], row: Any) -> str:
     odds = "the odds" if fit.family.has_intercept else odds_of(fit)
     if isinstance(term, tuple):
         baseline = fit.estimate.equations < len(fit.classes)
-        odds += f" of {term[0]} against {model.classes[0]}" if baseline else f" of {term[0]}"
+        odds += f" of {term[0]} against {fit.classes[0]}" if baseline else f" of {term[0]}"
         term = term[1]
     words, step, _, subgroup = changes[term]
     logs = [step * row[column] for column in ("coef", "lower", "upper")]

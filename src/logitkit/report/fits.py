@@ -239,5 +239,5 @@ def _held_text(fit: Fit, shown: Sequence[str], held: Mapping[str, float]) -> str
     shift = " (no offset)" * bool(getattr(fit.encoding, "has_offset", False))
     if len(others) > 3:
         return f"The other {len(others):,} variables held at typical values{shift}"
-    values = ", ".join(f"{name} = {value_text(model, name, held[name])}" for name in others)
+    values = ", ".join(f"{name} = {value_text(fit, name, held[name])}" for name in others)
     return (f"At {values}" * bool(others) + shift).strip()

@@ -17,9 +17,9 @@ import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from logitkit import __version__
 from logitkit.atomic import atomic_write
 from logitkit.report import style
+from logitkit.version import __version__
 from logitkit.words import printable
 
 #: Half a page wide, or the whole of a phone.

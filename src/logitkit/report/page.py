@@ -14,7 +14,7 @@ from logitkit.analysis import coefficients, slices
 from logitkit.analysis.boundary import boundary
 from logitkit.analysis.validation import evaluate, evaluate_rows
 from logitkit.errors import DataError, LogitkitError
-from logitkit.evaluate import summary as scores
+from logitkit.evaluate import summary as score_summary
 from logitkit.evaluate.evaluation import Evaluation
 from logitkit.feedback import Notice
 from logitkit.fitting import restore
@@ -22,12 +22,12 @@ from logitkit.fitting.record import Fit
 from logitkit.formula.encoded import Rows
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.layout import Grid
-from logitkit.report import charts, findings, fits
-from logitkit.report import summary as text
+from logitkit.report import charts, findings, fits, summary
 from logitkit.report.html import SIZE, Plate, chart, write_page
 from logitkit.report.odds_ratios import OddsRatios, odds_ratios, strengths, worth_drawing
 from logitkit.report.plots import Plots
 from logitkit.report.sections import inference_sections
+from logitkit.words import decimal, label, number, p_value, percent
 
 #: Curves are drawn for the strongest few variables, unless the model is too wide to slice.
 _MOST_EFFECTS, _MOST_VARIABLES = 6, 1000
@@ -37,7 +37,7 @@ def write_report(fit: Fit, path: str | os.PathLike[str], data: Any = None) -> No
     """`data` is a loaded model's training rows, or new rows to score and draw it on."""
     with warnings.catch_warnings(action="ignore", category=Notice):  # the page says it all
         fit, rows, training = _with_rows(fit, data)
-        parts = text.sections(fit)
+        parts = summary.sections(fit)
         by_row = "probabilities" not in fit.family.lacks
         judged = [] if fit.cv_scores is None else [fit.cv_scores]
         judged += [] if rows is None or not by_row else [evaluate_rows(fit, rows, training)]
@@ -76,7 +76,7 @@ def write_evaluation(
         path,
         title=f"How well the model predicts {found.outcome}",
         formula=fit.formula,
-        warnings=text.warnings_of(fit),
+        warnings=summary.warnings_of(fit),
         tiles=[(f"{found.rows_used:,}", "rows scored"), *_score_tiles(found)],
         one=_judgement(found, plates=True),
     )
@@ -102,7 +102,7 @@ def _fit_tiles(fit: Fit, judged: list[Evaluation]) -> list[tuple[str, str]]:
     else:
         tiles.append((str(len(fit.classes)), "classes"))
     if not judged:
-        return [*tiles, (scores.decimal(stats.mcfadden_r2), "McFadden's R²")]
+        return [*tiles, (decimal(stats.mcfadden_r2), "McFadden's R²")]
     on = {"training": "training rows", "new": "rows given", "cross-validation": "cross-validated"}
     return tiles + [
         (value, f"{name}, {on[judged[0].rows]}") for value, name in _score_tiles(judged[0])[:2]
@@ -111,9 +111,9 @@ def _fit_tiles(fit: Fit, judged: list[Evaluation]) -> list[tuple[str, str]]:
 
 def _score_tiles(found: Evaluation) -> list[tuple[str, str]]:
     return [
-        (scores.decimal(found.auc), "AUC" if len(found.by_class) == 1 else "mean AUC"),
-        (scores.percent(found.accuracy), "accuracy"),
-        (scores.decimal(found.log_loss), "log loss"),
+        (decimal(found.auc), "AUC" if len(found.by_class) == 1 else "mean AUC"),
+        (percent(found.accuracy), "accuracy"),
+        (decimal(found.log_loss), "log loss"),
     ]
 
 
@@ -123,10 +123,10 @@ def _by_subgroup(ratios: OddsRatios) -> Grid | None:
         return None
     for name, *logs, p, diverges in table.itertuples():
         with np.errstate(over="ignore"):
-            ratio, lower, upper = map(text.number, np.exp(logs))
-        label = f"{text.label(name)} *" if diverges else text.label(name)
+            ratio, lower, upper = map(number, np.exp(logs))
+        shown = f"{label(name)} *" if diverges else label(name)
         limits = f"{lower} to {upper}" if lower else ""
-        rows.append([label, ratio or "not estimable", limits, text.p_value(p)])
+        rows.append([shown, ratio or "not estimable", limits, p_value(p)])
     note = (
         "In an interaction, a variable's ratio depends on the others. Each is for one more unit, "
         "or for a level against its reference, in the subgroup named."
@@ -144,7 +144,7 @@ def _forest(ratios: OddsRatios) -> list[Plate]:
         change = ratios.changes.get(term[1] if isinstance(term, tuple) else term)
         step = 1 if change is None else change.step
         limits[row] *= step
-        names.append(text.label(term) if step == 1 else f"{text.label(term)} (per {step:,.10g})")
+        names.append(label(term) if step == 1 else f"{label(term)} (per {step:,.10g})")
     picture = chart(partial(charts.plot_forest, names, limits), charts.forest_size(len(names)))
     caption = "Right of 1, the odds go up; left of 1, down. Each is per unit unless marked."
     return [Plate(picture, "Odds ratios", caption)]
@@ -237,12 +237,13 @@ def _curves(found: Evaluation) -> list[Plate]:
 
 
 def _judgement(found: Evaluation, plates: bool) -> dict[str, Any]:
+    grids = score_summary.grids(found) + score_summary.threshold_grid(found) if plates else []
     return {
         "rows": found.describe_rows(),
         "verdict": findings.verdict(found),
-        "facts": scores.facts(found),
-        "meanings": scores.meanings(found),
-        "grids": scores.grids(found) + scores.threshold_grid(found) if plates else [],
+        "facts": score_summary.facts(found),
+        "meanings": score_summary.meanings(found),
+        "grids": grids,
         "plates": _curves(found) if plates else [],
         "notes": found.notes,
     }

@@ -16,9 +16,9 @@ from logitkit.formula.encoded import Rows
 from logitkit.formula.encoding import MAX_DENSE_COLUMNS
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.report import charts, fits, style
-from logitkit.report import summary as text
 from logitkit.report.charts import plot_path
 from logitkit.report.odds_ratios import odds_ratios, worth_drawing
+from logitkit.words import label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -70,12 +70,12 @@ class Plots:
         table, ax = effects.effect(restore.with_rows(fit, data), name), style.axes(ax)
         groups = list(table.groupby("class", sort=False)) if "class" in table else [("", table)]
         entries = []
-        for k, (label, part) in enumerate(groups):
+        for k, (outcome, part) in enumerate(groups):
             x = levels if levels is not None else slices.as_numbers(part["value"].to_numpy())
             if levels is not None and len(levels) > 1:  # side by side, so no bar hides another
                 x = x + 0.4 * ((k + 0.5) / len(groups) - 0.5) * np.diff(np.sort(levels)).min()
             curve = part[["prob", "lower", "upper"]].to_numpy(float).T
-            entries.append((fits.draw_probability(ax, x, curve, levels is not None, k), label))
+            entries.append((fits.draw_probability(ax, x, curve, levels is not None, k), outcome))
         style.legend(ax, entries if len(entries) > 1 else [])
         fits.finish_probability(fit, ax, name)
         return style.label(ax, name, fits.probability_of(fit), "Adjusted for the other variables")
@@ -89,7 +89,7 @@ class Plots:
                 "plot.effect() draws a curve."
             )
         limits = table[["coef", "lower", "upper"]].to_numpy(float)
-        return charts.plot_forest(list(map(text.label, table.index)), limits, ax)
+        return charts.plot_forest(list(map(label, table.index)), limits, ax)
 
     def roc(self, data: Any = None, *, ax: Axes | None = None) -> Axes:
         """Here and in the next two, `data` may also be an evaluation, such as `cv_scores`."""
@@ -117,7 +117,7 @@ class Plots:
             raise OptionError("The path was too large to keep. Use logitkit.path on fewer columns.")
         terms = coefficients.index(self._fit)
         slopes = np.flatnonzero(terms.get_level_values(-1) != "Intercept")
-        names = [text.label(term) for term in terms[slopes]]
+        names = [label(term) for term in terms[slopes]]
         return plot_path(penalty.alphas, penalty.path[:, slopes], names, ax, penalty.alpha)
 
     def cv(self, *, ax: Axes | None = None) -> Axes:

@@ -75,7 +75,7 @@ def publication_table(
     notes = _notes_on_method(fit, ci) + _notes_on_terms(found)
     notes += sentences_by_cause("Figures are left blank for", layout.blanks)
     if layout.any_diverges:
-        notes.append(f"† The ratio has no finite maximum (separation); {_remedy(model, ci)}.")
+        notes.append(f"† The ratio has no finite maximum (separation); {_remedy(fit, ci)}.")
     if write is None:
         table = pd.DataFrame(rows, columns=header)
         table.attrs["notes"] = notes
@@ -199,11 +199,11 @@ class _Layout:
 
 
 def _notes_on_method(fit: Fit, ci: str | None) -> list[str]:
-    stats, what = fit.stats, f"The event is {model.outcome.describe()}"
+    stats, what = fit.stats, f"The event is {fit.outcome.describe()}"
     if fit.outcome.kind == "multinomial":
-        what = f"Odds are of each outcome against {model.classes[0]}"
+        what = f"Odds are of each outcome against {fit.classes[0]}"
     elif fit.outcome.kind == "ordinal":
-        what = f"Odds are of a higher class of {model.outcome.describe()}"
+        what = f"Odds are of a higher class of {fit.outcome.describe()}"
     profiled = ci == "profile" or (ci is None and fit.options.firth and wants_profile(fit))
     rows = f"{count(stats.nobs)} observations"
     if stats.rows_dropped:

@@ -20,7 +20,7 @@ _MOST_CLASSES = 20
 
 
 def inference_sections(fit: Fit) -> dict[str, Sections]:
-    """By title, leaving out what this kind of model lacks. `text.render` prints each."""
+    """By title, leaving out what this kind of model lacks."""
     terms = fit.table_encoding.terms if fit.estimate.root is not None else ()
     if not terms or not fit.has_rows:
         return {}
@@ -76,7 +76,7 @@ def tests_by_term(fit: Fit, test: str | None = None) -> Sections:
         "the others, interactions that contain it aside."
     )
     if by_f:
-        note += f" F's denominator has {model.estimate.df:,g} degrees of freedom."
+        note += f" F's denominator has {fit.estimate.df:,g} degrees of freedom."
     return _table(["term", "F" if by_f else "chi-squared", "df", "p"], rows, note)
 
 

@@ -12,11 +12,7 @@ import numpy as np
 
 from logitkit.analysis import coefficients
 from logitkit.analysis.hypotheses import overall_test
-from logitkit.analysis.intervals import (
-    profiled_by_default,
-    too_many_to_profile,
-    wants_profile,
-)
+from logitkit.analysis.intervals import profiled_by_default, too_many_to_profile, wants_profile
 from logitkit.analysis.ordinal import cutpoint_figures, cutpoint_names
 from logitkit.analysis.ratios import arbitrary
 from logitkit.fitting.record import Fit
@@ -69,7 +65,7 @@ def warnings_of(fit: Fit) -> list[str]:
         if fit.roles.matched is not None:
             cause = f"{cause} within every set that informs"
         found.append(
-            f"Dropped, being {cause}: {listed(compress(model.columns, dropped))}. "
+            f"Dropped, being {cause}: {listed(compress(fit.columns, dropped))}. "
             "A prediction, contrast or effect that rests on a dropped column is left blank."
         )
     if estimate.one_cluster is not None:
@@ -147,7 +143,7 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
     if fit.result.penalty is not None:
         facts.append(("Penalty", fit.result.penalty.describe()))
     if fit.threshold != 0.5:
-        facts.append(("Threshold", f"{model.threshold:.4g}"))
+        facts.append(("Threshold", f"{fit.threshold:.4g}"))
     return facts
 
 
@@ -168,7 +164,7 @@ def method_facts(fit: Fit) -> list[tuple[str, str]]:
         refitted = ", with the intercept refitted (FLIC)" * (options.firth == "flic")
         facts.append(("Method", f"Firth's penalised likelihood{refitted}"))
     if result.cov == "cluster":
-        errors = f"clustered by {model.roles.cluster} ({result.clusters:,} clusters)"
+        errors = f"clustered by {fit.roles.cluster} ({result.clusters:,} clusters)"
         if math.isfinite(df := fit.estimate.df):
             errors += f", with t and F on {df:,g} degrees of freedom"
         facts.append(("Errors", errors))
@@ -267,7 +263,7 @@ def _notes(fit: Fit, ci: str | None) -> list[str]:
     notes += _curve_notes(fit)
     if fit.outcome.kind == "ordinal" and len(fit.classes) > 2:
         notes.append(
-            "Each ratio is taken to be the same at every cutpoint, which proportional_odds() tests. "
+            "Each ratio is taken to hold at every cutpoint, which proportional_odds() tests. "
             "The attribute cutpoints has them all."
         )
     if fit.estimate.withheld is not None:

@@ -89,7 +89,8 @@ def find_separation(objective: Objective, theta: Floats, order: Ints) -> Separat
     def tally(block: Block) -> list[tuple[int, int, float, float]]:
         moved, weight = margins(block), block.weights()
         least = moved.min(where=moved > 0, initial=np.inf)
-        return [(np.count_nonzero(moved), np.count_nonzero(weight), weight @ (moved > 0), least)]
+        counts = int(np.count_nonzero(moved)), int(np.count_nonzero(weight))
+        return [(*counts, float(weight @ (moved > 0)), least)]
 
     perfect, counted, weight, least = np.array(binary.design.source.sum(tally)).T
     # Rows set aside that no direction moves rejoin the core, which may shrink its null space.

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from logitkit.arrays import Floats, Ints
-from logitkit.tables.columns import ColumnType, Numbers
+from logitkit.tables.columns import ColumnType, Declared, Numbers
 from logitkit.tables.marks import marked_values, matching_marks
 from logitkit.tables.values import DATES, NUMERIC, Kind, Value, clean, interpret, spell
 
@@ -71,7 +71,7 @@ class Cells:
     #: The cleaned text of each entry, empty if missing. None where only numbers were kept.
     texts: list[str] | None
     evidence: Evidence
-    declared: bool = False
+    declared: Declared = Declared.NOTHING
 
 
 def evidence_of(column: Numbers | Cells) -> Evidence:

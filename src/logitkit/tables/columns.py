@@ -1,6 +1,7 @@
 """Typed columns: what every file and data frame becomes."""
 
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -9,6 +10,16 @@ from logitkit.arrays import Floats, Ints, Mask
 
 #: A date is a number of days since 1970-01-01, and a boolean is 0 or 1.
 ColumnType: TypeAlias = Literal["number", "boolean", "date", "label"]
+
+
+class Declared(IntEnum):
+    """What a categorical dtype says of its levels."""
+
+    NOTHING = 0
+    #: The order to list them in, and so the reference.
+    LISTING = 1
+    #: That they run from low to high.
+    RANKING = 2
 
 
 @dataclass(frozen=True)
@@ -30,12 +41,12 @@ class Labels:
     """Trimmed text as int32 codes into `levels`, -1 where missing.
 
     Levels are distinct, may include some that no row has, and belong to this frame alone.
-    `declared` says that their order is a categorical dtype's; otherwise it means nothing.
+    Their order means only what is `declared`.
     """
 
     codes: Ints
     levels: tuple[str, ...]
-    declared: bool = False
+    declared: Declared = Declared.NOTHING
     type: Literal["label"] = "label"
 
     def missing(self) -> Mask:

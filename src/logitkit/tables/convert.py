@@ -15,7 +15,7 @@ from logitkit.errors import DataError
 from logitkit.kernels.float32 import as_printed
 from logitkit.tables.bulk import codes_of, days, from_text
 from logitkit.tables.cells import Cells, from_distinct, without_marked
-from logitkit.tables.columns import Numbers
+from logitkit.tables.columns import Declared, Numbers
 from logitkit.tables.values import Kind, Value, spell
 
 _TEXT = (pa.string(), pa.large_string())
@@ -73,8 +73,9 @@ def _from_pandas(series: Any, request: Request) -> Numbers | Cells:
         return _from_numpy(series.values, request)
     array = series.array
     if dtype.name == "category":
+        declared = Declared.RANKING if array.ordered else Declared.LISTING
         return _from_categories(
-            array.codes.astype(np.int32), _listed(array.categories), request, True
+            array.codes.astype(np.int32), _listed(array.categories), request, declared
         )
     if dtype.kind in "fiubM" and getattr(dtype, "fill_value", None) is None:
         return _from_arrow(pa.array(array), request)
@@ -108,13 +109,16 @@ def _from_arrow(array: Any, request: Request) -> Numbers | Cells:
     kind, types = array.type, pa.types
     if request.declared and not types.is_dictionary(kind):
         coded = array.dictionary_encode()  # the order of the categories was not stored
-        return _from_categories(codes_of(coded), _listed(coded.dictionary), request, False)
+        return _from_categories(
+            codes_of(coded), _listed(coded.dictionary), request, Declared.NOTHING
+        )
     if kind in _TEXT:
         return from_text(array, request.missing, request.as_text)
     if types.is_string_view(kind):
         return _from_arrow(array.cast(pa.large_string()), request)
     if types.is_dictionary(kind):
-        declared = kind.ordered or request.declared
+        listed = Declared.LISTING if request.declared else Declared.NOTHING
+        declared = Declared.RANKING if kind.ordered else listed
         return _from_categories(codes_of(array), _listed(array.dictionary), request, declared)
     if types.is_nested(kind):
         raise _unusable(request, kind)
@@ -136,7 +140,9 @@ def _listed(levels: Any) -> list[Any]:
     return list(np.asarray(levels) if narrow else levels.tolist())
 
 
-def _from_categories(codes: Ints, levels: Iterable[Any], request: Request, declared: bool) -> Cells:
+def _from_categories(
+    codes: Ints, levels: Iterable[Any], request: Request, declared: Declared
+) -> Cells:
     cells = _from_coded(codes, levels, request)
     cells.evidence.categorical, cells.declared = True, declared
     return cells

@@ -13,7 +13,7 @@ from logitkit.data.source import Source
 from logitkit.errors import DataError
 from logitkit.tables.base import Piece, Survey, Table
 from logitkit.tables.cells import Cells
-from logitkit.tables.columns import ColumnType, Frame
+from logitkit.tables.columns import ColumnType, Declared, Frame
 from logitkit.tables.convert import Request
 from logitkit.tables.memory import MemoryTable, header_of
 from logitkit.tables.reading import Reading
@@ -86,7 +86,9 @@ def _orders(piece: Piece) -> list[tuple[str, ...] | None]:
 
 def _undeclared(differing: Sequence[bool], piece: Piece) -> Piece:
     columns = [
-        replace(column, declared=False) if differs and isinstance(column, Cells) else column
+        replace(column, declared=Declared.NOTHING)
+        if differs and isinstance(column, Cells)
+        else column
         for column, differs in zip(piece.columns, differing, strict=True)
     ]
     return replace(piece, columns=columns)
