@@ -20,7 +20,7 @@ Y = (HEART.disease == "yes").to_numpy()
 
 
 def folds_of(model, k):
-    blocks = model.rows().blocks
+    blocks = model.training().rows.blocks
     deal = make_folds(blocks, len(model.classes), k)
     return np.concatenate(blocks.map(deal.of))
 

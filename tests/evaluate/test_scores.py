@@ -156,7 +156,7 @@ def test_rows_outside_memory(where, formula, tmp_path, monkeypatch):
     else:
         frame = pytest.importorskip("dask.dataframe").from_pandas(table, npartitions=3)
         model = lk.fit(formula, frame, **options)
-    assert not model.rows().blocks.in_memory
+    assert not model.training().rows.blocks.in_memory
     plain = lk.fit(formula, table, **options)
     assert_same(model.evaluate(), plain.evaluate(), 1e-6)
     assert_same(model.cv_scores, plain.cv_scores, 1e-6)

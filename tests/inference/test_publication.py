@@ -191,8 +191,8 @@ def test_a_crude_fit_has_only_its_own_columns(form):
     model = lk.fit_arrays(form(X), rows.y, **given)
     alone = lk.fit_arrays(X[:, 1:2], rows.y, **given)
     assert by_row(model)[CRUDE]["x1", "per unit"] == cell(alone, "x0")
-    crude = fit_alone(model, model.rows(), model.table_encoding.terms[1:2])
-    assert [block.dense.shape[1] for block in crude.rows().blocks] == [1]
+    crude = fit_alone(model, model.training().rows, model.table_encoding.terms[1:2])
+    assert [block.dense.shape[1] for block in crude.training().rows.blocks] == [1]
 
 
 def test_a_report_tests_terms_by_one_method_or_says_how(monkeypatch):

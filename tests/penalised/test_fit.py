@@ -206,7 +206,7 @@ def test_a_streamed_file_gives_the_same_fit(tmp_path):
     rows.to_csv(tmp_path / "rows.csv", index=False)
     formula, options = "y ~ a + b + c + g", {"alpha": 0.002, "l1_ratio": 0.9}
     streamed = lk.fit(formula, tmp_path / "rows.csv", memory_limit="1MB", **options)
-    assert not streamed.rows().blocks.in_memory
+    assert not streamed.training().rows.blocks.in_memory
     np.testing.assert_allclose(streamed.coef, lk.fit(formula, rows, **options).coef, atol=1e-7)
 
 

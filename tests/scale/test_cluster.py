@@ -48,7 +48,7 @@ def assert_same(model, expected):
 @pytest.mark.parametrize("options", [{}, {"cluster": "site"}], ids=["plain", "clustered"])
 def test_a_frame_is_fitted_in_few_rounds(client, table, options):
     model = lk.fit(FORMULA, dd.from_pandas(table, 4), **options)
-    assert model.rows().blocks.rounds < 10
+    assert model.training().rows.blocks.rounds < 10
     assert_same(model, lk.fit(FORMULA, table, **options))
 
 
@@ -56,7 +56,7 @@ def test_arrays_are_fitted_in_few_rounds_and_stay_on_the_workers(client, table, 
     X, y = table[["a", "b", "c"]].to_numpy(), table.y.to_numpy()
     monkeypatch.delattr(DaskSource, "__iter__")  # the only way to fetch a part
     model = lk.fit_arrays(da.from_array(X, (50_000, 3)), da.from_array(y, 50_000))
-    assert model.rows().blocks.rounds < 10
+    assert model.training().rows.blocks.rounds < 10
     assert_same(model, lk.fit_arrays(X, y))
 
 

@@ -83,7 +83,7 @@ def test_every_source_gives_the_model_from_memory(table, sources, case):
     assert (expected.separation is not None) == case.startswith("separation")
     for name, data in sources.items():
         model = lk.fit(formula, data, memory_limit="100kB", **options)
-        assert not model.rows().blocks.in_memory, name
+        assert not model.training().rows.blocks.in_memory, name
         assert_same(model, expected)
 
 

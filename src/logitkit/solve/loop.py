@@ -158,7 +158,7 @@ def _first_point(step: Step, start: Floats, guess: Floats | None) -> Point:
     point, design = step.visit(guess), step.objective.design
     # No worse than equal chances, it is not worth a round to compare. A sample's optimum can be
     # far worse, if the sample missed an outlier.
-    if point.loss <= design.total_weight * math.log(step.objective.likelihood.classes):
+    if point.loss <= design.total_weight * math.log(step.objective.family.classes):
         return point
     return point if point.value <= step.objective.evaluate(start).value else step.visit(start)
 
