@@ -200,7 +200,7 @@ def test_a_model_whose_arrays_changed_can_still_be_kept():
     X, y = design_matrix()[["x", "z"]].to_numpy().copy(), design_matrix().y
     model = lk.fit_arrays(X, y, firth=True)
     X[:] = 0
-    with pytest.warns(lk.Notice, match="saved without its profile"):
+    with pytest.warns(lk.Notice, match="saved without its covariances or profile"):
         kept = pickle.loads(pickle.dumps(model))
     assert_allclose(kept.table("wald"), model.table("wald"))
     assert kept.table()["lower"].isna().all() and "were not kept" in kept.summary()

@@ -111,13 +111,13 @@ def _checked(
     positive: Any, multinomial: Any, ordinal: Any, columns: dict[str, Any], options: dict[str, Any]
 ) -> tuple[Roles, Options]:
     """The outcome's roles and the options. Sampling weights become the weights of `columns`."""
-    roles = Roles(positive, bool(multinomial), ordinal=class_order(ordinal))
+    roles = Roles(positive, multinomial, ordinal=class_order(ordinal))
     asked = roles.kinds() | {"positive": positive is not None} | columns
     checked = check_options(options, asked)
     if (sampling_weights := columns.pop("sampling_weights")) is not None:
         columns["weights"] = sampling_weights
         roles = replace(roles, sampling=True)
-    return roles, checked
+    return replace(roles, multinomial=bool(multinomial)), checked
 
 
 def finished(fit: Fit) -> Model:
