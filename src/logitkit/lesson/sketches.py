@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -35,7 +34,7 @@ def straight_line(lesson: Lesson, ax: Axes) -> str:
         ax.axhspan(low, low + 0.4, color=GREY, alpha=0.13, linewidth=0)
         ax.text(x.mean(), low + 0.2, "not a probability", ha="center", va="center", color=GREY)
     ax.set(ylim=(-0.4, 1.4), yticks=[0, 0.5, 1])
-    _legend(ax, entries)
+    style.legend(ax, entries)
     return caption
 
 
@@ -51,7 +50,7 @@ def pulled_line(lesson: Lesson, ax: Axes) -> str:
             ax.plot([cut, cut], [-0.4, 0.5], ":o", color=colour, markevery=[1])
             marked += 1
     ax.set(ylim=(-0.4, 1.4), yticks=[0, 0.5, 1])
-    _legend(ax, entries)
+    style.legend(ax, entries)
     if marked == 2:
         return f"Dotted lines mark where each crosses 0.5. The chart stops short of {which}."
     return f"The dotted line marks the cut without {which}. The other cut is off the chart."
@@ -65,7 +64,7 @@ def line_and_rates(lesson: Lesson, ax: Axes) -> str:
     else:
         line = _fitted(lesson, ax, X, lesson.line.at(X), GREY)
     entries.append((line, "straight line"))
-    _legend(ax, entries)
+    style.legend(ax, entries)
     return "Dots are the shares of events, with 95% intervals." + _scale_probability(ax)
 
 
@@ -73,7 +72,7 @@ def rates(lesson: Lesson, ax: Axes) -> str:
     X = _along(lesson, ax)
     entries = [_observed(lesson, lesson.rates, ax)]
     entries.append((_fitted(lesson, ax, X, lesson.opening.probability(X)), "logistic model"))
-    _legend(ax, entries)
+    style.legend(ax, entries)
     return "Upright lines are 95% intervals." + _scale_probability(ax)
 
 
@@ -88,7 +87,7 @@ def log_odds(lesson: Lesson, ax: Axes) -> str:
     if high - low < 1:  # a close-up would make a trend of nothing
         ax.set_ylim((low + high - 1) / 2, (low + high + 1) / 2)
     ax.set_ylabel("Log odds")
-    _legend(ax, entries)
+    style.legend(ax, entries)
     if mixed.all():
         return "Log odds of 0 are a probability of 0.5."
     kind = "groups" if lesson.layout == "groups" else "ranges"
@@ -126,22 +125,22 @@ def backdrop(lesson: Lesson, ax: Axes) -> str:
     """The data, over which the page's script draws each step's fit."""
     if lesson.layout == "plane":
         entries, caption = _rows(lesson, ax, plane=True)
-        _legend(ax, entries)
+        style.legend(ax, entries)
         return (
             "Where a run's model reaches 50% on this chart, a solid line marks it. Dashed lines "
             f"mark 25% and 75%. {caption}"
         )
     X = _along(lesson, ax)
     if lesson.layout == "groups":
-        _legend(ax, [_observed(lesson, lesson.rates, ax)])
+        style.legend(ax, [_observed(lesson, lesson.rates, ax)])
         caption = "Each coloured bar is one run's probability for that group."
     elif len(lesson.features) == 1:
-        _legend(ax, _evidence(lesson, ax))
+        style.legend(ax, _evidence(lesson, ax))
         caption = "Each curve is one run's model."
     else:
         names = list(lesson.features[1].levels.values())
         pairs = zip(lesson.rates_by_curve, (INK, GREY), names, strict=True)
-        _legend(ax, [(_observed(lesson, r, ax, shade)[0], name) for r, shade, name in pairs])
+        style.legend(ax, [(_observed(lesson, r, ax, shade)[0], name) for r, shade, name in pairs])
         caption = f"Each run has a solid curve for {names[0]} and a dashed one for {names[1]}."
     if lesson.layout == "curves":
         ax.update_datalim([(X[0, 0], p) for curve in _curves(lesson, X) for p in curve])
@@ -181,7 +180,7 @@ def histories(lesson: Lesson, ax: Axes) -> str:
     start = costs[0, 0]
     top = min(max(np.median(costs, axis=1).max(), start) + 0.3 * (start - floor), 2.0) + 1e-3
     ax.set(xlim=(-2, STEPS + 2), ylim=(floor - 0.06 * (top - floor), top))
-    _legend(ax, entries)
+    style.legend(ax, entries)
     style.label(ax, "Step", "Cost J(θ)")
     if lesson.fit.separation:
         return "The dotted line is the floor, which no run can reach."
@@ -209,7 +208,7 @@ def decision(lesson: Lesson, ax: Axes) -> str:
         caption = _shade_sides(lesson, ax, X)
     entries.append((ax.axhline(threshold, color=GREY, ls=":"), f"threshold {figure(threshold, 9)}"))
     ax.update_datalim([(0, threshold)], updatex=False)
-    _legend(ax, entries)
+    style.legend(ax, entries)
     return caption + _scale_probability(ax)
 
 
@@ -226,7 +225,7 @@ def _shade_sides(lesson: Lesson, ax: Axes, X: Floats) -> str:
 
 def _boundary(lesson: Lesson, ax: Axes) -> str:
     entries, caption = _rows(lesson, ax, plane=True)
-    _legend(ax, entries)
+    style.legend(ax, entries)
     mesh = np.meshgrid(ax.get_xlim(), ax.get_ylim())  # the corners are enough for a plane
     z = lesson.fit.log_odds(np.stack(mesh, axis=-1)) - special.logit(lesson.decision.threshold)
     if not z.min() < 0 < z.max():
@@ -238,15 +237,20 @@ def _boundary(lesson: Lesson, ax: Axes) -> str:
 
 def _along(lesson: Lesson, ax: Axes, margin: float = 0.04) -> Floats:
     """Put the groups or the first feature on the x axis, and return the values to draw at."""
-    ax.set_ylabel(_short(f"P({lesson.event})", 38))
+    ax.set_ylabel(style.plain(f"P({lesson.event})", 38))
     if lesson.layout == "groups":
         X, features = lesson.rates.X, lesson.features
         texts = [
-            "\n".join(_short(f.levels[v], 52 // len(X)) for f, v in zip(features, row, strict=True))
+            "\n".join(
+                style.plain(f.levels[v], 52 // len(X)) for f, v in zip(features, row, strict=True)
+            )
             for row in X
         ]
         ax.set_xticks(range(len(X)), texts)
-        ax.set(xlim=(-0.5, len(X) - 0.5), xlabel=" and ".join(_short(f.name, 24) for f in features))
+        ax.set(
+            xlim=(-0.5, len(X) - 0.5),
+            xlabel=" and ".join(style.plain(f.name, 24) for f in features),
+        )
         return X
     low, high = _mark(ax.xaxis, lesson.features[0], margin)
     ax.set_xlim(low, high)
@@ -263,14 +267,8 @@ def _mark(axis: Any, feature: Feature, margin: float) -> tuple[float, float]:
         if len(texts) * (max(map(len, texts)) + 2) <= 52:
             break
     axis.set_ticks(ticks, texts)
-    axis.set_label_text(_short(feature.name, 52 if axis.axis_name == "x" else 36))
+    axis.set_label_text(style.plain(feature.name, 52 if axis.axis_name == "x" else 36))
     return low, high
-
-
-def _short(text: str, most: int) -> str:
-    """A user's text within `most` Latin letters' width. East Asian letters are twice as wide."""
-    wide = max(map(ord, text), default=0) >= 0x2E80
-    return style.plain(text, most // 2 if wide else most)
 
 
 def _places(lesson: Lesson, found: Rates) -> Floats:
@@ -332,14 +330,3 @@ def _scale_probability(ax: Axes) -> str:
     ax.set_ylim(min(low, least) - pad, max(high, most) + pad)
     ax.ticklabel_format(axis="y", style="plain", useOffset=False)
     return "" if high - low == 1 else " The axis shows only part of 0 to 1."
-
-
-def _legend(ax: Axes, entries: Sequence[tuple[Any, str]]) -> None:
-    """Above the axes, where it can cover nothing."""
-    box = ax.legend(
-        [artist for artist, _ in entries], [" "] * len(entries), loc="lower center",
-        bbox_to_anchor=(0.5, 1), ncols=len(entries), frameon=False, fontsize="small",
-        columnspacing=1, handlelength=1.4,
-    )  # fmt: skip
-    for shown, (_, text) in zip(box.get_texts(), entries, strict=True):
-        shown.set_text(_short(text, 56 // len(entries)))

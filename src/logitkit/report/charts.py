@@ -32,7 +32,7 @@ def plot_roc(scores: Evaluation, ax: Axes | None = None) -> Axes:
         for k, c in enumerate(shown)
     ]
     entries += _operating_point(ax, scores, 1 - scores.specificity, scores.sensitivity)
-    style.legend(ax, entries, "lower right")
+    style.legend(ax, entries)
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     names = "False positive rate (1 − specificity)", "Sensitivity"
     return style.label(ax, *names, f"ROC on {scores.describe_rows()}")
@@ -61,7 +61,7 @@ def plot_calibration(scores: Evaluation, ax: Axes | None = None) -> Axes:
         top = max(top, predicted.max(), seen.max())
     top = min(1.0, 1.2 * top) or 1.0  # a rare event would be squeezed into a corner
     entries.append((ax.plot([0, top], [0, top], ":", color=GREY)[0], "perfect calibration"))
-    style.legend(ax, entries, "upper left")
+    style.legend(ax, entries)
     ax.set(xlim=(-0.02 * top, 1.02 * top), ylim=(-0.02 * top, 1.02 * top))
     names = "Predicted probability", "Observed rate"
     return style.label(ax, *names, f"Calibration on {scores.describe_rows()}")
@@ -188,7 +188,7 @@ def plot_path(
     if chosen is not None and (reach := 1.6 * np.abs(coefs[alphas >= chosen]).max(initial=0)):
         ax.set_ylim(*np.clip(ax.get_ylim(), -reach, reach))  # far weaker penalties blow up
     entries += _penalty_axis(ax, alphas, chosen)
-    style.legend(ax, entries, "upper left", labelspacing=0.2, framealpha=0.6)
+    style.legend(ax, entries)
     return style.label(ax, "Penalty (alpha)", "Coefficient", "Coefficients as the penalty weakens")
 
 
@@ -199,7 +199,7 @@ def plot_cv(
     band = ax.fill_between(alphas, mean - se, mean + se, color=BLUE, alpha=0.15, linewidth=0)
     line = ax.plot(alphas, mean, color=BLUE, linewidth=2)[0]
     entries = [((band, line), "mean ± one standard error"), *_penalty_axis(ax, alphas, chosen)]
-    style.legend(ax, entries, framealpha=1)
+    style.legend(ax, entries)
     return style.label(ax, "Penalty (alpha)", "Held-out log loss", "Choosing the penalty")
 
 

@@ -135,7 +135,7 @@ def plot_boundary(fit: Fit, rows: Rows | None, names: Sequence[str], ax: Axes | 
     ax.set(xlim=x_limits, ylim=y_limits)
     mark_values(fit, ax.xaxis, names[0])
     mark_values(fit, ax.yaxis, names[1])
-    style.legend(ax, entries, title=style.plain(fit.outcome.name, 30), title_fontsize="small")
+    style.legend(ax, entries, title=fit.outcome.name)
     sampled = drawn is not None and len(drawn.y) == MOST_POINTS
     remarks = [f"A sample of {MOST_POINTS:,} rows" * sampled, _held_text(fit, names, held)]
     return style.label(ax, names[0], names[1], ". ".join(filter(None, remarks)))

@@ -52,15 +52,16 @@ class Plate(NamedTuple):
 
 
 def chart(draw: Callable[..., Any], size: tuple[float, float] = SIZE) -> Chart:
-    """Call `draw(ax=...)` on a figure that pyplot knows nothing of."""
+    """Call `draw(ax=...)` on a figure that pyplot knows nothing of. It grows to hold its text."""
     with _house_style():
         figure, out = Figure(size, dpi=72, layout="constrained"), io.BytesIO()
         ax: Axes = style.axes(figure.add_subplot())
         draw(ax=ax)
+        figure.set_figheight(style.height_needed(ax, size[1]))
         figure.savefig(
             out, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
         )
-    width, height, box = 72 * size[0], 72 * size[1], ax.get_position()
+    width, height, box = figure.bbox.width, figure.bbox.height, ax.get_position()
     edges = [box.x0 * width, box.x1 * width, (1 - box.y0) * height, (1 - box.y1) * height]
     source = "data:image/svg+xml;base64," + base64.b64encode(out.getvalue()).decode()
     return Chart(source, width, height, [*ax.get_xlim(), *ax.get_ylim(), *edges])
