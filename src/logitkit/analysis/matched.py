@@ -47,7 +47,7 @@ def chances(fit: Fit, data: Any, unseen: str, offset: Any, reading: Reading | No
     whole = join(blocks)
     _, first, numbers = np.unique(whole.groups(), return_index=True, return_inverse=True)
     rows = np.argsort(numbers, kind="stable")
-    block = sets.differences(whole.replace(group=numbers), rows, first[numbers[rows]])
+    block = sets.differences([whole.replace(group=numbers)], rows, first[numbers[rows]])
     # With any one row as its set's event, the likelihood's chances are the softmax that is wanted.
     events, found = np.zeros(len(block)), np.empty(len(block))
     events[block.group_starts[:-1]] = 1.0

@@ -1,5 +1,7 @@
 """Matched sets as blocks: each set's rows side by side, and as differences from one of them."""
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +10,8 @@ from logitkit.arrays import Floats, Ints
 from logitkit.data import products
 from logitkit.data.block import Block, join, part_bounds
 from logitkit.data.source import MemorySource, Source
+from logitkit.data.threads import run_each
 from logitkit.errors import DataError, OutcomeError
-from logitkit.kernels.groups import subtract_rows
 
 
 class SetCounts(NamedTuple):
@@ -39,7 +41,8 @@ def count_sets(blocks: Source[Block]) -> SetCounts:
 def informative_differences(blocks: Source[Block]) -> Source[Block]:
     """The sets that have both outcomes, in parts that cut none, less their first events."""
     sizes, events = _sizes_and_events(blocks)
-    informs, whole = (events > 0) & (events < sizes), join(list(blocks))
+    informs, parts = (events > 0) & (events < sizes), list(blocks)
+    whole = join([_without_columns(part) for part in parts])
     if not informs.any():
         raise OutcomeError(
             "No matched set has both an event and a row without one, so none can inform the fit. "
@@ -54,22 +57,35 @@ def informative_differences(blocks: Source[Block]) -> Source[Block]:
         raise DataError(
             "A matched set lies in more than one cluster. Clusters must hold sets whole."
         )
-    even = [part.start for part in part_bounds(len(rows), whole.dense.shape[1] + 8, whole.width)]
+    found = differences(parts, rows, anchors)
+    even = [part.start for part in part_bounds(len(rows), found.dense.shape[1] + 8, found.width)]
     cuts = np.unique([*starts[starts.searchsorted(even)], len(rows)])
-    parts = MemorySource[slice](list(map(slice, cuts[:-1], cuts[1:])))
-    return parts.derive(lambda part: differences(whole, rows[part], anchors[part])).store()
+    return MemorySource[Block]([found.take(slice(*ends)) for ends in pairwise(cuts.tolist())])
 
 
-def differences(block: Block, rows: Ints, anchors: Ints) -> Block:
-    """The given rows, each less the columns of another."""
-    dense = np.empty((len(rows), block.dense.shape[1]))
-    subtract_rows(block.columns[0], rows, anchors, dense)
-    rest = products.sparse_part(block)
-    if rest is not None:
-        rest = rest[rows] - rest[anchors]
+def _without_columns(block: Block) -> Block:
+    return block.replace(dense=block.dense[:, :0], codes=None, sparse=None, centre=None)
+
+
+def differences(parts: Sequence[Block], rows: Ints, anchors: Ints) -> Block:
+    """The given rows of the parts laid end to end, each less the columns of another."""
+    by_column = np.empty((parts[0].dense.shape[1], len(rows)))
+
+    def subtract(j: int) -> None:
+        # One column stays in cache, however the rows are shuffled.
+        column = np.concatenate([part.columns[0][:, j] for part in parts], dtype=np.float64)
+        np.subtract(column.take(rows), column.take(anchors), out=by_column[j])
+
+    run_each(subtract, len(by_column), most_threads=len(parts))
+    rest = None
+    if (others := [products.sparse_part(part) for part in parts])[0] is not None:
+        import scipy.sparse
+
+        stacked = scipy.sparse.vstack(others, "csr")
+        rest = stacked[rows] - stacked[anchors]
         rest.sum_duplicates()
-    bare = block.replace(dense=block.dense[:, :0], codes=None, sparse=None, centre=None)
-    return bare.take(rows).replace(dense=dense, sparse=rest)
+    bare = join([_without_columns(part) for part in parts])
+    return bare.take(rows).replace(dense=by_column.T, sparse=rest)
 
 
 def totals(block: Block, values: Floats) -> Floats:
