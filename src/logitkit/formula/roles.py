@@ -27,6 +27,8 @@ class Roles:
     #: True for the outcome's own order, or its classes from low to high.
     ordinal: bool | tuple[Any, ...] = False
     matched: str | None = None
+    #: What becomes of a row with a missing predictor: "drop" it, or keep it with an "indicator".
+    incomplete: str = "drop"
 
     def __post_init__(self) -> None:
         if self.positive is not None:
