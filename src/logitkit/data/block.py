@@ -22,7 +22,10 @@ from logitkit.kernels.rows import gather_rows
 NOTHING: Floats = np.empty(0)
 _NO_CODES: Ints = np.empty((0, 0), np.int32)
 _NO_INDICES: Ints = np.empty(0, np.int32)
-_PER_ROW = ("codes", "averaged", "y", "weight", "trials", "offset", "cluster", "group", "positions")
+_PER_ROW = (
+    "codes", "averaged", "y", "weight", "trials", "offset", "cluster", "stratum", "group",
+    "positions",
+)  # fmt: skip
 _CACHED = ("columns", "group_starts")
 
 
@@ -44,6 +47,8 @@ class Block:
     offset: Floats | None = None
     #: A number for each cluster, the same in every block of a source.
     cluster: Ints | None = None
+    #: The number of each row's stratum in a survey. A cluster then lies within one.
+    stratum: Ints | None = None
     #: The number of each row's matched set. Once `sets` has put them in order, none is ever cut.
     group: Ints | None = None
     #: Each row's place in the user's data, from 0. None means consecutive from `start`.

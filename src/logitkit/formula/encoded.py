@@ -9,6 +9,7 @@ from logitkit.formula.matrix import MatrixEncoding
 from logitkit.formula.outcome import Outcome
 from logitkit.formula.roles import Roles
 from logitkit.formula.rows import make_block
+from logitkit.formula.survey import Survey
 from logitkit.tables.columns import Frame
 
 _NO_COLUMNS = Encoding.build([], True, {})
@@ -34,6 +35,8 @@ class Rows:
     notices: list[str] = field(default_factory=list)
     #: What must not go unread: that the dropped rows are many, or unlike the rest.
     warnings: list[str] = field(default_factory=list)
+    #: With sampling weights or strata: the design of all the data, rows left out included.
+    survey: Survey | None = None
 
     @property
     def frames(self) -> Source[Frame]:

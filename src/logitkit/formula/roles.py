@@ -27,6 +27,11 @@ class Roles:
     #: True for the outcome's own order, or its classes from low to high.
     ordinal: bool | tuple[Any, ...] = False
     matched: str | None = None
+    #: A survey's strata, and the size of each one's population or the share of it sampled.
+    strata: str | None = None
+    fpc: str | None = None
+    #: A condition that the rows to use must meet.
+    subset: str | None = None
     #: What becomes of a row with a missing predictor: "drop" it, or keep it with an "indicator".
     incomplete: str = "drop"
 
@@ -39,7 +44,7 @@ class Roles:
         """The role of each column that is named directly."""
         named = {
             "trials": self.trials, "weights": self.weights, "cluster": self.cluster,
-            "matched sets": self.matched,
+            "matched sets": self.matched, "strata": self.strata, "population sizes": self.fpc,
         }  # fmt: skip
         return {column: role for role, column in named.items() if column is not None}
 
