@@ -4,6 +4,7 @@ Without clusters, each class's rows are shuffled and dealt out in turn. The shuf
 permutation that a block computes for its own rows, so nothing row-sized is kept or sent.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -17,27 +18,40 @@ from logitkit.errors import OptionError
 
 
 @dataclass(frozen=True)
-class Folds:
+class Folds(ABC):
+    """Give its methods the source's own blocks, uncut."""
+
     count: int
-    #: The fold of each of a block's rows, from 0. Give it the source's own blocks, uncut.
+
+    @abstractmethod
+    def held_out(self, block: Block, fold: int) -> Floats:
+        """The share of each row's weight that a fold scores."""
+
+    def fitted_on(self, block: Block, fold: int) -> Floats:
+        """The share of each row's weight that a fold's model is fitted on."""
+        return 1 - self.held_out(block, fold)
+
+
+@dataclass(frozen=True)
+class Dealt(Folds):
+    #: The fold of each of a block's rows, from 0.
     of: Callable[[Block], Ints]
     #: Whether a whole-number weight stands for that many rows, which go to different folds.
     copies: bool = False
 
     def held_out(self, block: Block, fold: int) -> Floats:
-        """The share of each row's weight that is in a fold."""
         turn = (fold - self.of(block)) % self.count
         if not self.copies or block.weight is None:
             return np.where(turn == 0, 1.0, 0.0)
-        copies = _copies(block)
+        copies = copies_of(block)
         return (copies // self.count + (turn < copies % self.count)) / copies
 
 
 def make_folds(
     blocks: Source[Block], classes: int, count: int, seed: int = 0, frequencies: bool = False,
     or_fewer: bool = False,
-) -> Folds:  # fmt: skip
-    """Folds that keep clusters whole if the blocks have them, and are stratified otherwise.
+) -> Dealt:  # fmt: skip
+    """Folds that keep clusters or matched sets whole, and are stratified if there are none.
 
     With `frequencies`, weights count repeated rows. With `or_fewer`, too few rows or clusters
     give fewer folds instead of an error. It takes one round.
@@ -55,7 +69,7 @@ def make_folds(
     before = {t.first: seen - t.counts for t, seen in zip(tallies, earlier, strict=True)}
     keys = rng.integers(0, 2**62, (classes, 4, 2))
     deal = partial(_deal, before=before, totals=totals, keys=keys, count=count)
-    return Folds(count, deal, frequencies)
+    return Dealt(count, deal, frequencies)
 
 
 @dataclass
@@ -67,11 +81,16 @@ class _Tally:
     clusters: tuple[Ints, Ints, Ints, Floats] | None
 
 
-def _strata(block: Block) -> Ints:
+def kept_whole(block: Block) -> Ints | None:
+    """The number of each row's cluster or else of its matched set, which lies within a cluster."""
+    return block.group if block.cluster is None else block.cluster
+
+
+def strata_of(block: Block) -> Ints:
     return np.rint(block.outcomes()).astype(np.intp)
 
 
-def _copies(block: Block) -> Floats:
+def copies_of(block: Block) -> Floats:
     weight = block.weights() if block.trials is None else block.weights() / block.trials
     return np.where((weight >= 1) & (weight == np.rint(weight)), weight, 1.0)
 
@@ -80,16 +99,16 @@ def _tally(block: Block, classes: int) -> _Tally | None:
     if not len(block):
         return None
     positions, clusters = block.row_positions(), None
-    if block.cluster is not None:
-        numbers, first, which = np.unique(block.cluster, return_index=True, return_inverse=True)
+    if (whole := kept_whole(block)) is not None:
+        numbers, first, which = np.unique(whole, return_index=True, return_inverse=True)
         outcomes = np.bincount(which, block.outcomes()).astype(np.float64)
         clusters = numbers, positions[first], np.bincount(which), outcomes
-    counts = np.bincount(_strata(block), minlength=classes)
-    return _Tally(int(positions[0]), counts, float(_copies(block).sum()), clusters)
+    counts = np.bincount(strata_of(block), minlength=classes)
+    return _Tally(int(positions[0]), counts, float(copies_of(block).sum()), clusters)
 
 
 def _deal(block: Block, before: dict[int, Ints], totals: Ints, keys: Ints, count: int) -> Ints:
-    folds, strata = np.empty(len(block), np.intp), _strata(block)
+    folds, strata = np.empty(len(block), np.intp), strata_of(block)
     for stratum in np.flatnonzero(np.bincount(strata)):
         rows = np.flatnonzero(strata == stratum)
         ranks = before[int(block.row_positions()[0])][stratum] + np.arange(len(rows))
@@ -119,7 +138,7 @@ def _permuted(ranks: Ints, size: int, keys: Ints) -> Ints:
 
 def _by_cluster(
     tallies: list[_Tally], count: int, or_fewer: bool, rng: np.random.Generator
-) -> Folds:
+) -> Dealt:
     found = [tally.clusters for tally in tallies if tally.clusters is not None]
     numbers, positions, rows, outcomes = map(np.concatenate, zip(*found, strict=True))
     numbers, first, which = np.unique(numbers, return_index=True, return_inverse=True)
@@ -137,9 +156,10 @@ def _by_cluster(
     rounds = np.tile(np.arange(count), (len(order) // count + 1, 1))
     folds = np.empty(len(numbers), np.intp)
     folds[order] = rng.permuted(rounds, axis=1).ravel()[: len(order)]
-    return Folds(count, partial(_look_up, numbers=numbers, folds=folds))
+    return Dealt(count, partial(_look_up, numbers=numbers, folds=folds))
 
 
 def _look_up(block: Block, numbers: Ints, folds: Ints) -> Ints:
-    assert block.cluster is not None
-    return folds[np.searchsorted(numbers, block.cluster)]
+    whole = kept_whole(block)
+    assert whole is not None
+    return folds[np.searchsorted(numbers, whole)]

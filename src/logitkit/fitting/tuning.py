@@ -14,8 +14,9 @@ from logitkit.data.threads import borrowed_cores
 from logitkit.errors import OptionError, OutcomeError
 from logitkit.families.family import Family
 from logitkit.feedback import progress
-from logitkit.fitting.folds import Folds, make_folds
+from logitkit.fitting.folds import Folds
 from logitkit.fitting.penalty_terms import Scheme
+from logitkit.fitting.splits import folds_for
 from logitkit.solve.columns import Columns
 from logitkit.solve.loop import FULL, Accuracy, Solution
 from logitkit.solve.maximum import not_converged
@@ -26,7 +27,7 @@ from logitkit.solve.penalised import solve_penalised
 
 #: The objective's excess is half the decrement, so this aims four times closer than 1e-6.
 ALONG_A_PATH = Accuracy(math.inf, 5e-7)
-ALPHAS, FOLDS = 100, 10
+ALPHAS = 100
 #: Cross-validation looks at its curve after every so many alphas, and tries at most so many.
 _STRETCH, _MOST_ALPHAS = 20, 300
 
@@ -96,13 +97,12 @@ class Curve:
 
 
 @borrowed_cores()  # between so many small products, BLAS's idle threads would spin
-def cross_validate(scheme: Scheme, objective: Objective) -> Curve:
+def cross_validate(scheme: Scheme, objective: Objective, table_rows: int = 0) -> Curve:
     """Weaken the penalty until the held-out loss has clearly turned upwards or levelled off."""
     design, options = objective.design, scheme.options
-    folds = make_folds(
-        design.source, len(design.class_weights), options.cv or FOLDS, options.seed,
-        frequencies=not options.sampling, or_fewer=options.cv is None,
-    )  # fmt: skip
+    folds = folds_for(design.source, len(design.class_weights), options, table_rows)
+    if folds.count == 1 and options.alpha_rule == "1se":
+        raise OptionError("alpha_rule='1se' needs the spread over several splits, and cv= has one.")
     first, second = default_alphas(scheme, objective)[:2]
     alphas = first * (second / first) ** np.arange(_MOST_ALPHAS)
     losses, weights = np.zeros((folds.count, _MOST_ALPHAS)), np.zeros(folds.count)
@@ -127,11 +127,18 @@ def cross_validate(scheme: Scheme, objective: Objective) -> Curve:
 
 
 def _without_fold(design: DesignMatrix, folds: Folds, fold: int) -> DesignMatrix:
-    rest = design.derive(lambda b: b.replace(weight=b.weights() * (1 - folds.held_out(b, fold))))
+    def fitted(block: Block) -> Block:
+        share = folds.fitted_on(block, fold)
+        if block.group is not None:  # the conditional likelihood takes no weights
+            return block.take(np.flatnonzero(share))
+        return block.replace(weight=block.weights() * share)
+
+    rest = design.derive(fitted)
     if not rest.class_weights.all():
         raise OutcomeError(
             "alpha='cv' needs each class in at least two rows, or in two clusters if there are "
-            "clusters, so that every fold is fitted on all the classes. Give alpha as a number."
+            "clusters, and among the rows that each split of a splitter fits, so that every fold "
+            "is fitted on all the classes. Give alpha as a number."
         )
     return rest
 
@@ -149,4 +156,4 @@ def _curve(alphas: Floats, losses: Floats, weights: Floats) -> Curve:
     losses, weights = losses[weights > 0], weights[weights > 0]
     mean = losses.sum(axis=0) / weights.sum()
     variance = weights @ np.square(losses / weights[:, None] - mean) / weights.sum()
-    return Curve(alphas, mean, np.sqrt(variance / (len(weights) - 1)), len(weights))
+    return Curve(alphas, mean, np.sqrt(variance / max(len(weights) - 1, 1)), len(weights))
