@@ -1,5 +1,7 @@
 """A table with every kind of column, formulas of every kind, and blocks as plain matrices."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -60,6 +62,16 @@ FORMULAS = [
 
 def prepared(formula, rows=ROWS, **roles):
     return prepare(formula, open_table(rows), Roles(**roles))
+
+
+def n_used(result):
+    return result.blocks.sum(len)
+
+
+def left_out(result):
+    """Why each column is left out, as the notices say."""
+    found = (re.fullmatch(r"(.*) is left out: (.*)\.", notice) for notice in result.notices)
+    return dict(match.groups() for match in found if match)
 
 
 def frame_of(rows, encoding):

@@ -10,6 +10,7 @@ from formula.support import FORMULAS, ROWS, frame_of, matrix, prepared
 
 from logitkit.errors import FormulaError, LogitkitError, ModelFileError
 from logitkit.export.sql import to_sql
+from logitkit.families.family import Link
 from logitkit.formula.encoding import Encoding
 from logitkit.formula.outcome import Outcome
 
@@ -214,6 +215,6 @@ def test_a_damaged_record_is_refused_or_still_scores():
         coef, centre = np.ones(encoding.width), np.zeros(encoding.n_dense)
         with np.errstate(all="ignore"):
             encoding.row_scorer(coef, centre)(rows.iloc[0].to_dict())
-            assert to_sql(encoding, coef, centre, "duckdb")
+            assert to_sql(encoding, Link("logistic", coef), centre, "duckdb")
             assert len(encoding.block(frame_of(rows, encoding), "average")[0]) == 5
     assert refused > TRIALS / 2

@@ -6,7 +6,7 @@ import cases
 import formulaic
 import numpy as np
 import pytest
-from formula.support import FORMULAS, ROWS, frame_of, matrix, prepared
+from formula.support import FORMULAS, ROWS, frame_of, matrix, n_used, prepared
 from numpy.testing import assert_allclose
 
 from logitkit.formula.encoding import Encoding
@@ -59,7 +59,9 @@ def test_reference_cases_have_rs_terms_and_rows(name):
     multinomial = case["kind"] == "multinomial"
     result = prepared(case["formula_python"], cases.rows(name), multinomial=multinomial, **roles)
     assert set(result.encoding.names) == set(case["terms_python"])
-    assert result.n_rows - result.n_dropped == case["n_complete"]
+    rows = cases.rows(name)
+    weightless = (rows[case["weights"]] == 0).sum() if case["weights"] else 0
+    assert len(rows) - result.n_dropped == n_used(result) + weightless == case["n_complete"]
 
 
 @pytest.mark.parametrize("right", ["cr(x, df=5)", "cr(x, df=4) * g", "g:cr(x, knots=[2, 3])"])

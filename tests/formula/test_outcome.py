@@ -8,8 +8,10 @@ import pytest
 from formula.support import ROWS, prepared
 from numpy.testing import assert_array_equal
 
+import logitkit as lk
 from logitkit.errors import OptionError, OutcomeError
 from logitkit.formula.outcome import Outcome, read_outcome_array
+from logitkit.formula.roles import Roles
 
 
 def from_table(values, positive=None, multinomial=False):
@@ -20,7 +22,7 @@ def from_table(values, positive=None, multinomial=False):
 
 
 def from_array(values, positive=None, multinomial=False):
-    return read_outcome_array(np.array(values), positive, multinomial, None)
+    return read_outcome_array(np.array(values), Roles(positive, multinomial))
 
 
 both_doors = pytest.mark.parametrize("read", [from_table, from_array])
@@ -79,12 +81,12 @@ def test_arrays_with_gaps_and_counts():
     for values in ([1, np.nan, 0], ["yes", None, "no"], [True, pd.NA, False]):
         assert_array_equal(from_array(values)[1], [1, np.nan, 0])
     y = np.array([0.0, 1.0])
-    assert read_outcome_array(y)[1] is y
-    assert_array_equal(read_outcome_array(y, trials=np.array([0, 4]))[1], [0, 0.25])
+    assert read_outcome_array(y, Roles())[1] is y
+    assert_array_equal(read_outcome_array(y, Roles(), trials=np.array([0, 4]))[1], [0, 0.25])
     with pytest.raises(OutcomeError, match="more successes than trials in row 2"):
-        read_outcome_array(y, trials=np.array([1, 0]))
-    with pytest.raises(OptionError, match="positive= and multinomial="):
-        read_outcome_array(y, 1, True)
+        read_outcome_array(y, Roles(), trials=np.array([1, 0]))
+    with pytest.raises(OptionError, match="multinomial and positive cannot"):
+        lk.fit_arrays(y, y, positive=1, multinomial=True)
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,10 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from formula.support import FORMULAS, ROWS, frame_of, matrix, prepared
+from formula.support import FORMULAS, ROWS, frame_of, left_out, matrix, n_used, prepared
 from numpy.testing import assert_allclose, assert_array_equal
 
+import logitkit as lk
 from logitkit.data.source import MemorySource
 from logitkit.errors import DataError, FormulaError, OptionError, OutcomeError
 from logitkit.formula import summaries
@@ -88,7 +89,7 @@ def test_incomplete_rows_go_before_any_transform():
         }
     )
     result = prepared("y ~ center(x) + log(x) + g", rows, cluster="site")
-    assert (result.n_rows, result.n_dropped) == (6, 3)
+    assert (n_used(result), result.n_dropped) == (3, 3)
     assert result.missing == {"y": 1, "x": 1, "g": 1, "site": 1}
     assert_allclose(matrix(result)[:, 1], [-2, -1, 3])
     assert result.encoding.variables["g"].levels == ("a", "b")
@@ -126,8 +127,8 @@ def test_a_bad_row_is_named(formula, roles, column, value, message):
 
 
 def test_an_offset_needs_two_classes():
-    with pytest.raises(OptionError, match="offset= and multinomial="):
-        prepared("g ~ x", multinomial=True, offset="z")
+    with pytest.raises(OptionError, match="multinomial and offset cannot"):
+        lk.fit("g ~ x", ROWS, multinomial=True, offset="z")
 
 
 def test_no_rows_left():
@@ -176,10 +177,10 @@ def test_the_dot_leaves_out_roles_and_identifiers():
     )
     result = prepared("y ~ . - z", rows, weights="w", offset="log(x)")
     assert result.formula == "y ~ g + year"
-    assert set(result.left_out) == {"w", "x", "id", "name"}
+    assert set(left_out(result)) == {"w", "x", "id", "name"}
     assert prepare_frames("y ~ .", streamed(rows), Roles()).formula == "y ~ x + z + w + g + year"
     assert "id" in prepared("y ~ . + id", rows).encoding.names
-    assert "named like an identifier" in prepared("y ~ .", rows.assign(id=rows.id // 2)).notices[0]
+    assert "named like an identifier" in prepared("y ~ .", rows.assign(id=rows.id // 2)).notices[1]
     assert prepared("I(x > 3) ~ .", rows[["x", "z"]]).formula == "I(x > 3) ~ z"
 
 
@@ -187,7 +188,7 @@ def test_the_dot_leaves_out_every_column_that_would_drop_most_rows():
     rows = ROWS[["y", "x"]].assign(rare=ROWS.z.where(ROWS.index < 100))
     found = prepared("y ~ .", rows.assign(empty=np.nan))
     assert (found.formula, found.n_dropped) == ("y ~ x", 0)
-    assert found.left_out == {
+    assert left_out(found) == {
         "rare": "it is missing in 200 of 300 rows",
         "empty": "it is missing in 300 of 300 rows",
     }
@@ -285,8 +286,8 @@ def test_a_dot_leaves_out_names_with_a_few_repeats_and_points_out_dates(n):
     }
     found = prepared("y ~ .", rows)
     assert found.formula == "y ~ pair + day"
-    assert list(found.left_out) == ["name"]
-    assert "'day' is a date" in found.notices[0]
+    assert list(left_out(found)) == ["name"]
+    assert "'day' is a date" in found.notices[1]
     assert "name" in prepared("y ~ . + name", rows).encoding.variables
 
 

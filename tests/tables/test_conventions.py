@@ -10,6 +10,7 @@ import pytest
 
 from logitkit.errors import DataError
 from logitkit.feedback import Notice
+from logitkit.tables.columns import Declared
 from logitkit.tables.marks import is_marked
 from logitkit.tables.reading import Conventions, Reading
 from logitkit.tables.table import open_table
@@ -77,6 +78,7 @@ def test_categories_keep_their_order_on_dask(tmp_path, ordered):
     frame = pd.DataFrame({"x": pd.Categorical(["high", "mid", "low", "high"], order, ordered)})
     dd.from_pandas(frame, npartitions=2).to_parquet(tmp_path)
     columns = open_table(dd.read_parquet(tmp_path)).frames(["x"]).map(lambda f: f.columns["x"])
-    assert {(column.declared, column.levels) for column in columns} == {(True, tuple(order))}
+    declared = Declared.RANKING if ordered else Declared.LISTING
+    assert {(column.declared, column.levels) for column in columns} == {(declared, tuple(order))}
     found = dd.from_pandas(frame.astype(str), npartitions=2).astype("category")
     assert not any(open_table(found).frames(["x"]).map(lambda f: f.columns["x"].declared))
