@@ -10,11 +10,10 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.errors import DataError, FormulaError, did_you_mean
-from logitkit.formula.basis import Basis, b_spline, natural_spline, polynomial
+from logitkit.formula.curves import learn_curve
 from logitkit.formula.expression import (
     Expression,
     choices_as_labels,
-    evaluate,
     evaluate_checked,
     nodes,
     refuse_rows,
@@ -23,12 +22,9 @@ from logitkit.formula.factors import Factor, Variable
 from logitkit.formula.labels import Folding, case_notices, column_folding, is_word
 from logitkit.formula.levels import Lookup, Tally, as_number, spell
 from logitkit.formula.operations import HUGE, OPERATIONS
-from logitkit.formula.summaries import Learning, Moments, Values, quantiles, together, weight_unit
+from logitkit.formula.summaries import Learning, Moments, moments_of, together, weight_unit
 from logitkit.formula.syntax import Written
 from logitkit.tables.columns import Frame, Labels
-
-MAX_DEGREE = 12
-MAX_KNOTS = 100
 
 
 def learn_variable(name: str) -> Learning[tuple[Variable, Tally | None]]:
@@ -87,14 +83,12 @@ def learn_factor(written: Written, notices: list[str], sampling: bool) -> Learni
 
         tally = yield count
         return None if tally is None else categories(written, expression, tally, notices)
-    if written.transform == "poly":
-        return replace(factor, basis=(yield from _polynomial(written, expression, sampling)))
     if written.transform is not None:
-        return (yield from _spline(written, factor, notices, sampling))
+        return (yield from learn_curve(written, factor, notices, sampling))
     if expression[0] == "column":
         return None
     if written.expression[0] != "scale":
-        yield from _moments(name, expression)  # for its check that every row has a value
+        yield from moments_of(name, expression)  # for its check that every row has a value
     return factor
 
 
@@ -154,20 +148,6 @@ def absent_choices(written: Written, tallies: dict[str, Tally]) -> list[str]:
     return notices
 
 
-def _values(name: str, expression: Expression) -> Values:
-    def values(frame: Frame) -> Floats:
-        column = evaluate_checked(name, expression, frame)
-        return evaluate(expression, frame) if isinstance(column, Labels) else column.values
-
-    return values
-
-
-def _moments(name: str, expression: Expression) -> Learning[Moments]:
-    values = _values(name, expression)
-    moments: Moments = yield lambda frame, weights: Moments.of(values(frame), weights, True)
-    return moments
-
-
 def _resolved(name: str, expression: Expression, sampling: bool) -> Learning[Expression]:
     """The expression with numbers in place of the centres and spreads that it asks for."""
     head = expression[0]
@@ -180,7 +160,7 @@ def _resolved(name: str, expression: Expression, sampling: bool) -> Learning[Exp
         return expression
     _, inner, centre, spread, ddof = expression
     result = yield from _resolved(name, inner, sampling)
-    moments, unit = yield from together([_moments(name, result), weight_unit(sampling)])
+    moments, unit = yield from together([moments_of(name, result), weight_unit(sampling)])
     centre = moments.mean if centre is True else float(centre)
     if spread is True:
         count = moments.weight / unit
@@ -192,132 +172,3 @@ def _resolved(name: str, expression: Expression, sampling: bool) -> Learning[Exp
     if not max(abs(moments.low - centre), abs(moments.high - centre)) < abs(spread) * HUGE:
         raise DataError(f"{name} cannot be scaled: its spread is zero. Leave it out.")
     return ("/", result, ("number", float(spread)))
-
-
-def _whole(written: Written, option: str, least: int, most: int) -> int:
-    value = written.options[option]
-    if not isinstance(value, int) or not least <= value <= most:
-        raise FormulaError(
-            f"In {written.name}, {option} must be a whole number, {least} to {most}."
-        )
-    return int(value)
-
-
-def _too_few(written: Written) -> DataError:
-    return DataError(f"{written.name} needs more different values than the data has in its range.")
-
-
-class _Triangle:
-    """The R of a QR decomposition of rows; adding two gives that of both sets of rows."""
-
-    def __init__(self, rows: Floats) -> None:
-        self.r = np.linalg.qr(rows, mode="r") if len(rows) else rows
-
-    def __add__(self, other: "_Triangle") -> "_Triangle":
-        return _Triangle(np.vstack([self.r, other.r]))
-
-
-def _polynomial(written: Written, expression: Expression, sampling: bool) -> Learning[Basis]:
-    degree = _whole(written, "degree", 1, MAX_DEGREE)
-    moments, unit = yield from together([_moments(written.name, expression), weight_unit(sampling)])
-    raw = written.options["raw"]
-    centre = 0.0 if raw else moments.mean
-    reach = max(moments.high - centre, centre - moments.low)
-    if reach and abs(math.log(reach)) * degree > math.log(HUGE):
-        raise DataError(f"The powers in {written.name} are out of range. Change the units.")
-    if raw:
-        return polynomial(0.0, np.eye(degree + 1)[:, 1:], first=0)
-    if not reach:
-        raise _too_few(written)
-
-    def decompose(frame: Frame, weights: Floats | None) -> _Triangle:
-        powers = np.vander((evaluate(expression, frame) - centre) / reach, degree + 1, True)
-        return _Triangle(powers if weights is None else powers * np.sqrt(weights / unit)[:, None])
-
-    r = (yield decompose).r
-    if len(r) <= degree or (np.abs(np.diag(r)) <= 1e-11 * np.linalg.norm(r, axis=0)).any():
-        raise _too_few(written)
-    orthonormal = np.linalg.inv(r * np.sign(np.diag(r))[:, None])
-    return polynomial(centre, orthonormal[:, 1:] / reach ** np.arange(degree + 1)[:, None], first=1)
-
-
-def _spline(
-    written: Written, factor: Factor, notices: list[str], sampling: bool
-) -> Learning[Factor]:
-    options, name, expression = written.options, written.name, factor.expression
-    natural, centred = written.transform == "cr", options.get("constraints") is not None
-    if centred and options["constraints"] != "center":
-        raise FormulaError(f"In {name}, constraints can only be 'center'.")
-    if options["extrapolation"] not in ("extend", "clip", "raise", "na"):
-        raise FormulaError(f"In {name}, extrapolation is 'extend', 'clip', 'raise' or 'na'.")
-    degree = 3 if natural else _whole(written, "degree", 0, MAX_DEGREE)
-    least = 2 - centred if natural else degree + bool(options["include_intercept"])
-    knots = yield from _knots(written, expression, least, sampling)
-    if options["df"] is not None and (df := least + len(knots) - 2) < options["df"]:
-        notices.append(f"{name} has df={df}, as tied values leave no room for more knots.")
-    low, high = ("number", float(knots[0])), ("number", float(knots[-1]))
-    if options["extrapolation"] == "clip":
-        expression = ("minimum", ("maximum", expression, low), high)
-    elif options["extrapolation"] != "extend":  # dividing by 0 leaves it undefined outside
-        expression = ("/", expression, ("and", (">=", expression, low), ("<=", expression, high)))
-        yield from _moments(name, expression)
-    if np.diff(np.unique(knots)).min() < HUGE ** (-1 / max(degree, 1)):
-        raise DataError(f"The knots of {name} are too close together. Change the units.")
-    if natural:
-        basis = natural_spline(np.unique(knots))
-    else:
-        basis = b_spline(knots, degree, bool(options["include_intercept"]))
-    if not basis.coefficients.size:
-        raise _too_few(written)
-    if centred:
-
-        def add_up(frame: Frame, weights: Floats | None) -> Any:
-            columns = basis(evaluate(expression, frame))
-            return columns.sum(axis=0) if weights is None else weights @ columns
-
-        others = np.linalg.qr((yield add_up)[:, None], mode="complete")[0][:, 1:]
-        basis = replace(basis, coefficients=basis.coefficients @ others, spans_intercept=False)
-    # Formulaic keeps all the columns of cr, of which the last is then the dependent one.
-    reference = basis.coefficients.shape[2] - 1 if natural and not centred else 0
-    return replace(
-        factor, expression=expression, basis=basis, reference=reference, knots=tuple(knots.tolist())
-    )
-
-
-def _knots(
-    written: Written, expression: Expression, least_df: int, sampling: bool
-) -> Learning[Floats]:
-    """The bounds with the inner knots between them. Without inner knots df is `least_df`."""
-    options, name, natural = written.options, written.name, written.transform == "cr"
-    given, df = options["knots"], options["df"]
-    if (df is not None and given is not None) or (natural and df is None and given is None):
-        raise FormulaError(f"{name} takes either df or knots.")
-    low = -HUGE if options["lower_bound"] is None else options["lower_bound"]
-    high = HUGE if options["upper_bound"] is None else options["upper_bound"]
-    listed = [] if given is None else given if isinstance(given, list) else [given]
-    numbers = [
-        as_number(v, "date" if isinstance(v, str) else "number") for v in (low, high, *listed)
-    ]
-    if None in numbers or len(listed) > MAX_KNOTS:
-        raise FormulaError(
-            f"In {name}, bounds and knots are numbers or dates, {MAX_KNOTS} at most."
-        )
-    low, high, *inner = np.array(numbers, float).tolist()
-    learners: list[Learning[Any]] = [_moments(name, expression)]
-    if df is not None and (count := _whole(written, "df", least_df, MAX_KNOTS) - least_df):
-        shares = np.linspace(0, 1, count + 2)[1:-1]
-        learners.append(quantiles(_values(name, expression), shares, low, high, sampling))
-    moments, *found = yield from together(learners)
-    low, high = moments.low if low == -HUGE else low, moments.high if high == HUGE else high
-    if not low < high or (found and not len(found[0])):
-        raise _too_few(written)
-    if outside := [knot for knot in inner if not low <= knot <= high]:
-        raise DataError(f"The knot {outside[0]:g} of {name} is outside {low:g} to {high:g}.")
-    if found:
-        inner = np.unique(found[0]).tolist()
-        if inner[0] <= low or inner[-1] >= high:
-            # Where many rows lie on a bound, as the zeros of a dose do, the rest place the knots.
-            within = math.nextafter(low, high), math.nextafter(high, low)
-            others = yield from quantiles(_values(name, expression), shares, *within, sampling)
-            inner = np.unique(others).tolist()
-    return np.array([low, *sorted(knot for knot in inner if low < knot < high), high])

@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from logitkit.arrays import Array, Floats
 from logitkit.formula.counts import fractional
-from logitkit.tables.columns import Frame
+from logitkit.formula.expression import Expression, evaluate, evaluate_checked
+from logitkit.tables.columns import Frame, Labels
 
 Result = TypeVar("Result")
 Request: TypeAlias = Callable[[Frame, Floats | None], Any]
@@ -96,6 +97,22 @@ class Moments:
         )
 
 
+def values_of(name: str, expression: Expression) -> Values:
+    """A factor's numbers, which every row must have."""
+
+    def values(frame: Frame) -> Floats:
+        column = evaluate_checked(name, expression, frame)
+        return evaluate(expression, frame) if isinstance(column, Labels) else column.values
+
+    return values
+
+
+def moments_of(name: str, expression: Expression) -> Learning[Moments]:
+    values = values_of(name, expression)
+    moments: Moments = yield lambda frame, weights: Moments.of(values(frame), weights, True)
+    return moments
+
+
 @dataclass(frozen=True)
 class Histogram:
     """Weights by the leading bits of values: as many bits as fit, and all if values are few."""
@@ -138,58 +155,108 @@ def _numbers(keys: Array) -> Floats:
     return np.where(keys >= _SIGN, keys ^ _SIGN, ~keys).view(np.float64)
 
 
-def _histogram(values: Values, low: float, high: float) -> Request:
+def _histogram(values: Values, low: float, high: float) -> Learning[Histogram]:
     def request(frame: Frame, weights: Floats | None) -> Histogram:
         x = values(frame)
         inside = (x >= low) & (x <= high)
         return Histogram.of(_keys(x[inside]), None if weights is None else weights[inside])
 
-    return request
+    histogram: Histogram = yield request
+    return histogram
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """The values from `low` to `high`, with each row repeated as its weight says.
+
+    Its histogram answers exactly if there are at most `MAX_BINS` different values. Otherwise each
+    further round narrows an answer down to one of that many bins.
+    """
+
+    values: Values
+    low: float
+    high: float
+    histogram: Histogram
+    #: The weight that counts as one row.
+    unit: float
+
+    @classmethod
+    def of(cls, values: Values, low: float, high: float, sampling: bool) -> Learning[Distribution]:
+        found = yield from together([_histogram(values, low, high), weight_unit(sampling)])
+        return cls(values, low, high, *found)
+
+    @property
+    def size(self) -> float:
+        return float(self.histogram.weights.sum()) / self.unit
+
+    def distinct(self) -> Floats | None:
+        """The different values in order, unless they are very many."""
+        return None if self.histogram.shift else _numbers(self.histogram.bins)
+
+    def above(self, value: float) -> Learning[Distribution]:
+        return self._between(math.nextafter(value, math.inf), self.high)
+
+    def below(self, value: float) -> Learning[Distribution]:
+        return self._between(self.low, math.nextafter(value, -math.inf))
+
+    def quantiles(self, shares: Floats | Sequence[float]) -> Learning[Floats]:
+        """As NumPy and R define them by default; none if there are no rows."""
+        if not self.histogram.rows:
+            return np.empty(0)
+        ranks = max(self.size - 1, 0.0) * np.asarray(shares)
+        # A rank that is whole but for rounding means that row's own value.
+        ranks = np.where(np.isclose(ranks, np.rint(ranks), 1e-14, 1e-14), np.rint(ranks), ranks)
+        below = np.floor(ranks)
+        # Just short of each row's middle, where weights such as 0.5 would leave rounding to decide.
+        wanted = (np.concatenate([below, below + 1]) + 0.4999) * self.unit
+        lower, upper = np.split((yield from self._at_ranks(wanted)), 2)
+        result: Floats = lower + (upper - lower) * (ranks - below)
+        return result
+
+    def frequent(self, share: float) -> Learning[list[float]]:
+        """The values that each have at least this share of the rows."""
+        return self._frequent(share, float(self.histogram.weights.sum()))
+
+    def _frequent(self, share: float, total: float) -> Learning[list[float]]:
+        places = np.flatnonzero(self.histogram.weights / total >= share)
+        if (distinct := self.distinct()) is not None:
+            return list(distinct[places])
+        bins = yield from together([self._bin(place) for place in places])
+        found = yield from together([one._frequent(share, total) for one in bins])
+        return [value for values in found for value in values]
+
+    def _at_ranks(self, ranks: Floats) -> Learning[Floats]:
+        weights = self.histogram.weights
+        ends = np.cumsum(weights)
+        places = np.minimum(np.searchsorted(ends, ranks), len(ends) - 1)
+        if not self.histogram.shift:
+            return _numbers(self.histogram.bins[places])
+
+        def within(place: int) -> Learning[Floats]:
+            finer = yield from self._bin(place)
+            rest = ranks[places == place] - (ends[place] - weights[place])
+            return (yield from finer._at_ranks(rest))
+
+        result = np.empty(len(ranks))
+        needed = np.unique(places).tolist()
+        found = yield from together(list(map(within, needed)))
+        for place, values in zip(needed, found, strict=True):
+            result[places == place] = values
+        return result
+
+    def _bin(self, place: int) -> Learning[Distribution]:
+        shift = self.histogram.shift
+        key = int(self.histogram.bins[place]) << shift
+        start, stop = _numbers(np.array([key, key + (1 << shift) - 1], np.uint64))
+        return self._between(max(self.low, start), min(self.high, stop))
+
+    def _between(self, low: float, high: float) -> Learning[Distribution]:
+        histogram = yield from _histogram(self.values, low, high)
+        return replace(self, low=low, high=high, histogram=histogram)
 
 
 def quantiles(
     values: Values, shares: Floats, low: float, high: float, sampling: bool
 ) -> Learning[Floats]:
-    """NumPy's quantiles of the repeated rows between `low` and `high`; none if there are none.
-
-    One round if there are at most `MAX_BINS` different values. Otherwise each further round narrows
-    a quantile down to one of that many bins.
-    """
-
-    def count() -> Learning[Histogram]:
-        histogram: Histogram = yield _histogram(values, low, high)
-        return histogram
-
-    histogram, unit = yield from together([count(), weight_unit(sampling)])
-    if not histogram.rows:
-        return np.empty(0)
-    ranks = max(histogram.weights.sum() / unit - 1, 0.0) * shares
-    below = np.floor(ranks)
-    # Just short of each row's middle, where weights such as 0.5 would leave rounding to decide.
-    wanted = (np.concatenate([below, below + 1]) + 0.4999) * unit
-    lower, upper = np.split((yield from _at_ranks(values, histogram, wanted, low, high)), 2)
-    result: Floats = lower + (upper - lower) * (ranks - below)
-    return result
-
-
-def _at_ranks(
-    values: Values, histogram: Histogram, ranks: Floats, low: float, high: float
-) -> Learning[Floats]:
-    ends = np.cumsum(histogram.weights)
-    places = np.minimum(np.searchsorted(ends, ranks), len(ends) - 1)
-    if not histogram.shift:
-        return _numbers(histogram.bins[places])
-
-    def within(place: int) -> Learning[Floats]:
-        key = int(histogram.bins[place]) << histogram.shift
-        edges = _numbers(np.array([key, key + (1 << histogram.shift) - 1], np.uint64))
-        start, stop = max(low, edges[0]), min(high, edges[1])
-        finer = yield _histogram(values, start, stop)
-        rest = ranks[places == place] - (ends[place] - histogram.weights[place])
-        return (yield from _at_ranks(values, finer, rest, start, stop))
-
-    result = np.empty(len(ranks))
-    needed = np.unique(places).tolist()
-    for place, found in zip(needed, (yield from together(list(map(within, needed)))), strict=True):
-        result[places == place] = found
-    return result
+    distribution = yield from Distribution.of(values, low, high, sampling)
+    return (yield from distribution.quantiles(shares))

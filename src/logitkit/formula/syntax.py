@@ -34,20 +34,23 @@ _HINTS = {
     "factor": "Write C(x).",
     "as.factor": "Write C(x).",
     "relevel": "Write C(x, Treatment('level')).",
-    "ns": "Write cr(x, df=4) for a natural spline.",
     "offset": "Give the offset as an option, such as offset='log(x)'.",
     "cbind": "Put the successes on the left and name the column of trials with trials=.",
     "ifelse": "Write where(test, a, b).",
 }
 
 
-# Signatures of the transforms, as formulaic has them.
+# Signatures of the transforms, as formulaic has them or, for ns and rcs, as R does.
 def _C(data: Any, contrasts: Any = None, *, levels: Any = None) -> None: ...
 def _Treatment(reference: Any = None, *, base: Any = None) -> None: ...
 def _poly(x: Any, degree: Any = 1, raw: Any = False) -> None: ...
 def _center(data: Any) -> None: ...
 def _scale(data: Any, center: Any = True, scale: Any = True, ddof: Any = 1) -> None: ...
 def _standardize(x: Any, center: Any = True, rescale: Any = True, ddof: Any = 0) -> None: ...
+def _rcs(x: Any, k: Any = None, *, knots: Any = None) -> None: ...
+def _ns(
+    x: Any, df: Any = None, knots: Any = None, intercept: Any = False, Boundary_knots: Any = None,
+) -> None: ...  # fmt: skip
 def _bs(
     x: Any, df: Any = None, knots: Any = None, degree: Any = 3, include_intercept: Any = False,
     lower_bound: Any = None, upper_bound: Any = None, extrapolation: Any = "extend",
@@ -58,7 +61,9 @@ def _cr(
 ) -> None: ...  # fmt: skip
 
 
-_WHOLE: dict[str, Callable[..., None]] = {"C": _C, "bs": _bs, "cr": _cr, "cs": _cr, "poly": _poly}
+_WHOLE: dict[str, Callable[..., None]] = {
+    "C": _C, "bs": _bs, "cr": _cr, "cs": _cr, "ns": _ns, "rcs": _rcs, "poly": _poly,
+}  # fmt: skip
 _SCALINGS: dict[str, Callable[..., None]] = {
     "center": _center,
     "scale": _scale,
@@ -75,7 +80,7 @@ class Written:
     #: As it can be written in a formula.
     text: str
     expression: Expression
-    #: "C", "bs", "cr" or "poly" where one of these encloses the expression.
+    #: The name of the transform, such as "C" or "bs", where one encloses the expression.
     transform: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
 
@@ -152,6 +157,7 @@ class _Reader:
             return f" {self.prefix}{len(self.hidden) - 1} "
 
         code = " ".join(_WORD.sub(hide, text).strip().splitlines())
+        code = re.sub(r"\bBoundary\.knots(?=\s*=)", "Boundary_knots", code)  # R's spelling
         self.root = _as_meant(code)
         self.shown = _as_shown(code, self.root)
 
@@ -186,6 +192,8 @@ class _Reader:
     def literal(self, node: Any) -> Any:
         if isinstance(node, ast.List | ast.Tuple | ast.Set):
             return [self.constant(item) for item in node.elts]
+        if isinstance(node, ast.Call) and self.show(node.func) == "c" and not node.keywords:
+            return [self.constant(item) for item in node.args]  # R's way to write a list
         if isinstance(node, ast.Constant) and node.value is None:
             return None
         return self.constant(node) if isinstance(node, ast.AST) else node
