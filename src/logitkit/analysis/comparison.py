@@ -62,11 +62,15 @@ def compare(first: Fit, second: Fit, test: str | None) -> ChiSquared:
     return ChiSquared.of(chi2, df, test, large.estimate.df)
 
 
+def error_kind(fit: Fit) -> tuple[str | None, ...]:
+    return fit.result.cov, fit.roles.cluster, fit.roles.strata, fit.roles.fpc
+
+
 def _check_alike(small: Fit, large: Fit) -> None:
     hypotheses.test_name(small, None)
     if bool(small.options.firth) != bool(large.options.firth):
         raise OptionError("Only one of the models was fitted by Firth's method. Fit both alike.")
-    if (small.result.cov, small.roles.cluster) != (large.result.cov, large.roles.cluster):
+    if error_kind(small) != error_kind(large):
         raise OptionError("The models have different kinds of standard errors. Fit both alike.")
     if (small.family.name, small.roles.matched) != (large.family.name, large.roles.matched):
         raise OptionError(

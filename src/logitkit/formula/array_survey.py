@@ -1,7 +1,6 @@
 """`subset=`, `strata=` and `fpc=` as arrays, on each chunk before it becomes a block."""
 
 from collections.abc import Collection
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,9 +24,7 @@ _EXACT_INTEGERS = 2**53
 
 def survey_of(chunks: Source[Chunk], given: Collection[str]) -> Survey:
     named: dict[str, Any] = {role: role for role in _DESIGN if role in given}
-    return learn_survey(
-        chunks.derive(_design_frame).store(), replace(Roles(keep_case=True), **named)
-    )
+    return learn_survey(chunks.derive(_design_frame).store(), Roles(keep_case=True, **named))
 
 
 def _design_frame(chunk: Chunk) -> Frame:

@@ -29,6 +29,8 @@ class Rows:
     formula: str | None = None
     #: Rows with a missing value. Those of weight zero are left out without being counted.
     n_dropped: int = 0
+    #: The table's rows, used or not, which a splitter numbers. 0 if the last of them is in use.
+    n_read: int = 0
     missing: dict[str, int] = field(default_factory=dict)
     #: The number of clusters, where it is known without a round over the rows.
     n_clusters: int | None = None

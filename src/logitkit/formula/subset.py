@@ -120,6 +120,7 @@ class Selection(NamedTuple):
     #: Those in the subset.
     frames: Source[Frame]
     notices: tuple[str, ...] = ()
+    n_outside: int = 0
 
 
 def select(
@@ -154,6 +155,6 @@ def select(
     if n_undecided:
         notice += f" A missing value leaves it undecided for {n_undecided:,}, which are left out."
     frames = whole.derive(lambda frame: frame.take(np.flatnonzero(condition(frame))))
-    return Selection(
-        whole, frames.store() if frames.in_memory else frames, (notice, *condition.notices)
-    )
+    if frames.in_memory:
+        frames = frames.store()
+    return Selection(whole, frames, (notice, *condition.notices), n_rows - n_members)

@@ -64,10 +64,6 @@ class Survey:
         strata = self.census.pairs // max(self.clusters.size, 1)
         return np.bincount(strata, minlength=len(self.census.rows))
 
-    @property
-    def n_clusters(self) -> int | None:
-        return None if self.clusters is None else len(self.census.pairs)
-
     def numbers(self, frame: Frame) -> dict[str, Ints]:
         """The fields of a block that strata decide, with -1 for a row that lacks its group."""
         if self.strata is None:
@@ -136,6 +132,12 @@ def learn_survey(whole: Source[Frame], roles: Roles) -> Survey:
     strata, clusters = (_grouping(whole, name, roles) for name in (roles.strata, roles.cluster))
     census = whole.reduce(partial(_census, strata, clusters, roles.fpc), _joined)
     return Survey(roles, strata, clusters, census)
+
+
+def survey_of_rows(n_rows: int) -> Survey:
+    """One stratum of independent rows."""
+    census = _Census(np.array([n_rows]), np.zeros(1), np.zeros(1), np.empty(0, np.int64))
+    return Survey(Roles(), None, None, census)
 
 
 def _grouping(whole: Source[Frame], name: str | None, roles: Roles) -> _Grouping | None:

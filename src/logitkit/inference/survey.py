@@ -10,6 +10,7 @@ import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.data.block import Block
+from logitkit.formula.roles import Roles
 from logitkit.formula.survey import Survey
 from logitkit.inference import robust
 from logitkit.solve.maximum import Optimum
@@ -29,16 +30,29 @@ class SurveyCounts:
         """The design's own, before any are spent on coefficients."""
         return self.units_used - self.strata_used
 
+    def describe(self, roles: Roles, df: float) -> str:
+        def counted(whole: int, used: int, noun: str) -> str:
+            return f"{whole:,} {noun}" if used == whole else f"{whole:,} {noun}, {used:,} used"
+
+        parts = ["robust"]
+        if roles.cluster is not None:
+            clusters = counted(self.units, self.units_used, "clusters")
+            parts = [f"clustered by {roles.cluster} ({clusters})"]
+        if roles.strata is not None:
+            strata = counted(self.strata, self.strata_used, "strata")
+            parts.append(f"stratified by {roles.strata} ({strata})")
+        if roles.fpc is not None:
+            parts.append(f"corrected for the finite population by {roles.fpc}")
+        return ", ".join([*parts, f"with t and F on {df:,.0f} degrees of freedom"])
+
 
 def whole_counts(survey: Survey) -> tuple[int, int]:
     """Its strata and its units."""
     return int(np.count_nonzero(survey.n_units)), int(survey.n_units.sum())
 
 
-def survey_meat(
-    optimum: Optimum, survey: Survey, clustered: bool, n_clusters: int | None
-) -> tuple[Floats, SurveyCounts]:
-    """The sandwich's middle factor. Clusters are numbered below `n_clusters`, if that is known."""
+def survey_meat(optimum: Optimum, survey: Survey, clustered: bool) -> tuple[Floats, SurveyCounts]:
+    """The sandwich's middle factor."""
     design, n_units = optimum.objective.design, survey.n_units
     used = np.ones(1, bool)
     if survey.strata is not None:
@@ -46,7 +60,7 @@ def survey_meat(
     factors = survey.variance_factors(used)
     scaled = _with_scores_scaled(optimum, np.sqrt(factors))
     if clustered:
-        meat, units_used = robust.cluster_meat(scaled, robust.clusters_of, n_clusters)
+        meat, units_used = robust.cluster_meat(scaled, robust.clusters_of)
     else:
         meat, units_used = robust.row_meat(scaled, "hc0", sampling=True), design.n_rows
     if survey.strata is not None:  # a single stratum's scores add up to zero
