@@ -1,10 +1,11 @@
-"""The model file: exact round trips, old files, and damage of every kind."""
+"""The model file: exact round trips, and damage of every kind."""
 
 import copy
 import dataclasses
 import json
+import pickle
+import pickletools
 import random
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,11 +13,14 @@ import pytest
 import scipy.sparse
 
 import logitkit as lk
-from logitkit.export import model_file
+from logitkit.analysis.storable import storable
+from logitkit.export import model_file, records, schema
+from logitkit.families.family import Family
+from logitkit.formula import design
+from logitkit.inference.estimate import Estimate
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.Notice")
 
-SAMPLES = Path(__file__).with_name("samples")
 HEART = lk.example("heart")
 NUMBERS = HEART[["age", "cholesterol", "st_depression"]].to_numpy()
 FITS = {
@@ -31,6 +35,9 @@ FITS = {
     "counts": ("vessels ~ sex", {"trials": "age", "sampling_weights": "cholesterol"}),
     "case-control": ("disease ~ age", {"prevalence": 0.1, "cov": "hc3"}),
     "bounded": ("disease ~ age + sex", {"bounds": {"age": (-np.inf, 0.01)}}),
+    "ordinal": ("vessels ~ age + sex", {"ordinal": [0, 1, 2, 3]}),
+    "matched": ("disease ~ cholesterol + sex", {"matched": "age"}),
+    "dependent": ("disease ~ age + I(2 * age) + sex", {"cluster": "thal"}),
     "arrays": (None, {"positive": np.str_("yes")}),
 }
 
@@ -55,10 +62,12 @@ def path(tmp_path):
 
 
 def assert_identical(a, b):
-    if dataclasses.is_dataclass(a):
+    if isinstance(a, Family):
+        assert (type(a), a.classes, a.equations) == (type(b), b.classes, b.equations)
+    elif dataclasses.is_dataclass(a):
         assert type(a) is type(b)
-        for field in dataclasses.fields(a):
-            assert_identical(getattr(a, field.name), getattr(b, field.name))
+        for name in (field.name for field in dataclasses.fields(a) if field.compare):
+            assert_identical(getattr(a, name), getattr(b, name))
     elif isinstance(a, list | tuple):
         assert type(a) is type(b)
         for pair in zip(a, b, strict=True):
@@ -75,12 +84,56 @@ def test_a_round_trip_keeps_every_bit(fitted, path, name):
     model.save(path)
     json.loads(path.read_text(), parse_constant=pytest.fail)
     loaded = lk.load(path)
-    for part in ("formula", "outcome", "roles", "options", "result", "threshold", "cv_scores"):
-        assert_identical(getattr(model, part), getattr(loaded, part))
+    expected = storable(model)
+    for twin in (loaded, pickle.loads(pickle.dumps(model))):
+        for part in ("formula", "outcome", "roles", "options", "result", "threshold", "cv_scores"):
+            assert_identical(getattr(expected, part), getattr(twin, part))
     rows = rows_for(model)
     np.testing.assert_array_equal(loaded.probability(rows), model.probability(rows))
     pd.testing.assert_frame_equal(loaded.table(), model.table(), check_exact=True)
-    assert loaded.summary() == model.summary()
+    assert str(loaded.summary()).startswith(str(model.summary()))  # then what was withheld
+
+
+def test_the_schema_leaves_out_no_field():
+    elsewhere = {"estimate", "family", "width", "estimated", "imputations"}
+    for record, own in (records.CLASSES | {schema.Estimate: Estimate}).items():
+        fields = getattr(own, "_fields", None) or own.__dataclass_fields__
+        assert set(fields) - set(record.__struct_fields__) <= elsewhere, own
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_a_pickle_names_only_the_model(fitted, name):
+    steps = [step.name for step, _, _ in pickletools.genops(pickle.dumps(fitted[name]))]
+    assert steps.count("STACK_GLOBAL") == 1
+
+
+@pytest.mark.parametrize(("written", "read"), [(100, 0), (0, 100)])
+@pytest.mark.parametrize(
+    ("outcome", "options"),
+    [
+        ("disease", {"cluster": "age"}),
+        ("disease", {"separation": "limit"}),
+        ("vessels", {"ordinal": True}),
+        ("slope", {"multinomial": True}),
+    ],
+)
+def test_the_file_does_not_depend_on_how_columns_are_held(
+    path, monkeypatch, written, read, outcome, options
+):
+    rows = HEART.dropna().assign(slope=lambda rows: rows.index % 3, twice=2 * HEART.cholesterol)
+    formula = f"{outcome} ~ age * chest_pain + cholesterol + twice + I(cholesterol > 500)"
+    monkeypatch.setattr(design, "MOST_DENSE", written)
+    model = lk.fit(formula, rows, **options)
+    model.save(path)
+    expected = lk.load(path)
+    monkeypatch.setattr(design, "MOST_DENSE", read)
+    found = lk.load(path)
+    assert found.encoding.n_dense != expected.encoding.n_dense
+    rows.loc[:5, "twice"] = 0  # which the fit cannot score
+    np.testing.assert_allclose(found.probability(rows), expected.probability(rows), rtol=1e-11)
+    pd.testing.assert_frame_equal(found.interval(rows), expected.interval(rows), rtol=1e-8)
+    pd.testing.assert_frame_equal(found.table(), expected.table(), rtol=1e-9)
+    pd.testing.assert_frame_equal(found.cov, expected.cov, rtol=1e-8)
 
 
 def test_a_threshold_set_later_is_kept(path):
@@ -112,14 +165,6 @@ def test_the_file_holds_no_rows(path):
     assert len(many) < 1.1 * len(few)
 
 
-@pytest.mark.parametrize("name", ["binary", "multinomial", "penalised", "separated", "arrays"])
-def test_files_of_format_version_1_still_score_the_same(name):
-    model = lk.load(SAMPLES / f"{name}.json")
-    expected = json.loads((SAMPLES / "probabilities.json").read_text())[name]
-    np.testing.assert_allclose(model.probability(rows_for(model)[::30]), expected, rtol=1e-12)
-    assert "Log-likelihood" in model.summary()
-
-
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -129,11 +174,11 @@ def test_files_of_format_version_1_still_score_the_same(name):
         (lambda text: b"\x80\x04\x95pickle", "not a logitkit model"),
         (lambda text: b'{"weights": [1]}', "not a logitkit model"),
         (lambda text: b'{"a":' * 100_000, "truncated or damaged"),
-        (lambda text: text.replace(b'version": 1', b'version": 2'), "newer logitkit"),
+        (lambda text: text.replace(b'version": 2', b'version": 3'), "newer logitkit"),
         (lambda text: text.replace(b'"threshold": 0.5', b'"threshold": NaN'), "holds NaN"),
         (lambda text: text.replace(b'"threshold": 0.5', b'"threshold": 7'), "between 0 and 1"),
         (lambda text: text.replace(b'"age": 0.0', b'"age": 0.9'), "disagree"),
-        (lambda text: text.replace(b'"nobs"', b'"nods"'), "result.stats has the unknown field"),
+        (lambda text: text.replace(b'"nobs"', b'"nods"'), "unknown field `nods`.*result.stats"),
     ],
 )
 def test_a_bad_file_is_named_for_what_it_is(path, change, message):
@@ -192,7 +237,7 @@ def mutated(record, rng):
         key = rng.choice(list(node) if isinstance(node, dict) else range(len(node)))
         if node is record and rng.random() < 0.6:
             key = rng.choice(
-                ["result", "encoding", "cv_scores" if record["cv_scores"] else "result"]
+                ["result", "estimate", "encoding", "cv_scores" if record["cv_scores"] else "result"]
             )
         if not (isinstance(node[key], dict | list) and node[key] and rng.random() < 0.9):
             break
@@ -208,7 +253,7 @@ def mutated(record, rng):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", FITS)
-def test_damage_gives_only_logitkit_errors(fitted, path, name, attempts=120):
+def test_damage_gives_only_logitkit_errors(fitted, path, name, attempts=100):
     fitted[name].save(path)
     record, rng, refused = json.loads(path.read_text()), random.Random(name), 0
     rows = rows_for(fitted[name])[:8]

@@ -8,12 +8,15 @@ import numpy as np
 import pytest
 
 import logitkit as lk
+from logitkit.formula import design
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.Notice")
 
 FOLDER = Path(__file__).with_name("released")
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
 MODELS = sorted(set(EXPECTED) - {"estimator.pickle"})
+SAMPLES = Path(__file__).with_name("samples") / "format1"
+SAMPLE_PROBABILITIES = json.loads((SAMPLES / "probabilities.json").read_text())
 
 
 def heart():
@@ -22,8 +25,7 @@ def heart():
     return rows.assign(site="s" + (place % 23).astype(str), n=1 + place % 4, k=place % 2)
 
 
-def opened(name):
-    path = FOLDER / name
+def opened(path):
     return pickle.loads(path.read_bytes()) if path.suffix == ".pickle" else lk.load(path)
 
 
@@ -40,7 +42,7 @@ def assert_as_released(model, expected):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_models_open_whole(name, tmp_path):
-    model = opened(name)
+    model = opened(FOLDER / name)
     assert_as_released(model, EXPECTED[name])
     assert model.formula in str(model.summary())
     model.save(tmp_path / "again.json")
@@ -48,9 +50,29 @@ def test_models_open_whole(name, tmp_path):
 
 
 def test_the_estimator_opens_whole():
-    estimator = opened("estimator.pickle")
+    estimator = opened(FOLDER / "estimator.pickle")
     rows = heart()[["age", "cholesterol", "max_heart_rate"]].head(12)
     expected = np.array(EXPECTED["estimator.pickle"]["probability"])
     rows = rows if hasattr(estimator, "feature_names_in_") else rows.to_numpy()
     np.testing.assert_allclose(estimator.predict_proba(rows), expected, rtol=1e-12)
     np.testing.assert_allclose(estimator.to_model().probability(rows), expected[:, 1], rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", SAMPLE_PROBABILITIES)
+def test_each_kind_of_stored_model_scores_as_it_did(name):
+    model, rows = opened(SAMPLES / name), lk.example("heart")[::30]
+    model = model.to_model() if name.startswith("estimator") else model
+    rows = rows if model.formula else rows[["age", "cholesterol", "st_depression"]].to_numpy()
+    np.testing.assert_allclose(model.probability(rows), SAMPLE_PROBABILITIES[name], rtol=1e-12)
+    assert "Log-likelihood" in model.summary()
+
+
+def test_clustered_errors_get_their_degrees_of_freedom():
+    assert opened(FOLDER / "clustered.json").estimate.df == heart().site.nunique() - 1
+
+
+@pytest.mark.parametrize("most_dense", [0, 1000])
+def test_their_order_of_columns_is_their_own(monkeypatch, most_dense):
+    monkeypatch.setattr(design, "MOST_DENSE", most_dense)
+    for name in MODELS:
+        assert_as_released(opened(FOLDER / name), EXPECTED[name])

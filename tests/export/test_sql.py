@@ -10,9 +10,11 @@ from formula.support import FORMULAS, ROWS, frame_of, matrix, prepared
 from numpy.testing import assert_allclose
 from scipy.special import expit, softmax
 
+import logitkit as lk
 from logitkit.errors import LogitkitError, OptionError
 from logitkit.export.sql import to_sql
 from logitkit.export.sql_dialects import DIALECTS
+from logitkit.families.family import Link
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.Notice")
 
@@ -25,7 +27,8 @@ def check(database, encoding, rows, unseen="missing", size=1.0):
     block, gaps = encoding.block(frame_of(rows, encoding), unseen)
     score = matrix(block, encoding) @ coef[encoding.slots] - centre @ coef[1 : 1 + len(centre)]
     score += 0 if block.offset is None else block.offset
-    found = database.run(to_sql(encoding, coef, centre, database.dialect, unseen), rows)
+    sql = to_sql(encoding, Link("logistic", coef), centre, database.dialect, unseen)
+    found = database.run(sql, rows)
     assert_allclose(found, np.where(gaps.unusable, np.nan, expit(score)), 1e-10, 1e-300)
     return found
 
@@ -89,7 +92,8 @@ def test_every_dialect_parses_and_keeps_text_whole(dialect):
         prepared("y ~ .", rows).encoding,
         prepared(f"y ~ flag + {' + '.join(FORMULAS[12:18])}").encoding,
     ]:
-        sql = to_sql(encoding, np.ones(encoding.width), np.zeros(encoding.n_dense), dialect)
+        link = Link("logistic", np.ones(encoding.width))
+        sql = to_sql(encoding, link, np.zeros(encoding.n_dense), dialect)
         (tree,) = sqlglot.parse(f"SELECT {sql} FROM t", dialect)
         assert {column.name for column in tree.find_all(sqlglot.exp.Column)} == set(
             encoding.variables
@@ -126,12 +130,34 @@ def test_each_class_gets_an_expression(database):
     block, gaps = encoding.block(frame_of(rows, encoding))
     expected = softmax(matrix(block, encoding) @ coef[encoding.slots], axis=1)
     expected[gaps.unusable] = np.nan
-    sql = to_sql(encoding, coef, np.zeros(encoding.n_dense), database.dialect, classes="abc")
+    link = Link("softmax", coef)
+    sql = to_sql(encoding, link, np.zeros(encoding.n_dense), database.dialect, classes="abc")
     assert_allclose(database.run(sql, rows), expected, 1e-10, 1e-300)
 
 
+@pytest.mark.parametrize("outcome", ["vessels", "fasting"])
+@pytest.mark.parametrize("lookup", [False, True])
+def test_an_ordinal_model_keeps_the_digits_of_unlikely_classes(database, outcome, lookup):
+    heart = lk.example("heart").dropna().assign(fasting=lambda rows: rows.index % 2)
+    formula = f"{outcome} ~ age * sex + thal"
+    model = lk.fit(formula, heart, ordinal=True, offset="st_depression")
+    rows = heart[["age", "sex", "thal", "st_depression"]].head(12).reset_index(drop=True)
+    rows.loc[:4, "st_depression"] = [40, -40, 300, -300, np.nan]
+    rows.loc[5, "thal"] = "new"
+    found = database.run(model.to_sql(database.dialect, lookup=lookup), rows)
+    assert_allclose(found, model.probability(rows), 1e-10, 1e-200)
+    assert np.isnan(found).all(axis=1).sum() == 2 and np.nanmin(found) < 1e-100
+
+
+def test_a_matched_model_has_no_sql():
+    heart = lk.example("heart")
+    model = lk.fit("disease ~ cholesterol", heart, matched="age")
+    with pytest.raises(OptionError, match="SQL is not available for matched models"):
+        model.to_sql()
+
+
 def test_refusals(monkeypatch):
-    model = prepared("y ~ x").encoding, np.ones(2), np.zeros(1)
+    model = prepared("y ~ x").encoding, Link("logistic", np.ones(2)), np.zeros(1)
     with pytest.raises(OptionError, match="Did you mean 'duckdb'"):
         to_sql(*model, "duckbd")
     with pytest.raises(OptionError, match="longer than"):

@@ -33,8 +33,10 @@ _NO_GAPS = Gaps()
 
 
 def block_probabilities(fit: Fit, block: Block) -> Floats:
-    p = to_probabilities(fit.estimate.log_odds(block))
-    return np.column_stack([1 - p, p]) if p.ndim == 1 and fit.outcome.by_class else p
+    z = fit.estimate.log_odds(block)
+    if z.ndim == 1 and fit.outcome.by_class:
+        return np.column_stack([to_probabilities(-z), to_probabilities(z)])
+    return to_probabilities(z)
 
 
 def probabilities(fit: Fit, data: Any, unseen: str, offset: Any, reading: Reading | None) -> Any:

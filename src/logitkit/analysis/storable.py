@@ -12,6 +12,10 @@ from logitkit.fitting.result import Result
 from logitkit.inference import privacy
 
 
+def storable(fit: Fit) -> Fit:
+    return Fit.of(fit, storable_result(fit))
+
+
 def storable_result(fit: Fit) -> Result:
     estimate = fit.estimate
     if not fit.has_rows or estimate.root is None:

@@ -1,142 +1,103 @@
-"""Dataclasses to JSON values and back, led by their type hints. Nothing read is trusted."""
+"""Between the library's records, the schema's, and plain JSON values."""
 
 import base64
-import dataclasses
 import math
-import typing
-from collections.abc import Mapping, Sequence
-from functools import cache
-from types import NoneType, UnionType
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Any
 
+import msgspec
 import numpy as np
 
-from logitkit.arrays import Array, Floats, Mask
-from logitkit.families.family import Family
+from logitkit.arrays import Floats
+from logitkit.data.sets import SetCounts
+from logitkit.evaluate.calibration import HosmerLemeshow
+from logitkit.evaluate.evaluation import Evaluation
+from logitkit.evaluate.scores import ClassScores
+from logitkit.export import schema
+from logitkit.fitting.options import Options
+from logitkit.fitting.result import Penalty, Result
+from logitkit.fitting.splitter import Splitter
+from logitkit.formula.roles import Roles
+from logitkit.inference.dependence import Dependences
+from logitkit.inference.profile import Profile
+from logitkit.inference.remedies import Separation
+from logitkit.inference.stats import Stats
 
 #: Longer arrays are written as bytes, which take half the room and a fiftieth of the time.
 MOST_LISTED = 100_000
-_NOT_FINITE = {"nan": math.nan, "inf": math.inf, "-inf": -math.inf}
+
+#: The library's class for each record of the schema whose fields it has under the same names.
+CLASSES: dict[type[schema.Record], type] = {
+    schema.Roles: Roles,
+    schema.Options: Options,
+    schema.Dependences: Dependences,
+    schema.Stats: Stats,
+    schema.Separation: Separation,
+    schema.Penalty: Penalty,
+    schema.SetCounts: SetCounts,
+    schema.Profile: Profile,
+    schema.Result: Result,
+    schema.HosmerLemeshow: HosmerLemeshow,
+    schema.ClassScores: ClassScores,
+    schema.Evaluation: Evaluation,
+}
+_RECORDS = {own: record for record, own in CLASSES.items()}
 
 
-class Misfit(ValueError):
-    """A value is not what its place in the file calls for."""
-
-
-def encode(value: Any) -> Any:
-    """Plain JSON values. Numbers that JSON lacks become "nan", "inf" and "-inf"."""
+def to_plain(value: Any) -> Any:
+    """JSON values, with the fields that the schema names. NaN and infinities become text."""
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
-    if value is None or isinstance(value, int | str):
+    if value is None or isinstance(value, str | bool):
         return value
-    if isinstance(value, Family):
+    if isinstance(value, int):
+        return int(value)  # not a member of an enumeration, which a pickle would name
+    if isinstance(value, Splitter):
         return value.name
     if isinstance(value, np.ndarray):
-        return _encode_array(value)
+        return _packed(value)
+    record = _RECORDS.get(type(value), type(value))
+    if issubclass(record, schema.Record):
+        return {name: to_plain(getattr(value, name)) for name in record.__struct_fields__}
     if isinstance(value, Mapping):
-        if all(isinstance(key, str) for key in value):
-            return {key: encode(item) for key, item in value.items()}
-        return encode(list(value.items()))
+        return {str(key): to_plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [encode(item) for item in value]
-    if dataclasses.is_dataclass(value):
-        return {f.name: encode(getattr(value, f.name)) for f in dataclasses.fields(value) if f.init}
+        return list(value) if _all_plain(value) else [to_plain(item) for item in value]
     return str(value)  # a label of some other type, such as a date
 
 
-def _encode_array(array: Array) -> dict[str, Any]:
+def _all_plain(values: list[Any] | tuple[Any, ...]) -> bool:
+    """Levels and coefficients come by the hundred thousand, too many to look at one by one."""
+    types = set(map(type, values))
+    return types == {str} or (types == {float} and math.isfinite(sum(values)))
+
+
+def _packed(array: Floats) -> dict[str, Any]:
+    array = array.astype("<f8", copy=False)
     if array.size > MOST_LISTED:
-        data = array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
-        return {"shape": list(array.shape), "base64": base64.b64encode(data).decode()}
-    values = array.ravel().tolist()
-    finite = np.isfinite(array).all()
-    return {"shape": list(array.shape), "values": values if finite else encode(values)}
+        return {"shape": list(array.shape), "base64": base64.b64encode(array.tobytes()).decode()}
+    return {"shape": list(array.shape), "values": to_plain(array.ravel().tolist())}
 
 
-def decode(kind: Any, value: Any, where: str) -> Any:
-    """`value` as an instance of the type hint `kind`, or `Misfit` with the path to the fault."""
-    if kind is Family and isinstance(value, Family):
+def from_plain(values: Any) -> schema.StoredModel:
+    """Raises `msgspec.ValidationError`, with the path to a field that is not as it should be."""
+    # Not strict, so that "nan" and "inf" are numbers.
+    return msgspec.convert(values, schema.StoredModel, strict=False, dec_hook=_unpacked)
+
+
+def _unpacked(_: type, values: Any) -> Floats:
+    packed = msgspec.convert(values, schema.PackedArray, strict=False)
+    flat = np.frombuffer(packed.base64, "<f8") if packed.values is None else packed.values
+    return np.array(flat, np.float64).reshape(packed.shape)
+
+
+def to_library(value: Any, **more: Any) -> Any:
+    """A record of the schema as the library's own, with `more` fields that it keeps elsewhere."""
+    if isinstance(value, list):
+        return [to_library(item) for item in value]
+    if not isinstance(value, schema.Record):
         return value
-    origin, arguments = typing.get_origin(kind) or kind, typing.get_args(kind)
-    if origin in (typing.Union, UnionType):
-        return _decode_either(arguments, value, where)
-    if origin is Literal:
-        if any(type(value) is type(choice) and value == choice for choice in arguments):
-            return value
-    elif kind in (Floats, Mask):
-        return _decode_array(np.dtype(float if kind == Floats else bool), value, where)
-    elif dataclasses.is_dataclass(origin):
-        return _decode_record(origin, value, where)
-    elif origin in (dict, Mapping):
-        pairs = list(map(list, value.items())) if type(value) is dict else value
-        return dict(decode(list[tuple[arguments]], pairs, where))  # type: ignore[valid-type]
-    elif origin in (list, Sequence, tuple):
-        fixed = origin is tuple and arguments[-1] is not Ellipsis
-        if type(value) is list and (not fixed or len(value) == len(arguments)):
-            kinds = arguments if fixed else arguments[:1] * len(value)
-            items = [decode(k, item, where) for k, item in zip(kinds, value, strict=True)]
-            return items if origin is list else tuple(items)
-    elif origin is float and type(value) is str and value in _NOT_FINITE:
-        return _NOT_FINITE[value]
-    elif type(value) in _json_types(origin) and (type(value) is not int or abs(value) < 2**128):
-        return value
-    raise Misfit(f"{where} cannot be {str(value)[:40]!r}")
-
-
-def _json_types(kind: Any) -> tuple[type, ...]:
-    if kind is Any:
-        return (NoneType, bool, int, float, str)
-    return (float, int) if kind is float else (kind,)
-
-
-def _decode_either(kinds: tuple[Any, ...], value: Any, where: str) -> Any:
-    if value is None and NoneType in kinds:
-        return None
-    problems = []
-    for kind in kinds:
-        try:
-            return decode(kind, value, where)
-        except Misfit as problem:
-            problems.append(problem)
-    raise problems[0]
-
-
-@cache
-def _hints(record: type) -> dict[str, Any]:
-    return typing.get_type_hints(record)
-
-
-def _decode_record(record: Any, value: Any, where: str) -> Any:
-    """A field that has a default may be absent, so that a release can add one."""
-    if type(value) is not dict:
-        raise Misfit(f"{where} is not an object")
-    hints, fields = _hints(record), {f.name: f for f in dataclasses.fields(record) if f.init}
-    if unknown := value.keys() - fields.keys():
-        raise Misfit(f"{where} has the unknown field {min(unknown)[:40]!r}")
-    for name, field in fields.items():
-        if name not in value and field.default is field.default_factory is dataclasses.MISSING:
-            raise Misfit(f"{where} lacks {name!r}")
-    return record(**{name: decode(hints[name], v, f"{where}.{name}") for name, v in value.items()})
-
-
-def _decode_array(dtype: np.dtype[Any], value: Any, where: str) -> Array:
-    match value:
-        case {"shape": list(shape), "values": list(values)}:
-            kind = bool if dtype.kind == "b" else float
-            if set(map(type, values)) != {kind}:
-                values = [decode(kind, item, where) for item in values]
-            array = np.array(values, dtype)
-        case {"shape": list(shape), "base64": str(text)}:
-            try:
-                data = base64.b64decode(text, validate=True)
-                array = np.frombuffer(data, dtype.newbyteorder("<")).astype(dtype)
-            except ValueError:
-                raise Misfit(f"{where} is not base64 of {dtype}") from None
-        case _:
-            raise Misfit(f"{where} is not an array")
-    sizes = 0 < len(shape) <= 3 and all(type(size) is int and 0 <= size < 2**31 for size in shape)
-    if not sizes or math.prod(shape) != array.size or (len(shape) > 2 and not array.size):
-        raise Misfit(f"{where} does not have the shape that it states")
-    return array.reshape(shape)
+    fields = {name: to_library(item) for name, item in msgspec.structs.asdict(value).items()}
+    return CLASSES[type(value)](**fields | more)

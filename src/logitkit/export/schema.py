@@ -1,0 +1,267 @@
+"""Format 2 of a stored model, field by field. docs/shipping.md says what the fields mean.
+
+These records are the format, whatever the library's own classes are called or hold. A field that
+is added needs a default that means what older files meant; any other change is a new format.
+"""
+
+from typing import Annotated, Any, Literal, TypeAlias
+
+from msgspec import Meta, Struct
+
+from logitkit.arrays import Floats
+
+FORMAT, FORMAT_VERSION = "logitkit model", 2
+
+Whole: TypeAlias = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+Size: TypeAlias = Annotated[int, Meta(ge=0, lt=2**31)]
+#: A whole number stays whole, so that it prints as one.
+Number: TypeAlias = Whole | float
+Label: TypeAlias = bool | int | float | str
+#: A term or, in a multinomial model, a class and a term.
+CoefficientName: TypeAlias = str | tuple[Label, str]
+FamilyName: TypeAlias = Literal["binomial", "multinomial", "ordinal", "matched"]
+
+
+class Record(Struct, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class PackedArray(Record):
+    """How each `Floats` is written: in row-major order, as numbers or as little-endian float64."""
+
+    shape: Annotated[list[Size], Meta(min_length=1, max_length=2)]
+    values: list[float] | None = None
+    base64: bytes = b""
+
+
+# What was asked for
+
+
+class Roles(Record):
+    positive: Label | tuple[Label, ...] | None = None
+    multinomial: bool = False
+    trials: str | None = None
+    weights: str | None = None
+    offset: str | None = None
+    cluster: str | None = None
+    keep_case: bool = False
+    sampling: bool = False
+    ordinal: bool | tuple[Label, ...] = False
+    matched: str | None = None
+    strata: str | None = None
+    fpc: str | None = None
+    subset: str | None = None
+    incomplete: Literal["drop", "indicator"] = "drop"
+
+
+class Options(Record):
+    intercept: bool
+    cov: str | None
+    separation: str
+    firth: bool | str
+    prevalence: float | None
+    alpha: Number | str
+    l1_ratio: Number
+    standardize: bool | str
+    penalty_factor: dict[str, Number] | None
+    bounds: dict[str, tuple[Number | None, Number | None]] | None
+    alpha_rule: str
+    #: A number of folds, or the name of a splitter.
+    cv: Whole | str | None
+    seed: int
+    solver: str
+    learning_rate: Number | None
+    max_iter: Whole | None
+    threshold: float
+    costs: tuple[Number, Number] | None
+    sampling: bool
+    clustered: bool
+
+
+# The numbers that score a row
+
+
+class Dependences(Record):
+    combinations: Floats
+    tolerances: Floats
+    scales: Floats
+
+
+class Estimate(Record):
+    """The parameters are each equation's constant and `columns`, and then any of the family's."""
+
+    #: None for a model of arrays, whose columns are in their own order.
+    columns: list[str] | None
+    equations: Size
+    theta: Floats
+    #: Subtracted from as many of the first columns as it has values.
+    centre: Floats
+    #: The places of the parameters whose columns were dropped as dependent.
+    dropped: list[Size]
+    root: Floats | None
+    flat: Floats | None
+    dependences: Dependences | None = None
+    df: Number = float("inf")
+    one_cluster: Floats | None = None
+    withheld: Floats | None = None
+    own_errors: Floats | None = None
+
+
+# What else the fit found
+
+
+class Stats(Record):
+    nobs: Number
+    class_counts: tuple[Number, ...]
+    rank: Whole
+    df_residual: Number
+    df_null: Number
+    loglik: float
+    loglik_kernel: float
+    deviance: float
+    null_deviance: float
+    aic: float
+    bic: float
+    mcfadden_r2: float
+    lr_chi2: float
+    lr_df: Whole
+    lr_p: float
+    rows_used: Whole
+    pearson_chi2: float
+    rows_dropped: Whole
+    missing: dict[str, Whole]
+    iterations: Whole
+    penalised_loglik: float | None
+
+
+class Separation(Record):
+    terms: list[CoefficientName]
+    type: Literal["complete", "quasi-complete"]
+    remedy: Literal["shrink", "limit", "firth"]
+    n_perfectly_predicted: Whole
+    status: list[str]
+    events: list[tuple[Number, Number] | None]
+    alone: list[CoefficientName] = []
+
+
+class Penalty(Record):
+    alpha: Number
+    l1_ratio: Number
+    standardize: bool | Literal["numeric"]
+    slopes: Whole
+    nonzero: Whole
+    at_bounds: Whole | None
+    rule: str | None
+    folds: Whole | None
+    alphas: Floats | None
+    cv_mean: Floats | None
+    cv_se: Floats | None
+    path: Floats | None
+
+
+class SetCounts(Record):
+    n: Whole
+    n_informative: Whole
+    n_rows_informative: Whole
+    n_events_informative: Whole
+    largest: Whole
+    most_events: Whole
+
+
+class Profile(Record):
+    level: float
+    lower: Floats
+    upper: Floats
+    p: Floats
+
+
+class Result(Record):
+    stats: Stats
+    separation: Separation | None
+    penalty: Penalty | None
+    costs: Floats | None
+    learning_rate: Number | None
+    converged: bool
+    notices: list[str]
+    cov: str
+    clusters: Whole | None
+    prevalence_shift: float
+    profile: Profile | None
+    #: A column for the constant and for each of the estimate's `columns`.
+    digest: Floats | None
+    warnings: list[str] = []
+    sets: SetCounts | None = None
+
+
+# Scores on held-out rows
+
+
+class HosmerLemeshow(Record):
+    chi2: float
+    df: Whole
+    p: float
+    group_sizes: tuple[Number, ...]
+
+
+class _Rates(Record):
+    auc: float
+    auc_se: float
+    auc_ci: tuple[float, float]
+    auc_error: float
+    average_precision: float
+    sensitivity: float
+    specificity: float
+    ppv: float
+    npv: float
+    f1: float
+    calibration_intercept: float
+    calibration_slope: float
+
+
+class ClassScores(_Rates):
+    label: str
+    count: Number
+    roc: Floats
+    precision_recall: Floats
+    calibration: Floats
+
+
+class Evaluation(_Rates):
+    rows: Literal["training", "new", "cross-validation"]
+    outcome: str
+    classes: tuple[str, ...]
+    nobs: Number
+    rows_used: Whole
+    rows_dropped: Whole
+    log_loss: float
+    brier: float
+    null_log_loss: float
+    null_brier: float
+    accuracy: float
+    confusion: Floats
+    by_class: list[ClassScores]
+    hosmer_lemeshow: HosmerLemeshow | None
+    threshold: float | None
+    by_threshold: Floats | None
+    costs: tuple[Number, Number] | None
+    mean_cost: float | None
+    folds: Whole | None
+    notes: list[str]
+
+
+class StoredModel(Record):
+    format: str
+    format_version: int
+    written_by: str
+    formula: str | None
+    family: FamilyName
+    #: For readers of the file. Scoring uses `estimate`, which keeps more digits.
+    coefficients: dict[str, float] | None
+    threshold: float
+    outcome: dict[str, Any]
+    roles: Roles
+    options: Options
+    encoding: dict[str, Any]
+    estimate: Estimate
+    result: Result
+    cv_scores: Evaluation | None
