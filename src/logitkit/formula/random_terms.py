@@ -6,12 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
+from logitkit.arrays import Mask
 from logitkit.data.block import Block
 from logitkit.errors import FormulaError
 from logitkit.formula.design import Evaluated, Piece, add_slopes, fill
 from logitkit.formula.expression import columns_of
 from logitkit.formula.factors import Factor, Variable, column_names, count_columns, full_rank
-from logitkit.formula.groupings import Grouping
+from logitkit.formula.groupings import NEW, Grouping
 from logitkit.formula.operations import HUGE
 from logitkit.formula.random_syntax import WrittenRandom
 from logitkit.tables.columns import Frame
@@ -132,6 +133,12 @@ class RandomPart:
             if term.pieces:
                 columns += list(fill(term.pieces, values, len(frame), average).dense.T)
         block.random_columns = np.array(columns).T
+
+    def count_new(self, block: Block, unusable: Mask) -> dict[str, int]:
+        """By grouping, the usable rows whose group is new, if there are any."""
+        assert block.random_groups is not None
+        counts = np.count_nonzero(block.random_groups[~unusable] == NEW, axis=0).tolist()
+        return {g.name: count for g, count in zip(self.groupings, counts, strict=True) if count}
 
     def add_slopes_to(self, block: Block, values: Evaluated, slopes: Evaluated) -> None:
         """Give a block of derivatives those of the random columns."""
