@@ -26,7 +26,9 @@ Each command has its own --help.""",
   logitkit predict model.json heart.csv --interval --threshold 0.3""",
     "evaluate": """\
   logitkit evaluate model.json heart.csv --report scores.html
-  logitkit evaluate model.json heart.csv --costs 1 4 --out cautious.json""",
+  logitkit evaluate model.json heart.csv --costs 1 4 --out cautious.json
+  logitkit evaluate model.json heart.csv --bootstrap 200
+  logitkit evaluate model.json later.csv --by site --recalibrate slope --out updated.json""",
     "explain": "  logitkit explain heart.csv --target disease --feature age --out lesson.html",
     "sql": "  logitkit sql model.json --dialect postgres",
     "example": "  logitkit example heart --out heart.csv",
@@ -34,6 +36,7 @@ Each command has its own --help.""",
 _DATA = "a CSV, Parquet, Excel, Stata, SPSS or SAS file, a folder or glob, or - for standard input"
 _UNSEEN = "for a category not seen in training, give no probability (default) or the mean effect"
 _ORDINAL = "proportional odds for ordered classes: numbers, or these from low to high"
+_FOLDS = "K held-out folds or, with time:K, on K later stretches of rows that are in order of time"
 _POSITIVE = "the outcome's value that is the event, where that is not plain"
 
 
@@ -141,6 +144,10 @@ def _number_or_word(text: str) -> float | str:
         return text
 
 
+def _folds(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
+
+
 def _by_term(text: str) -> tuple[str, float]:
     term, _, value = text.rpartition("=")
     if not term or isinstance(number := _number_or_word(value), str):
@@ -216,7 +223,7 @@ def _fit(parser: _Parser) -> None:
     add("--margins", None, "add average marginal effects")
     add("--diagnostics", None, "add variance inflation and the most influential rows")
     add("--contrast", "EXPR", "test a sum of coefficients, as 'a - b'; repeatable", action="append")
-    add("--cv", "K", "add scores on K held-out folds; also the folds of --alpha cv", type=int)
+    add("--cv", "K", f"add scores on {_FOLDS}; also the folds of --alpha cv", type=_folds)
     add("--seed", "N", "for the folds (default: 0)", type=int)
     add = _flags(parser, "penalty")
     add(
@@ -268,9 +275,18 @@ def _evaluate(parser: _Parser) -> None:
     add = _flags(parser, "output")
     add("--report", "HTML", "write a self-contained page with the scores and their plots")
     add("--json", None, "print JSON instead of text")
-    add("--unseen", ["missing", "average"], _UNSEEN, default="missing")
+    add("--unseen", ["missing", "average"], _UNSEEN)
+    add("--by", "COLUMN", "add scores for each group, or for each period of a date")
+    add("--compare", "MODEL", "test whether the AUC differs from another model's (DeLong)")
+    add = _flags(parser, "refitting (DATA must be the training rows)")
+    add("--bootstrap", "B", "correct the scores for optimism, by B resamples", type=int)
+    add("--cv", "K", f"score on {_FOLDS}", type=_folds)
+    add("--seed", "N", "for the resamples or folds (default: the model's)", type=int)
+    add = _flags(parser, "a changed model")
     _decision(add)
-    add("--out -o", "MODEL", "save the model with that threshold")
+    refitted = "refit the intercept alone, or the overall slope too, to these rows"
+    add("--recalibrate", ["intercept", "slope"], refitted)
+    add("--out -o", "MODEL", "save the model with that threshold or recalibration")
     _reading(parser, cluster=True)
 
 

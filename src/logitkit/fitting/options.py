@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from typing import Any, Literal
 
 from logitkit.errors import OptionError, did_you_mean
+from logitkit.fitting.splitter import Splitter, as_splitter
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Options:
     penalty_factor: Mapping[str, float] | None = None
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None
     alpha_rule: Literal["best", "1se"] = "best"
-    cv: int | None = None
+    cv: int | Splitter | None = None
     seed: int = 0
     solver: Literal["auto", "gd"] = "auto"
     learning_rate: float | None = None
@@ -92,7 +93,10 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "penalty_factor": (_by_term(_size), "a dict from terms to numbers that are not negative"),
     "bounds": (_by_term(lambda v: _pair(v, _bound)), "a dict from terms to (lowest, highest)"),
     "alpha_rule": _one_of("best", "1se"),
-    "cv": (lambda v: _whole(v, 2), "a number of folds, at least 2"),
+    "cv": (
+        lambda v: _whole(v, 2) or isinstance(v, Splitter),
+        "a number of folds, at least 2, or 'time:5', or a scikit-learn splitter",
+    ),
     "seed": (lambda v: _whole(v, 0), "a whole number that is not negative"),
     "solver": _one_of("auto", "gd"),
     "learning_rate": (lambda v: _number(v, 0), "a positive number"),
@@ -171,6 +175,8 @@ def check_options(given: Mapping[str, Any], roles: Mapping[str, Any]) -> Options
             raise OptionError(f"There is no option {name!r}.{advice}")
         if hasattr(value, "tolist"):  # NumPy's scalars and arrays, and pandas' series
             value = value.to_dict() if hasattr(value, "to_dict") else value.tolist()
+        if name == "cv":
+            value = as_splitter(value)
         if value is not None:
             value = value.lower() if isinstance(value, str) else value
             test, allowed = _RULES[name]
