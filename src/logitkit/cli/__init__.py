@@ -33,10 +33,8 @@ def main(argv: Sequence[str] | None = None) -> int:
                 return 128 + signals[0]  # an import that is cut short fails in its own way
     try:
         arguments = parse(argv)
-        from logitkit.kernels.jit import interpreting
-
         module, function = arguments.run.split(":")
-        with terminal.reporting(), interpreting():
+        with terminal.reporting():
             getattr(import_module(f"logitkit.cli.{module}"), function)(arguments)
             sys.stdout.flush()
     except SystemExit as stop:

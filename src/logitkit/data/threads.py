@@ -8,6 +8,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any, Protocol
 
+from logitkit.kernels import budget
+
 _LIMIT_VARIABLES = ("LOGITKIT_NUM_THREADS", "OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
 _MOST_THREADS = 256
 
@@ -147,11 +149,12 @@ def run_each(task: Callable[[int], None], count: int, most_threads: int | None =
         for index in range(count):
             task(index)
         return
+    budget.settle()
     indices = iter(range(count))
     errors: dict[int, BaseException] = {}
 
     def drain() -> None:
-        with on_this_thread():
+        with on_this_thread(), budget.in_step():
             while not errors and (index := next(indices, None)) is not None:
                 try:
                     task(index)

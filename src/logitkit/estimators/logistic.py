@@ -26,6 +26,7 @@ from logitkit.estimators.problem import Fit, Problem, Record
 from logitkit.estimators.sklearn_private import LinearClassifierMixin, SparseCoefMixin
 from logitkit.estimators.training import TrainingRows, training_rows
 from logitkit.feedback import notify
+from logitkit.kernels import budget
 from logitkit.solve.costs import MOST_HESSIAN_SIZE
 from logitkit.solve.loop import NotFiniteError
 
@@ -103,6 +104,7 @@ class LogisticRegression(CallbackSupport, LinearClassifierMixin, SparseCoefMixin
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to arrays, frames, sparse matrices or Dask collections, and keep none of them."""
         settings = settings_of(self)
+        budget.count_fit()
         check_paired({"X": X, "y": y, "sample_weight": sample_weight})
         fit = partial(self._fit, X, y, sample_weight, settings)
         run_with_callbacks(self, fit, X, y, sample_weight)

@@ -1,7 +1,8 @@
 """How kernels become machine code: on first use, once per machine, and only when it pays.
 
 A `@kernel` is called from Python. An `@inner` function is called from kernels. Both are plain
-Python too, so a short job can skip importing numba, which takes longer than the job itself.
+Python too, which is how a short job runs them: see `budget`. Uncompiled, a loop over `each` row
+runs on whole arrays, and a function with a `plain` form is replaced by it.
 """
 
 import logging
@@ -9,24 +10,26 @@ import os
 import re
 import threading
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from logitkit.kernels import budget
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Single fastmath flags, so that NaN and infinity survive: the first pass is the input check.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
 _REORDERING = {"fastmath": {"contract", "reassoc", "nsz"}}
+_UNCACHED = ". To keep the result, set NUMBA_CACHE_DIR to a writable folder"
 _IMPORTED = re.compile(r"from logitkit\.kernels(?:\.| import )(\w+(?:, \w+)*)")
 
-_unregistered: list[tuple[Callable[..., Any], dict[str, Any]]] = []
+_unregistered: list[tuple[Callable[..., Any], Callable[..., Any], dict[str, Any]]] = []
 _lock = threading.Lock()
-_interpreter_budget = 0
 
 
 def _reset_after_fork() -> None:
@@ -38,45 +41,44 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_reset_after_fork)
 
 
-@contextmanager
-def interpreting(values: int = 400_000) -> Iterator[None]:
-    """Run kernels uncompiled until they have read this many values: about numba's load time."""
-    global _interpreter_budget
-    _interpreter_budget = values
-    try:
-        yield
-    finally:
-        _interpreter_budget = 0
-
-
-def is_interpreting() -> bool:
-    return _interpreter_budget > 0
-
-
-def inner(*, sums: bool = False, inline: bool = False) -> Callable[[Function], Function]:
+def inner(
+    *, sums: bool = False, inline: bool = False, plain: Callable[..., Any] | None = None
+) -> Callable[[Function], Function]:
     """Mark a function for kernels to call. With `sums` it may reorder additions to vectorise."""
 
     def mark(function: Function) -> Function:
         # Without reference counts, a view of a row costs nothing; it also cannot allocate.
         options = _OPTIONS | (_REORDERING if sums else {}) | {"_nrt": False, "forceinline": inline}
-        _unregistered.append((function, options))
-        return function
+        # A function of our own, since numba is told to compile calls to it as calls to `function`.
+        called = function if plain is None else lambda *arguments: plain(*arguments)
+        _unregistered.append((called, function, options))
+        return cast(Function, called)
 
     return mark
 
 
-def kernel(*, writes: str = "", strided: str = "") -> Callable[[Function], Function]:
-    """Mark an entry point. Arrays are read-only and contiguous, except the named arguments."""
+def kernel(
+    *, writes: str = "", strided: str = "", plain: Callable[..., Any] | None = None,
+    cost: float | None = None,
+) -> Callable[[Function], Function]:  # fmt: skip
+    """Mark an entry point. Arrays are read-only and contiguous, except the named arguments.
+
+    `cost` is the seconds that it takes uncompiled for each value in its arguments.
+    """
+    seconds = cost or (budget.BY_LOOPS if plain is None else budget.BY_ARRAYS)
 
     def mark(function: Function) -> Function:
-        return cast(Function, _Kernel(function, writes.split(), strided.split()))
+        return cast(Function, _Kernel(function, writes.split(), strided.split(), plain, seconds))
 
     return mark
 
 
 class _Kernel:
-    def __init__(self, function: Any, writes: list[str], strided: list[str]) -> None:
+    def __init__(
+        self, function: Any, writes: list[str], strided: list[str], plain: Any, cost: float
+    ) -> None:
         self._function, self._writes, self._strided = function, writes, strided
+        self._plain, self._cost = plain or function, cost
         self._compiled: Any = None
         self._name = function.__name__
 
@@ -84,35 +86,34 @@ class _Kernel:
         return str(self._name)
 
     def __call__(self, *arguments: Any) -> Any:
-        global _interpreter_budget
+        if budget.is_uncompiled():
+            values = sum(getattr(argument, "size", 1) for argument in arguments)
+            if budget.affords(self._cost * values):
+                return self._interpret(*arguments)
         if self._compiled is not None:
             try:
                 return self._compiled(*arguments)
             except TypeError:
                 pass  # not compiled for these types yet
-        elif _interpreter_budget > 0:
-            _interpreter_budget -= sum(np.size(argument) for argument in arguments)
-            if _interpreter_budget > 0:
-                return self._interpret(*arguments)
         with _lock:
             self._compiled = self._compile(arguments)
         return self._compiled(*arguments)
 
     def _interpret(self, *arguments: Any) -> Any:
         with np.errstate(all="ignore"):
-            return self._function(*arguments)
+            return self._plain(*arguments)
 
     def _compile(self, arguments: tuple[Any, ...]) -> Any:
         import numba
-        from numba.extending import register_jitable
+        from numba.extending import overload
 
         if numba.config.DISABLE_JIT:
             return self._interpret
         from logitkit.kernels import intrinsics  # noqa: F401
 
         while _unregistered:
-            function, options = _unregistered.pop()
-            register_jitable(**options)(function)
+            called, function, options = _unregistered.pop()
+            overload(called, jit_options=options, strict=False)(_giving(function))
         # numba's cache notices edits to the kernel's own file only, not to what it calls.
         digest = _source_digest(Path(self._function.__code__.co_filename))
         self._function.__qualname__ = f"{self._name}_{digest}"
@@ -159,6 +160,10 @@ class _Kernel:
         return dispatcher
 
 
+def _giving(function: Function) -> Callable[..., Function]:
+    return lambda *types, **named: function
+
+
 @cache
 def _source_digest(kernel_file: Path) -> str:
     """A checksum of a kernel's file and of every file of kernels that its imports lead to."""
@@ -174,7 +179,10 @@ def _source_digest(kernel_file: Path) -> str:
 
 @cache
 def _announce(cached: bool) -> None:
-    once = ", once" if cached else ". To do it once only, set NUMBA_CACHE_DIR to a writable folder"
+    advice = "; `logitkit compile` does it ahead" if cached else _UNCACHED
     logging.getLogger("logitkit").warning(
-        "logitkit is compiling its kernels for this machine. This takes a few seconds%s.", once
+        "logitkit is compiling its kernels for this machine. This takes a few seconds%s.", advice
     )
+
+
+is_interpreting = budget.is_uncompiled

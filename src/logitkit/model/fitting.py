@@ -15,6 +15,7 @@ from logitkit.formula.arrays import as_matrix
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.formula.prepare import prepare
 from logitkit.formula.roles import Roles, class_order
+from logitkit.kernels import budget
 from logitkit.model.model import Model
 from logitkit.tables.reading import Reading
 from logitkit.tables.table import open_table
@@ -114,6 +115,7 @@ def _checked(
     roles = Roles(positive, multinomial, ordinal=class_order(ordinal))
     asked = roles.kinds() | {"positive": positive is not None} | columns
     checked = check_options(options, asked)
+    budget.count_fit()
     if (sampling_weights := columns.pop("sampling_weights")) is not None:
         columns["weights"] = sampling_weights
         roles = replace(roles, sampling=True)
