@@ -8,10 +8,12 @@ import numpy as np
 
 from logitkit.arrays import Floats, Mask
 from logitkit.data.block import Block
-from logitkit.data.dask_source import is_dask
+from logitkit.data.dask_source import Chunk, from_arrays, is_dask
 from logitkit.data.from_arrays import split, whole_block
+from logitkit.data.source import MemorySource, Source
 from logitkit.errors import DataError
 from logitkit.formula import arrays
+from logitkit.formula.array_survey import SELECTING, chosen_rows, survey_of
 from logitkit.formula.counts import fractional
 from logitkit.formula.dask_arrays import dask_blocks
 from logitkit.formula.dropped import class_totals, lost_rows_warnings
@@ -34,12 +36,22 @@ def array_rows(
     given = {role: values for role, values in given.items() if values is not None}
     if not X.shape[0]:
         raise DataError("X has no rows.")
+    for role, values in given.items():
+        arrays.refuse_column_name(values, role)
+    named_arrays = {"X": X, "y": y, **given}
+    whole: Source[Chunk] = (
+        from_arrays(named_arrays).store() if is_dask(X) else MemorySource([Chunk(named_arrays, 0)])
+    )
+    chunks, survey = whole, survey_of(whole, given) if "strata" in given else None
+    if given.keys() & SELECTING:
+        chunks = whole.derive(partial(chosen_rows, survey)).store()
+        if not chunks.sum(_n_rows):
+            raise DataError("No row is in the subset.")
     try:
         if is_dask(X):
-            found, blocks, gaps = dask_blocks(X, y, outcome or roles, given)
+            found, blocks, gaps = dask_blocks(chunks, outcome or roles, "trials" in given)
         else:
-            found, columns = arrays.row_columns(X.shape[0], y, outcome or roles, given)
-            blocks, gaps = split(whole_block(X, **columns)), arrays.has_gaps(columns)
+            found, blocks, gaps = _memory_blocks(next(iter(chunks)), outcome or roles)
     except RatesError:
         if "weights" not in given or roles.sampling:
             raise
@@ -53,10 +65,26 @@ def array_rows(
             "weights" in given and any(blocks.map(has_fractional_weights))
         )
         roles = replace(roles, sampling=sampling, **named)
-    return Rows(encoding, found, roles, blocks, notices=[] if outcome else [*found.notices]), gaps
+    if roles.sampling and survey is None:
+        survey = survey_of(whole, given)
+    n_read = whole.sum(_n_rows) if "subset" in given else 0
+    notices = [] if outcome else [*found.notices]
+    rows = Rows(encoding, found, roles, blocks, n_read=n_read, notices=notices, survey=survey)
+    return rows, gaps
 
 
-_NAMED = ("trials", "weights", "offset", "cluster", "matched")
+_NAMED = ("trials", "weights", "offset", "cluster", "matched", *SELECTING)
+
+
+def _n_rows(chunk: Chunk) -> int:
+    return int(chunk.arrays["X"].shape[0])
+
+
+def _memory_blocks(chunk: Chunk, meaning: arrays.Meaning) -> tuple[Outcome, Source[Block], bool]:
+    given = dict(chunk.arrays)
+    X, y = given.pop("X"), given.pop("y")
+    found, columns = arrays.row_columns(X.shape[0], y, meaning, given)
+    return found, split(whole_block(X, **columns)), arrays.has_gaps(columns)
 
 
 def has_fractional_weights(block: Block) -> bool:
@@ -93,7 +121,7 @@ class _Losses(NamedTuple):
     unweighted: Floats
 
 
-_ARRAYS = ("X", "y", "weights", "offset", "cluster", "matched")
+_ARRAYS = ("X", "y", "weights", "offset", "cluster", "matched", "strata")
 
 
 def complete(rows: Rows) -> Rows:
@@ -107,8 +135,9 @@ def complete(rows: Rows) -> Rows:
     warnings = lost_rows_warnings(rows.outcome, losses.rows, losses.dropped, missing, lost, kept)
     blocks = found.derive(lambda part: part[0])
     return replace(
-        rows, blocks=blocks, n_dropped=losses.dropped, missing=missing, warnings=warnings
-    )
+        rows, blocks=blocks, n_dropped=losses.dropped, n_read=rows.n_read or losses.rows,
+        missing=missing, warnings=warnings,
+    )  # fmt: skip
 
 
 def _drop_gaps(block: Block, names: tuple[str, ...], outcome: Outcome) -> tuple[Block, _Losses]:
@@ -116,8 +145,8 @@ def _drop_gaps(block: Block, names: tuple[str, ...], outcome: Outcome) -> tuple[
     gaps[0] = _missing_rows(block, names)
     for row, values in enumerate((block.y, block.weight, block.offset), 1):
         gaps[row] = values is not None and np.isnan(values)
-    gaps[4] = block.cluster is not None and block.cluster < 0
-    gaps[5] = block.group is not None and block.group < 0
+    for row, groups in enumerate((block.cluster, block.group, block.stratum), 4):
+        gaps[row] = groups is not None and groups < 0
     incomplete, counted = gaps.any(axis=0), block.weights() > 0
     lost, keep = incomplete & counted, ~incomplete & counted
 

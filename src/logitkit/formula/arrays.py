@@ -17,6 +17,8 @@ from logitkit.formula.roles import Roles
 Meaning: TypeAlias = Outcome | Roles
 #: The roles that say which rows go together, and the field of a block that each fills.
 _GROUPINGS = {"cluster": "cluster", "matched": "group"}
+#: Fields of a block that a subset or strata have filled already.
+_SETTLED = ("positions", "stratum")
 
 
 def is_sparse(X: Any) -> bool:
@@ -76,7 +78,7 @@ def per_row(values: Any, name: str, n_rows: int, numeric: bool = True) -> Array:
 def has_gaps(columns: dict[str, Array]) -> bool:
     """Whether a row is known to lack a value or a weight."""
     for name, values in columns.items():
-        if name in _GROUPINGS.values():
+        if name in (*_GROUPINGS.values(), "stratum"):
             if values.min(initial=0) < 0:
                 return True
         elif np.isnan(values.sum()) or (name == "weight" and not values.all()):
@@ -91,12 +93,14 @@ def row_columns(
 
     def refuse(bad: Mask, problem: str) -> None:
         if bad.any():
-            raise DataError(f"{problem} in row {start + bad.argmax() + 1}.")
+            row = given["positions"][bad.argmax()] if "positions" in given else start + bad.argmax()
+            raise DataError(f"{problem} in row {row + 1}.")
 
     if isinstance(meaning, Roles) and meaning.ordinal is True and _is_ordered(y):
         meaning = replace(meaning, ordinal=tuple(y.dtype.categories))
     y = per_row(y, "y", n, numeric=False)
-    arrays = {name: per_row(v, name, n, name not in _GROUPINGS) for name, v in given.items()}
+    as_given = (*_GROUPINGS, *_SETTLED)
+    arrays = {name: per_row(v, name, n, name not in as_given) for name, v in given.items()}
     if not isinstance(meaning, Outcome):
         outcome, shares = read_outcome_array(y, meaning, arrays.get("trials"))
     elif meaning.kind == "counts":
@@ -109,6 +113,7 @@ def row_columns(
         outcome, shares = meaning, meaning.encode(column)
         refuse(np.isnan(shares) & ~column.missing(), "y is none of the model's classes")
     columns: dict[str, Array] = {"y": np.ascontiguousarray(shares)}
+    columns |= {name: arrays[name] for name in _SETTLED if name in arrays}
     if (weights := arrays.get("weights")) is not None:
         refuse((weights < 0) | (weights > HUGE), "A weight is negative or infinite")
         columns["weight"] = weights

@@ -7,7 +7,7 @@ import numpy as np
 
 from logitkit.arrays import Array
 from logitkit.data.block import Block
-from logitkit.data.dask_source import Chunk, from_arrays
+from logitkit.data.dask_source import Chunk
 from logitkit.data.from_arrays import whole_block
 from logitkit.data.source import Source, add
 from logitkit.errors import OutcomeError
@@ -21,15 +21,12 @@ _COUNTS, _ANY_BINARY = Outcome("y", "counts", (0, 1)), Outcome("y", "binary", (0
 
 
 def dask_blocks(
-    X: Any, y: Any, meaning: matrices.Meaning, given: dict[str, Any]
+    parts: Source[Chunk], meaning: matrices.Meaning, has_trials: bool
 ) -> tuple[Outcome, Source[Block], bool]:
-    for name, values in given.items():
-        matrices.refuse_column_name(values, name)
-    parts = from_arrays({"X": X, "y": y, **given}).store()
     outcomes, clusters, gaps = parts.reduce(_look, _pool)
     if isinstance(meaning, Outcome):
         outcome = meaning
-    elif "trials" in given:
+    elif has_trials:
         outcome = grouped_outcome("y", outcomes)
     elif outcomes is None:
         raise OutcomeError("The outcome 'y' has no values.")
@@ -51,10 +48,14 @@ def _look(rows: Chunk) -> tuple[Any, Tally | None, bool]:
         outcomes, gaps = CountTotals.of(values, columns["trials"]), bool(np.isnan(values).any())
     else:
         columns = matrices.row_columns(n, np.zeros(n), _ANY_BINARY, arrays, rows.start)[1]
-        outcomes, gaps = _tally("y", matrices.per_row(y, "y", n, numeric=False), rows.start)
+        values = matrices.per_row(y, "y", n, numeric=False)
+        if values.dtype.kind == "f" and (infinite := np.isinf(values)).any():
+            positions = arrays.get("positions", rows.start + np.arange(n))
+            raise OutcomeError(f"The outcome is infinite in row {positions[infinite][0] + 1}.")
+        outcomes, gaps = _tally("y", values)
     clusters = None
     if labels is not None:
-        clusters, unclustered = _tally("cluster", matrices.per_row(labels, "cluster", n, False), 0)
+        clusters, unclustered = _tally("cluster", matrices.per_row(labels, "cluster", n, False))
         gaps |= unclustered
     values = X.tocsr().data if matrices.is_sparse(X) else X
     with np.errstate(all="ignore"):
@@ -62,12 +63,10 @@ def _look(rows: Chunk) -> tuple[Any, Tally | None, bool]:
     return outcomes, clusters, gaps
 
 
-def _tally(name: str, values: Array, start: int) -> tuple[Tally | None, bool]:
+def _tally(name: str, values: Array) -> tuple[Tally | None, bool]:
     """None for a part without values, whose type means nothing."""
     column = as_column(values)
     missing = column.missing()
-    if name == "y" and values.dtype.kind == "f" and (infinite := np.isinf(values)).any():
-        raise OutcomeError(f"The outcome is infinite in row {start + infinite.argmax() + 1}.")
     present = column.take(~missing) if missing.any() else column
     tally = None if missing.all() else Tally.of(name, present, None, np.inf)
     return tally, bool(missing.any())

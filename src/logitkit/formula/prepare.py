@@ -41,7 +41,9 @@ from logitkit.formula.rows import (
     make_block,
     outcome_expression,
 )
+from logitkit.formula.subset import Selection, select
 from logitkit.formula.summaries import Learning, together
+from logitkit.formula.survey import learn_survey
 from logitkit.formula.syntax import Written, read_factor, written_column
 from logitkit.tables.columns import Frame
 from logitkit.tables.table import Table, open_table
@@ -79,21 +81,21 @@ def apply_encoding(
     names = [*columns_of(expression), *encoding.variables, *roles.columns()]
     names = list(dict.fromkeys(names))
     lenient = [] if roles.trials or outcome.expression else [outcome.name]
-    lenient += filter(None, [roles.cluster, roles.matched])
-    frames = table.frames(
-        names, encoding.types, [n for n in lenient if n not in encoding.variables]
-    )
+    lenient += filter(None, [roles.cluster, roles.matched, roles.strata])
+    lenient = [name for name in lenient if name not in encoding.variables]
+    selection = select(table, roles.subset, roles.keep_case, names, encoding.types, lenient)
 
     complete = partial(complete_rows, names=names, roles=roles, outcome=expression)
     with _naming_rows(table):
         rows = CompleteRows(
-            frames, partial(complete, encoding=encoding, unseen=unseen), roles.weights
+            selection.frames, partial(complete, encoding=encoding, unseen=unseen), roles.weights
         )
         groupings, totals = rows.learn(
             together([_learn_groupings(roles, []), check_outcome(outcome, roles)]),
             partial(dropped_totals, expression, roles.trials),
         )
-    prepared = _finish(rows, encoding, outcome, totals, roles, groupings)
+    prepared = _finish(rows, encoding, outcome, totals, roles, groupings, selection)
+    prepared.notices[:0] = selection.notices
     if isinstance(totals, Tally):
         prepared.notices += outcome.pooling_notices(totals)
     return prepared
@@ -121,10 +123,12 @@ def _prepare(
     role_of |= roles.columns()
     formula = parse(text, names, role_of)
     used = _used_columns(formula, role_of, names)
-    if isinstance(origin, Source):
-        frames = origin
+    if isinstance(origin, Source):  # these are the subset's rows already
+        selection = Selection(origin, origin)
     else:
-        frames = origin.frames(used, lenient=_lenient(formula, offset, roles))
+        lenient = _lenient(formula, offset, roles)
+        selection = select(origin, roles.subset, roles.keep_case, used, lenient=lenient)
+    frames = selection.frames
     left_out: dict[str, str] = {}
     notices: list[str] = []
     if formula.has_dot:
@@ -139,13 +143,13 @@ def _prepare(
 
     with _naming_rows(origin):
         try:
-            prepared = _learn(formula, offset, frames, used, roles, whole)
+            prepared = _learn(formula, offset, selection, used, roles, whole)
         except RatesError:
             if roles.weights is None or roles.sampling:
                 raise
             # As in R, the weight of a proportion is its number of trials.
             grouped = replace(roles, trials=roles.weights, weights=None)
-            prepared = _learn(formula, offset, frames, used, grouped, whole)
+            prepared = _learn(formula, offset, selection, used, grouped, whole)
     notices[:0] = [f"{name} is left out: {why}." for name, why in left_out.items()]
     return replace(
         prepared, formula=text.strip(), notices=list(dict.fromkeys(notices + prepared.notices))
@@ -155,13 +159,13 @@ def _prepare(
 def _learn(
     formula: Formula,
     offset: Written | None,
-    frames: Source[Frame],
+    selection: Selection,
     used: Sequence[str],
     roles: Roles,
     whole: Outcome | None,
 ) -> Rows:
     complete = partial(complete_rows, names=used, roles=roles, outcome=formula.outcome.expression)
-    rows = CompleteRows(frames, complete, roles.weights)
+    rows = CompleteRows(selection.frames, complete, roles.weights)
     folding_of = partial(outcome_folding, keep_case=roles.keep_case)
     left = rows.learn(learn_comparisons(formula.outcome, folding_of))
     notices: list[str] = []
@@ -176,8 +180,8 @@ def _learn(
         )
     except OutcomeError as error:
         raise type(error)(f"{error}{rows.counts.describe_dropped()}") from None
-    prepared = _finish(rows, encoding, outcome, totals, roles, groupings)
-    return replace(prepared, notices=[*outcome.notices, *notices])
+    prepared = _finish(rows, encoding, outcome, totals, roles, groupings, selection)
+    return replace(prepared, notices=[*selection.notices, *outcome.notices, *notices])
 
 
 def _finish(
@@ -187,9 +191,12 @@ def _finish(
     totals: Totals,
     roles: Roles,
     groupings: Groupings,
+    selection: Selection,
 ) -> Rows:
     counts = rows.counts
     roles = replace(roles, sampling=roles.sampling or counts.fractional > 0)
+    if roles.sampling:
+        groupings = groupings._replace(survey=learn_survey(selection.whole, roles))
     average = counts.gaps.averaged and bool(counts.gaps.unseen)
     make = partial(
         make_block,
@@ -207,15 +214,17 @@ def _finish(
     return Rows(
         encoding, outcome, roles, blocks, frames,
         n_dropped=counts.dropped,
+        n_read=counts.rows + selection.n_outside,
         missing=dict(counts.missing),
         n_clusters=None if groupings.clusters is None else len(groupings.clusters.levels),
         notices=counts.gaps.notices(),
         warnings=dropped_warnings(outcome, rows, totals, roles),
+        survey=groupings.survey,
     )  # fmt: skip
 
 
 def _read_offset(roles: Roles, names: Sequence[str]) -> Written | None:
-    for role in ("trials", "weights", "offset", "cluster", "matched"):
+    for role in ("trials", "weights", "offset", "cluster", "matched", "strata", "fpc"):
         if not isinstance(getattr(roles, role), str | None):
             raise OptionError(f"With a formula, {role}= is text that names a column of the data.")
     if roles.offset is None:
@@ -248,7 +257,8 @@ def _used_columns(formula: Formula, role_of: dict[str, str], names: Sequence[str
 
 def _lenient(formula: Formula, offset: Written | None, roles: Roles) -> list[str]:
     """The columns that are only ever categories, so that words among numbers are no fault."""
-    categorical, numeric = [roles.cluster, roles.matched], [roles.weights, roles.trials]
+    categorical = [roles.cluster, roles.matched, roles.strata]
+    numeric = [roles.weights, roles.trials, roles.fpc]
     for factor in [formula.outcome, *_predictors(formula), *([offset] if offset else [])]:
         as_classes = factor is formula.outcome and roles.trials is None
         if factor.expression[0] == "column" and (factor.transform == "C" or as_classes):

@@ -29,6 +29,7 @@ from logitkit.formula.operations import HUGE
 from logitkit.formula.outcome import Outcome
 from logitkit.formula.roles import Roles
 from logitkit.formula.summaries import Learning, Request, Result
+from logitkit.formula.survey import Survey
 from logitkit.tables.columns import Frame, Labels, Numbers
 
 
@@ -197,6 +198,7 @@ class Groupings(NamedTuple):
 
     clusters: Lookup | None = None
     sets: Lookup | None = None
+    survey: Survey | None = None
 
 
 NO_GROUPINGS = Groupings()
@@ -224,6 +226,8 @@ def make_block(
         block.cluster = groupings.clusters(frame.columns[roles.cluster])
     if groupings.sets is not None and roles.matched is not None:
         block.group = groupings.sets(frame.columns[roles.matched])
+    if groupings.survey is not None:  # whose strata number the clusters anew
+        block = block.replace(**groupings.survey.numbers(frame))
     return block
 
 
