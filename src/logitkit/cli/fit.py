@@ -26,6 +26,9 @@ _ROLES = (
     "sampling_weights",
     "offset",
     "cluster",
+    "strata",
+    "fpc",
+    "subset",
 )
 
 

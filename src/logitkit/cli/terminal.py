@@ -19,7 +19,7 @@ PATIENCE = 0.7
 
 _OPTION = (
     "(?:positive|multinomial|ordinal|matched|trials|weights|sampling_weights|offset|cluster|cov"
-    "|separation|firth"
+    "|strata|fpc|subset|separation|firth"
     "|prevalence|alpha|l1_ratio|standardize|penalty_factor|bounds|alpha_rule|cv|seed|solver"
     "|learning_rate|max_iter|threshold|costs|memory_limit|unseen|ci|level|encoding|separator"
     "|decimal|date_order|sheet|missing|lookup)"

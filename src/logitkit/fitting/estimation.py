@@ -79,7 +79,7 @@ def fit_rows(rows: Rows, options: Options) -> Fit:
         corrections.correct_for_prevalence(result, options.prevalence)
     fit = Fit(rows.formula, rows.encoding, rows.outcome, rows.roles, options, result, training)
     result.notices = notices + result.notices + cautions.few_events(fit)
-    result.warnings = rows.warnings + cautions.tiny_levels(fit)
+    result.warnings = rows.warnings + result.warnings + cautions.tiny_levels(fit)
     return fit
 
 

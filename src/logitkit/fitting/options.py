@@ -33,8 +33,9 @@ class Options:
     threshold: float = 0.5
     #: The costs of a false positive and of a false negative, which then set the threshold.
     costs: tuple[float, float] | None = None
-    #: Whether `sampling_weights=` and `cluster=` were given.
+    #: Whether the rows are a survey's: `sampling_weights=`, `strata=` or `fpc=` was given.
     sampling: bool = False
+    #: Whether `cluster=` was given.
     clustered: bool = False
 
     @property
@@ -131,6 +132,20 @@ _CONFLICTS = [
         for kind in ("cov='hc2'", "cov='hc3'")
     ],
     ("weights", "sampling_weights", "a row has one kind of weight"),
+    *[
+        (design, other, reason)
+        for design in ("strata", "fpc")
+        for other, reason in (
+            ("weights", "a survey's weights are given as sampling_weights"),
+            ("cov", "the survey's design decides the errors"),
+            ("firth", "Firth's penalty needs a true likelihood"),
+            ("matched", "the conditional likelihood counts each row once"),
+        )
+    ],
+    *[
+        (penalty, "fpc", "a penalised fit has no standard errors")
+        for penalty in ("alpha", "bounds")
+    ],
     ("threshold", "costs", "the costs set the threshold"),
     *[
         ("multinomial", other, "that needs an outcome with one event")
@@ -198,7 +213,13 @@ def check_options(given: Mapping[str, Any], roles: Mapping[str, Any]) -> Options
         # alpha=0 with an l1_ratio is the unpenalised end of a search, not a slip.
         if option in used and needed not in used and needed not in chosen:
             raise OptionError(f"{option} has no effect without {needed}.")
-    return replace(options, sampling="sampling_weights" in used, clustered="cluster" in used)
+    if {"strata", "fpc"} <= used and "sampling_weights" not in used:
+        raise OptionError(
+            "strata with fpc needs sampling_weights, since strata are sampled at different rates. "
+            "A row's weight is its stratum's population over the number of units sampled there."
+        )
+    sampling = bool(used & {"sampling_weights", "strata", "fpc"})
+    return replace(options, sampling=sampling, clustered="cluster" in used)
 
 
 def as_sampled(options: Options) -> Options:

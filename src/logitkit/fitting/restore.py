@@ -17,16 +17,18 @@ from logitkit.fitting.record import Fit
 from logitkit.fitting.result import Training
 from logitkit.formula import arrays
 from logitkit.formula.array_rows import array_rows, complete
+from logitkit.formula.array_survey import SELECTING
 from logitkit.formula.encoded import Rows
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.formula.prepare import apply_encoding
+from logitkit.formula.subset import Condition
 from logitkit.solve.objective import Objective
 from logitkit.tables.reading import Reading
 from logitkit.tables.table import open_table
 
 AnyFit = TypeVar("AnyFit", bound=Fit)
 
-_ROLES = ("trials", "weights", "sampling_weights", "offset", "cluster", "matched")
+_ROLES = ("trials", "weights", "sampling_weights", "offset", "cluster", "matched", *SELECTING)
 _AS_A_PAIR = "Give arrays as one tuple: (X, y), or (X, y, {'weights': ..., 'offset': ...})."
 
 
@@ -49,6 +51,15 @@ def rows_for(
         raise DataError(_AS_A_PAIR)
     known = fit.table_encoding.conventions
     table = open_table(data, reading=reading, memory_limit=memory_limit, known=known)
+    if roles.strata is not None and roles.strata not in table.names:
+        roles = replace(roles, strata=None, cluster=None)  # whose labels hold within a stratum
+    if roles.fpc not in table.names:
+        roles = replace(roles, fpc=None)
+    if roles.subset is not None:
+        needed = Condition.read(roles.subset, table.names).columns
+        if absent := [name for name in needed if name not in table.names]:
+            notify(f"The data has no column {absent[0]!r}, so the subset is not applied.")
+            roles = replace(roles, subset=None)
     if roles.cluster not in table.names:
         roles = replace(roles, cluster=None)
     if roles.weights is not None and roles.weights not in table.names:
@@ -91,6 +102,7 @@ def with_rows(fit: AnyFit, data: Any) -> AnyFit:
 def restored(fit: AnyFit, rows: Rows) -> AnyFit:
     """The same, from rows whose likelihood shows them to be those that it was fitted on."""
     stats, result, penalised = fit.stats, fit.result, fit.estimate.root is None
+    corrections.check_same_survey(result, fit.roles, rows)
     if penalised:
         training = _at_the_estimate(fit, rows)
         loglik = -training.probe_loss

@@ -11,6 +11,7 @@ from logitkit.inference.estimate import Estimate
 from logitkit.inference.profile import Profile
 from logitkit.inference.remedies import Separation
 from logitkit.inference.stats import Stats
+from logitkit.inference.survey import SurveyCounts
 from logitkit.solve.maximum import Maximum, Optimum
 from logitkit.solve.objective import Objective
 
@@ -73,6 +74,8 @@ class Result:
     #: Where the errors come from: "model", "hc0" to "hc3", "sampling" or "cluster".
     cov: str = "model"
     clusters: int | None = None
+    #: With a survey's errors, which are "sampling" or "cluster".
+    survey: SurveyCounts | None = None
     #: What `prevalence=` added to the intercept.
     prevalence_shift: float = 0.0
     sets: SetCounts | None = None

@@ -34,6 +34,9 @@ def fit(
     sampling_weights: str | None = None,
     offset: str | None = None,
     cluster: str | None = None,
+    strata: str | None = None,
+    fpc: str | None = None,
+    subset: str | None = None,
     reading: Reading | None = None,
     memory_limit: str | int | None = None,
     **options: Any,
@@ -53,6 +56,9 @@ def fit(
         sampling_weights: A column of survey or inverse-probability weights.
         offset: An expression, such as "log(x)", added to the log odds.
         cluster: A column whose groups are not independent, for clustered errors.
+        strata: A column of a survey's strata. Clusters are then its units, nested in them.
+        fpc: A column with the number of units in each stratum's population, or the share sampled.
+        subset: A condition, such as "age >= 18", on the rows to use. A survey keeps its design.
         reading: How to read an ambiguous file.
         memory_limit: Such as "1GB". Larger files are streamed.
         **options: For inference, `cov`, `separation`, `firth` and `prevalence`. For a penalty,
@@ -66,6 +72,7 @@ def fit(
     columns: dict[str, Any] = {
         "trials": trials, "weights": weights, "sampling_weights": sampling_weights,
         "offset": offset, "cluster": cluster, "matched": matched,
+        "strata": strata, "fpc": fpc, "subset": subset,
     }  # fmt: skip
     roles, checked = _checked(positive, multinomial, ordinal, columns, options)
     table = open_table(data, reading=reading, memory_limit=memory_limit)
@@ -85,6 +92,9 @@ def fit_arrays(
     sampling_weights: Any = None,
     offset: Any = None,
     cluster: Any = None,
+    strata: Any = None,
+    fpc: Any = None,
+    subset: Any = None,
     memory_limit: str | int | None = None,
     **options: Any,
 ) -> Model:
@@ -97,6 +107,7 @@ def fit_arrays(
     columns: dict[str, Any] = {
         "trials": trials, "weights": weights, "sampling_weights": sampling_weights,
         "offset": offset, "cluster": cluster, "matched": matched,
+        "strata": strata, "fpc": fpc, "subset": subset,
     }  # fmt: skip
     roles, checked = _checked(positive, multinomial, ordinal, columns, options)
     check_paired({"X": X, "y": y, **columns})
@@ -118,6 +129,7 @@ def _checked(
     budget.count_fit()
     if (sampling_weights := columns.pop("sampling_weights")) is not None:
         columns["weights"] = sampling_weights
+    if checked.sampling:
         roles = replace(roles, sampling=True)
     return replace(roles, multinomial=bool(multinomial)), checked
 

@@ -20,9 +20,9 @@ from logitkit.analysis import (
     ordinal,
     scoring,
 )
-from logitkit.analysis.storable import storable_result
 from logitkit.arrays import Array, Floats
 from logitkit.errors import OptionError
+from logitkit.export import format1
 from logitkit.families.family import to_probabilities
 from logitkit.fitting.record import Fit
 from logitkit.fitting.restore import with_rows
@@ -41,6 +41,9 @@ if TYPE_CHECKING:
 Unseen = Literal["missing", "average"]
 Test = Literal["lr", "wald"] | None
 Interval = Literal["wald", "profile"] | None
+
+# A pickle names `Model` before anything that it holds, so this is in time for those of format 1.
+format1.provide_classes()
 
 
 class Model(Fit):
@@ -239,9 +242,15 @@ class Model(Fit):
         )  # fmt: skip
 
     def __getstate__(self) -> dict[str, Any]:
-        state = vars(self) | {"result": storable_result(self), "_training": None}
-        state.pop("_score_row", None)
-        return state
+        """A pickle holds what a model file holds, and so names no class but this one."""
+        from logitkit.export.stored import to_values
+
+        return to_values(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        from logitkit.export.stored import from_pickle
+
+        vars(self).update(vars(from_pickle(state)))
 
     def __repr__(self) -> str:
         what = self.formula or f"{self.encoding.width - 1} columns"

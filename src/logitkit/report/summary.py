@@ -163,7 +163,11 @@ def method_facts(fit: Fit) -> list[tuple[str, str]]:
     if options.firth:
         refitted = ", with the intercept refitted (FLIC)" * (options.firth == "flic")
         facts.append(("Method", f"Firth's penalised likelihood{refitted}"))
-    if result.cov == "cluster":
+    if fit.roles.subset is not None:
+        facts.append(("Subset", fit.roles.subset if fit.formula else "given as an array"))
+    if result.survey is not None:
+        facts.append(("Errors", result.survey.describe(fit.roles, fit.estimate.df)))
+    elif result.cov == "cluster":
         errors = f"clustered by {fit.roles.cluster} ({result.clusters:,} clusters)"
         if math.isfinite(df := fit.estimate.df):
             errors += f", with t and F on {df:,g} degrees of freedom"
