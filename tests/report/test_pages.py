@@ -92,7 +92,7 @@ def test_reports_in_the_browser(name, visit, tmp_path):
     text = visit(tmp_path / "fit.html").inner_text("main")
     for expected in (str(model.boundary()), f"{model.evaluate().auc:.3f}", "Tests by term"):
         assert expected in text
-    write_evaluation(model, table[:100], tmp_path / "scores.html")
+    write_evaluation(model, model.evaluate(table[:100]), tmp_path / "scores.html")
     assert "100 used" in visit(tmp_path / "scores.html").inner_text("main")
 
 
@@ -117,7 +117,7 @@ def test_the_lesson_tells_the_truth_about_the_line(tmp_path):
         ("chest_pain ~ age * sex", {"multinomial": True}, "typical: age at sex = male"),
         ("disease ~ age * sex", {"alpha": 0.01}, "age at sex = female"),
         ("disease ~ 1", {"cv": 2}, "no predictors"),
-        ("vessels ~ age * sex", {"trials": "n"}, "No single odds ratio"),
+        ("vessels ~ age * sex", {"trials": "n"}, "counting its interaction with"),
     ],
 )
 def test_every_kind_of_model_has_a_report(formula, options, expected, tmp_path):

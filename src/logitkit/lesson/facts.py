@@ -14,6 +14,7 @@ from logitkit.arrays import Array, Floats, Ints, Mask
 from logitkit.lesson.features import Feature
 from logitkit.lesson.fitted import Fit
 from logitkit.lesson.race import Race
+from logitkit.report.judgement import LEAST_FOUND
 
 _ROUNDING = 1e-9
 #: Log odds this near the threshold are on it: a group with a rate of exactly 0.5, say.
@@ -231,7 +232,7 @@ class Lesson:
         """At 0.5, unless that all but ignores the rarer outcome; then at the rate of events."""
         usual, rate = self.decide(0.5), float(self.y.mean())
         rarer = self.y == (rate < 0.5)
-        if self.fit.is_flat or np.mean(usual.predicted[rarer] == self.y[rarer]) >= 0.25:
+        if self.fit.is_flat or np.mean(usual.predicted[rarer] == self.y[rarer]) >= LEAST_FOUND:
             return usual
         digits = 1 - math.floor(math.log10(min(rate, 1 - rate)))
         tried = (self.decide(round(rate, digits + more)) for more in range(6))

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from logitkit.analysis.observed import bulk_of
+from logitkit.analysis.steps import sensible_step
 from logitkit.arrays import Floats, Mask
 from logitkit.formula.factors import Variable
 
@@ -27,7 +29,7 @@ class Feature:
     @classmethod
     def of(cls, name: str, variable: Variable, values: Floats) -> Feature:
         distinct = np.unique(values)
-        feature = cls(name, variable.type == "date", {}, *_bulk(distinct))
+        feature = cls(name, variable.type == "date", {}, *bulk_of(distinct))
         if len(distinct) == 2:
             names = ("false", "true") if variable.type == "boolean" else variable.levels
             names = names or tuple(map(feature.spelt, distinct))
@@ -41,11 +43,7 @@ class Feature:
     @property
     def step(self) -> float:
         """A round change to quote an odds ratio for: 1, unless that is a sliver or a leap."""
-        if self.levels:
-            return self.span
-        if (2 if self.span.is_integer() else 8) <= self.span <= 100:
-            return 1.0
-        return 10.0 ** math.floor(math.log10(self.span / 8))
+        return self.span if self.levels else sensible_step(self.span)
 
     def in_bulk(self, values: Floats) -> Mask:
         return (values >= self.low) & (values <= self.high)
@@ -67,12 +65,3 @@ def figure(value: float, digits: int = 4) -> str:
     if abs(value) >= 1e10:
         return np.format_float_scientific(value, trim="-").replace("-", "−")
     return format(value, ",.15g" if abs(value) >= 10_000 else ".15g").replace("-", "−")
-
-
-def _bulk(distinct: Floats) -> tuple[float, float]:
-    """The whole range, unless far values would squeeze the others into a third of it."""
-    lower, upper = np.quantile(distinct, [0.25, 0.75], method="nearest")
-    fence = 4 * (upper - lower)
-    near = distinct[(distinct >= lower - fence) & (distinct <= upper + fence)]
-    kept = near if len(near) > 2 and np.ptp(distinct) > 3 * np.ptp(near) else distinct
-    return float(kept[0]), float(kept[-1])

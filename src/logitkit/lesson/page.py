@@ -19,7 +19,9 @@ from logitkit.lesson.facts import Lesson
 from logitkit.lesson.features import Feature, figure
 from logitkit.lesson.race import STEPS
 from logitkit.model.fitting import fit
-from logitkit.report import findings
+from logitkit.analysis.associations import associations
+from logitkit.report.findings import Findings
+from logitkit.report.odds_ratios import odds_ratios
 from logitkit.report.html import Plate, chart, write_page
 from logitkit.words import listed
 
@@ -166,4 +168,5 @@ def _all_rows(model: Model) -> list[str]:
     if model.separation is not None:
         return ["They are separated too, so they have no best θ either."]
     coefficients = ", ".join(f"{term} {figure(value, 6)}" for term, value in model.coef.items())
-    return [f"The coefficients are: {coefficients}.", *findings.findings(model)]
+    found = Findings(model, odds_ratios(model), associations(model))
+    return [f"The coefficients are: {coefficients}.", *found.sentences()]

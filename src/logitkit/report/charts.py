@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,40 +24,54 @@ MOST_TERMS = 120
 _MOST_PATHS, _NAMED_PATHS = 300, 7
 
 
+def classes_drawn(scores: Evaluation) -> list[ClassScores]:
+    """Those that occur or, of more than could be told apart, the commonest."""
+    present = [c for c in scores.by_class if c.count] or scores.by_class
+    if len(present) <= style.MOST_SERIES:
+        return present
+    commonest = np.argsort([-c.count for c in present], kind="stable")[: style.MOST_SERIES // 2]
+    return [present[k] for k in sorted(commonest)]
+
+
 def plot_roc(scores: Evaluation, ax: Axes | None = None) -> Axes:
     shown, ax = _with_curves(scores), style.axes(ax)
     ax.plot([0, 1], [0, 1], ":", color=GREY, linewidth=1)
-    entries = [
-        (ax.plot(*c.roc, color=style.colour(k), lw=2)[0], f"{_prefix(scores, c)}AUC {c.auc:.3f}")
-        for k, c in enumerate(shown)
-    ]
+    lines = [ax.plot(*c.roc, linewidth=_width(shown), **style.line(k))[0] for k, c in shown]
+    entries = list(zip(lines, _named(scores, shown, "AUC", lambda c: c.auc), strict=True))
     entries += _operating_point(ax, scores, 1 - scores.specificity, scores.sensitivity)
-    style.legend(ax, entries)
+    style.legend(ax, entries, title=None if len(scores.by_class) == 1 else "AUC")
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     names = "False positive rate (1 − specificity)", "Sensitivity"
     return style.label(ax, *names, f"ROC on {scores.describe_rows()}")
 
 
 def plot_precision_recall(scores: Evaluation, ax: Axes | None = None) -> Axes:
-    shown, ax, entries = _with_curves(scores), style.axes(ax), []
-    for k, c in enumerate(shown):
-        line = ax.plot(*c.precision_recall, color=style.colour(k), lw=2, drawstyle="steps-pre")[0]
-        entries.append((line, f"{_prefix(scores, c)}average precision {c.average_precision:.3f}"))
+    shown, ax, score = _with_curves(scores), style.axes(ax), "average precision"
+    look: dict[str, Any] = {"linewidth": _width(shown), "drawstyle": "steps-pre"}
+    lines = [ax.plot(*c.precision_recall, **look, **style.line(k))[0] for k, c in shown]
+    texts = _named(scores, shown, score, lambda c: c.average_precision)
+    entries = list(zip(lines, texts, strict=True))
     if scores.threshold is not None:
-        entries.append((ax.axhline(shown[0].count / scores.nobs, ls=":", color=GREY), "chance"))
-    style.legend(ax, entries + _operating_point(ax, scores, scores.sensitivity, scores.ppv))
-    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    names = "Recall (sensitivity)", "Precision"
-    return style.label(ax, *names, f"On {scores.describe_rows()}")
+        share = scores.by_class[0].count / scores.nobs
+        entries.append((ax.axhline(share, linestyle=":", color=GREY), "chance"))
+    entries += _operating_point(ax, scores, scores.sensitivity, scores.ppv)
+    style.legend(ax, entries, title=None if len(scores.by_class) == 1 else score)
+    # The first few rows can be all events by luck, which would flatten a rare event's curve.
+    curves = (c.precision_recall for _, c in shown)
+    highest = max(precision[recall >= 0.05].max() for recall, precision in curves)
+    top = min(1.0, 1.5 * np.fmax(highest, scores.ppv))
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02 * top, 1.02 * top))
+    return style.label(ax, "Recall (sensitivity)", "Precision", f"On {scores.describe_rows()}")
 
 
 def plot_calibration(scores: Evaluation, ax: Axes | None = None) -> Axes:
-    ax, entries, top = style.axes(ax), [], 0.0
-    for k, c in enumerate(scores.by_class):
+    shown, ax, entries, top = classes_drawn(scores), style.axes(ax), [], 0.0
+    for k, c in enumerate(shown):
         size, predicted, seen = c.calibration
-        ax.plot(predicted, seen, color=style.colour(k), linewidth=1.2)
-        dots = style.rates_with_intervals(ax, predicted, seen, size, style.colour(k))
-        entries.append((dots, c.label if len(scores.by_class) > 1 else "tenths of the rows"))
+        artist = ax.plot(predicted, seen, linewidth=1.2, **style.line(k))[0]
+        if len(shown) <= style.MOST_WITH_DETAIL:
+            artist = style.rates_with_intervals(ax, predicted, seen, size, style.colour(k))
+        entries.append((artist, c.label if len(scores.by_class) > 1 else "rows grouped by risk"))
         top = max(top, predicted.max(), seen.max())
     top = min(1.0, 1.2 * top) or 1.0  # a rare event would be squeezed into a corner
     entries.append((ax.plot([0, top], [0, top], ":", color=GREY)[0], "perfect calibration"))
@@ -67,16 +81,28 @@ def plot_calibration(scores: Evaluation, ax: Axes | None = None) -> Axes:
     return style.label(ax, *names, f"Calibration on {scores.describe_rows()}")
 
 
-def _with_curves(scores: Evaluation) -> list[ClassScores]:
-    if not (shown := [c for c in scores.by_class if c.roc.size]):
+#: Classes, each with its place among those drawn, which gives it one colour in every chart.
+_Numbered = list[tuple[int, "ClassScores"]]
+
+
+def _with_curves(scores: Evaluation) -> _Numbered:
+    if not (shown := [(k, c) for k, c in enumerate(classes_drawn(scores)) if c.roc.size]):
         raise OptionError(
             "There is no such curve: these rows, or those of each fold, are all of one class."
         )
     return shown
 
 
-def _prefix(scores: Evaluation, one: ClassScores) -> str:
-    return f"{one.label}: " if len(scores.by_class) > 1 else ""
+def _width(shown: _Numbered) -> float:
+    return 2.0 if len(shown) <= style.MOST_WITH_DETAIL else 1.2
+
+
+def _named(
+    scores: Evaluation, shown: _Numbered, score: str, value: Callable[[ClassScores], float]
+) -> list[str]:
+    if len(scores.by_class) == 1:
+        return [f"{score} {value(c):.3f}" for _, c in shown]
+    return [f"{c.label}: {value(c):.3f}" for _, c in shown]
 
 
 def _operating_point(ax: Axes, scores: Evaluation, x: float, y: float) -> list[tuple[Any, str]]:

@@ -3,69 +3,191 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from logitkit.analysis import coefficients
+from logitkit.analysis.associations import Association, clearest_pair
 from logitkit.fitting.record import Fit
-from logitkit.report.odds_ratios import Change, OddsRatios, odds_ratios, strengths
+from logitkit.inference.contrasts import Predictor
+from logitkit.report.odds_ratios import OddsRatios, strengths
 from logitkit.report.summary import odds_of
-from logitkit.words import label, listed
+from logitkit.words import listed, p_value
 
 if TYPE_CHECKING:
-    from logitkit.evaluate.evaluation import Evaluation
+    import pandas as pd
 
-_MOST_SENTENCES = 6
-
-
-def findings(fit: Fit, ratios: OddsRatios | None = None) -> list[str]:
-    """`ratios` spares finding the model's again."""
-    if len(fit.encoding.slots) == fit.encoding.intercept:
-        return ["The model has no predictors, so it gives every row the same probability."]
-    ratios = ratios or odds_ratios(fit)
-    changes, penalised, found = ratios.changes, fit.estimate.root is None, []
-    table = ratios.table[ratios.table["coef"].notna() & ~ratios.table["diverges"]]
-    if fit.separation is not None:
-        found.append("The data cannot put a size on the separated terms named above.")
-    coef = coefficients.as_series(fit)
-    slopes = coef[coef.index.get_level_values(-1) != "Intercept"]
-    if penalised and (zeros := int((slopes == 0).sum())):
-        found.append(f"The penalty sets {zeros:,} of the {len(slopes):,} slopes to exactly zero.")
-    table = table[table.index.get_level_values(-1).isin(changes.keys()) & (table["coef"] != 0)]
-    unclear = (table["lower"] <= 0) & (table["upper"] >= 0)
-    untested = table["lower"].isna() & (not penalised)
-    strength = strengths(table, changes)[~unclear & ~untested]
-    for term in strength.nlargest(_MOST_SENTENCES).index:
-        found.append(_sentence(fit, term, changes, table.loc[term]))
-    if (more := len(strength) - _MOST_SENTENCES) > 0:
-        kind = "term is" if more == 1 else "terms are"
-        found.append(
-            f"{more:,} more {kind} {'kept' if penalised else 'clearly associated'}; see the table."
-        )
-    if unclear.any():
-        found.append(
-            f"The direction is uncertain for {listed(map(label, table.index[unclear]), 6)}. "
-            "That is not the same as having no association."
-        )
-    if ratios.tangled:
-        found.append(
-            f"No single odds ratio describes {listed(ratios.tangled, 6)}, which the formula "
-            "transforms or combines. Read the curves rather than the coefficients."
-        )
-    return found
+_MOST_SENTENCES, _MOST_LISTED = 6, 10
 
 
-def _sentence(fit: Fit, term: Any, changes: dict[str, Change], row: Any) -> str:
-    odds = "the odds" if fit.family.has_intercept else odds_of(fit)
-    if isinstance(term, tuple):
-        baseline = fit.estimate.equations < len(fit.classes)
-        odds += f" of {term[0]} against {fit.classes[0]}" if baseline else f" of {term[0]}"
-        term = term[1]
-    words, step, _, subgroup = changes[term]
-    logs = [step * row[column] for column in ("coef", "lower", "upper")]
-    ratio, lower, upper = (_ratio(value, min(map(abs, logs))) for value in logs)
-    interval = "" if math.isnan(row["lower"]) else f" (95% interval {lower} to {upper})"
-    where = f", at {subgroup}" if subgroup else ""
-    return f"{words} goes with {ratio} times {odds}{interval}{where}."
+@dataclass
+class Findings:
+    fit: Fit
+    #: With limits by `ci` and `level`.
+    ratios: OddsRatios
+    associations: Sequence[Association]
+    ci: str | None = None
+    level: float = 0.95
+
+    def sentences(self) -> list[str]:
+        fit = self.fit
+        if len(fit.encoding.slots) == fit.encoding.intercept:
+            return ["The model has no predictors."]
+        found = self._penalised() if fit.estimate.root is None else self._tested()
+        if fit.separation is not None:
+            found.insert(0, "The data cannot put a size on the separated terms named above.")
+        return found
+
+    def strongest_variables(self) -> list[str]:
+        """In order, without those that a lasso dropped."""
+        if self.fit.estimate.root is not None:
+            names = [name for one in self.associations for name in one.predictor.variables]
+            return list(dict.fromkeys(names))
+        table = coefficients.as_table(self.fit)
+        by_column = strengths(table, self.ratios.changes).groupby(level=-1, sort=False).max()
+        terms = {column: term for term in self.fit.table_encoding.terms for column in term.columns}
+        kept = by_column[by_column > 0].sort_values(ascending=False, kind="stable").index
+        return list(dict.fromkeys(n for c in kept if c in terms for n in terms[c].variables))
+
+    @cached_property
+    def _finite(self) -> pd.DataFrame:
+        table = self.ratios.table
+        return table[table["coef"].notna() & (table["coef"] != 0) & ~table["diverges"]]
+
+    def _penalised(self) -> list[str]:
+        """Without tests, the ratios that change the odds most over their variables' ranges."""
+        coef, changes, found = coefficients.as_series(self.fit), self.ratios.changes, []
+        slopes = coef[coef.index.get_level_values(-1) != "Intercept"]
+        if zeros := int((slopes == 0).sum()):
+            found.append(
+                f"The penalty sets {zeros:,} of the {len(slopes):,} slopes to exactly zero."
+            )
+        table = self._finite[self._finite.index.get_level_values(-1).isin(changes.keys())]
+        for row in strengths(table, changes).nlargest(_MOST_SENTENCES).index:
+            found.append(f"{self._row_in_words(row)}.")
+        if len(table) > _MOST_SENTENCES:
+            found.append(
+                f"Those are the {_MOST_SENTENCES} strongest of {len(table):,} odds ratios."
+            )
+        if self.ratios.tangled:
+            found.append(
+                f"No single odds ratio describes {listed(self.ratios.tangled, _MOST_LISTED)}, "
+                "which the formula transforms or combines."
+            )
+        return found
+
+    def _tested(self) -> list[str]:
+        alpha = 1 - self.level
+        clear = [one for one in self.associations if one.p < alpha]
+        unclear = [one for one in self.associations if one.p >= alpha]
+        untested = [one for one in self.associations if math.isnan(one.p) and not one.diverges]
+        sized = [one for one in clear if not one.diverges]
+        found = [self._of_variable(one) for one in sized[:_MOST_SENTENCES]]
+        if more := sized[_MOST_SENTENCES:]:
+            found.append(f"Also associated with {self.fit.outcome.name}: {_with_p(more)}.")
+        if diverging := [one for one in clear if one.diverges]:
+            found.append(f"Separated, and the fit is clearly worse without: {_with_p(diverging)}.")
+        if unclear:
+            given = "Given the other terms, there" if len(self.associations) > 1 else "There"
+            found.append(
+                f"{given} is no clear evidence for {_with_p(unclear)}. That is not the same as "
+                "having no association."
+            )
+        if untested:
+            names = listed((one.predictor.name for one in untested), _MOST_LISTED)
+            found.append(f"There is no test for {names}.")
+        tested = len(clear) + len(unclear)
+        if clear and (by_chance := tested * alpha) >= 1:
+            found.append(
+                f"Of {tested:,} variables with no association, chance alone would give about "
+                f"{by_chance:.0f} a p below {alpha:.3g}."
+            )
+        return found
+
+    def _of_variable(self, association: Association) -> str:
+        predictor, p = association.predictor, _spelt_p(association.p)
+        labels = list(predictor.terms[0].columns)
+        if not predictor.is_plain:
+            contrasted = self.ratios.contrasted.index.unique(-1)
+            labels = [
+                row for row in contrasted if row.split(" at ")[0].split("[T.")[0] == predictor.name
+            ]
+        rows = self._finite[self._finite.index.get_level_values(-1).isin(labels)]
+        worded = rows[rows.index.get_level_values(-1).isin(self.ratios.changes.keys())]
+        one_ratio = len(labels) * self.fit.estimate.equations == 1
+        if one_ratio and not predictor.partners and len(worded):
+            lower, upper = worded.iloc[0][["lower", "upper"]]
+            doubt = " The interval includes 1, so this is borderline." if lower < 0 < upper else ""
+            return f"{self._row_in_words(worded.index[0], p)}.{doubt}"
+        opening = f"{predictor.name} is associated with {self.fit.outcome.name}"
+        if predictor.partners:
+            partners = dict.fromkeys(name for f in predictor.partners for name in f.variables)
+            opening += f", counting its interaction with {listed(partners)}"
+        opening += f" ({p})."
+        if predictor.factor is None:
+            return f"{opening} No single odds ratio describes its curve."
+        if example := self._clearest(predictor, worded):
+            return f"{opening} Most clearly: {example[0].lower()}{example[1:]}."
+        if one_ratio and len(rows):
+            direction = "raises" if rows["coef"].iloc[0] > 0 else "lowers"
+            return f"{opening} In the model, a higher value {direction} {self._odds()}."
+        return opening
+
+    def _clearest(self, predictor: Predictor, rows: pd.DataFrame) -> str | None:
+        """The ratio that is the most clearly not 1, if any is."""
+        factor = predictor.factor
+        assert factor is not None
+        if factor.levels and predictor.is_plain and self.fit.outcome.kind != "multinomial":
+            return self._clearest_levels(predictor)
+        clear = rows[(rows["lower"] > 0) | (rows["upper"] < 0)]
+        if clear.empty:
+            return None
+        return self._row_in_words(strengths(clear, self.ratios.changes).idxmax())
+
+    def _clearest_levels(self, predictor: Predictor) -> str | None:
+        pair = clearest_pair(self.fit, predictor, self.level)
+        if pair is None or pair.lower < 0 < pair.upper:
+            return None
+        logs, kind = [pair.value, pair.lower, pair.upper], ""
+        columns = zip(predictor.comparisons(), predictor.terms[0].columns, strict=True)
+        in_table = {(one.end, one.start): column for one, column in columns}
+        if (column := in_table.get((pair.level, pair.against))) is not None:
+            logs = self.ratios.table.loc[column, ["coef", "lower", "upper"]].tolist()
+        elif self.ci == "profile" or (self.ci is None and self.fit.options.firth):
+            kind = "Wald "
+        change = f"Having {predictor.name} = {pair.level} rather than {pair.against}"
+        return self._in_words(change, logs, self._odds(), kind=kind)
+
+    def _odds(self) -> str:
+        return "the odds" if self.fit.family.has_intercept else odds_of(self.fit)
+
+    def _row_in_words(self, row: Any, p: str = "") -> str:
+        figures, odds, label = self.ratios.table.loc[row], self._odds(), row
+        if isinstance(row, tuple):
+            odds, label = f"{odds} of {row[0]} against {self.fit.classes[0]}", row[1]
+        change = self.ratios.changes[label]
+        logs = [change.step * figures[column] for column in ("coef", "lower", "upper")]
+        where = f", at {change.subgroup}" if change.subgroup else ""
+        return self._in_words(change.words, logs, odds, p) + where
+
+    def _in_words(
+        self, change: str, logs: list[float], odds: str, p: str = "", kind: str = ""
+    ) -> str:
+        """`logs` are the logarithms of a ratio and of its limits."""
+        ratio, lower, upper = (_ratio(value, min(map(abs, logs))) for value in logs)
+        interval = f"{100 * self.level:g}% {kind}interval {lower} to {upper}"
+        details = "; ".join(filter(None, ["" if math.isnan(logs[1]) else interval, p]))
+        return f"{change} goes with {ratio} times {odds}" + (f" ({details})" if details else "")
+
+
+def _spelt_p(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p_value(p)}"
+
+
+def _with_p(associations: Sequence[Association]) -> str:
+    return listed((f"{a.predictor.name} ({_spelt_p(a.p)})" for a in associations), _MOST_LISTED)
 
 
 def _ratio(log_ratio: float, nearest: float) -> str:
@@ -73,28 +195,4 @@ def _ratio(log_ratio: float, nearest: float) -> str:
     ratio = math.exp(min(log_ratio, 700))
     if 0 < nearest < 0.01 and abs(log_ratio) < 0.5:
         return f"{ratio:.{min(-math.floor(math.log10(nearest)), 12)}f}"
-    return f"{ratio:,.0f}" if 100 <= ratio < 1e7 else f"{ratio:#.3g}"
-
-
-def verdict(scores: Evaluation) -> list[str]:
-    """How well the predictions did."""
-    counts = scores.confusion.sum(axis=1)
-    start = f"On {scores.describe_rows()}, the model"
-    found = [
-        f"{start} is right {scores.accuracy:.1%} of the time. Always answering "
-        f"“{scores.classes[counts.argmax()]}” would get {counts.max() / scores.nobs:.1%}."
-    ]
-    if scores.threshold is None or math.isnan(scores.auc):
-        return found
-    found.append(
-        f"Given one row with the event and one without, it ranks the first higher in "
-        f"{scores.auc:.1%} of such pairs. At a threshold of {scores.threshold:.3g} it catches "
-        f"{scores.sensitivity:.1%} of the events and clears {scores.specificity:.1%} of the others."
-    )
-    if scores.rows != "training":
-        size, predicted, seen = scores.by_class[0].calibration
-        found.append(
-            f"Its probabilities average {100 * size @ predicted / size.sum():.3g}%, and the event "
-            f"occurs in {100 * size @ seen / size.sum():.3g}% of these rows."
-        )
-    return found
+    return f"{ratio:,.0f}" if 99.95 <= ratio < 1e7 else f"{ratio:#.3g}"

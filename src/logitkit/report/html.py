@@ -76,7 +76,7 @@ def _house_style() -> Iterator[None]:
 
 @cache
 def _templates() -> jinja2.Environment:
-    return jinja2.Environment(
+    environment = jinja2.Environment(
         loader=jinja2.PackageLoader("logitkit.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -84,6 +84,14 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters["naming_columns"] = _naming_columns
+    return environment
+
+
+def _naming_columns(rows: list[list[str]]) -> int:
+    """How many of a table's first columns it takes to tell its rows apart. They never scroll."""
+    enough = (n for n in (1, 2, 3) if len({tuple(row[:n]) for row in rows}) == len(rows))
+    return next(enough, 1)
 
 
 def write_page(template: str, path: str | os.PathLike[str], **content: Any) -> None:

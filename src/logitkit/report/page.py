@@ -10,111 +10,149 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.analysis import coefficients, slices
+from logitkit.analysis import slices
+from logitkit.analysis.associations import associations
 from logitkit.analysis.boundary import boundary
-from logitkit.analysis.validation import evaluate, evaluate_rows
-from logitkit.errors import DataError, LogitkitError
+from logitkit.analysis.overview import overview
+from logitkit.errors import LogitkitError
 from logitkit.evaluate import summary as score_summary
 from logitkit.evaluate.evaluation import Evaluation
 from logitkit.feedback import Notice
-from logitkit.fitting import restore
 from logitkit.fitting.record import Fit
-from logitkit.formula.encoded import Rows
-from logitkit.formula.matrix import MatrixEncoding
-from logitkit.layout import Grid
-from logitkit.report import charts, findings, fits, summary
-from logitkit.report.html import SIZE, Plate, chart, write_page
-from logitkit.report.odds_ratios import OddsRatios, odds_ratios, strengths, worth_drawing
+from logitkit.layout import Grid, Sections
+from logitkit.report import charts, judgement, sections, summary
+from logitkit.report.findings import Findings
+from logitkit.report.html import Plate, chart, write_page
+from logitkit.report.odds_ratios import OddsRatios, odds_ratios, worth_drawing
 from logitkit.report.plots import Plots
-from logitkit.report.sections import inference_sections
-from logitkit.words import decimal, label, number, p_value, percent
+from logitkit.report.sections import LIMIT, SHRUNK, marked
+from logitkit.report.shapes import shapes
+from logitkit.words import decimal, label, number, p_value
 
-#: Curves are drawn for the strongest few variables, unless the model is too wide to slice.
-_MOST_EFFECTS, _MOST_VARIABLES = 6, 1000
+_KINDS = {
+    "ordinal": "Ordinal logistic regression",
+    "matched": "Conditional logistic regression",
+    "multinomial": "Multinomial logistic regression",
+}
+_ROWS = {"training": "training rows", "new": "rows given", "cross-validation": "cross-validated"}
+_TWO_FITS = (
+    "This page has figures from two fits, and marks each. The “limit” is what the likelihood "
+    "tends to with no prior, as the separated rows are predicted ever more surely. The “shrunk "
+    "fit” is the one with the prior, and is the model that predicts. Terms without a * are the "
+    "same in both."
+)
 
 
-def write_report(fit: Fit, path: str | os.PathLike[str], data: Any = None) -> None:
+def write_report(
+    fit: Fit,
+    path: str | os.PathLike[str],
+    data: Any = None,
+    ci: str | None = None,
+    level: float = 0.95,
+    contrast: Any = None,
+) -> None:
     """`data` is a loaded model's training rows, or new rows to score and draw it on."""
     with warnings.catch_warnings(action="ignore", category=Notice):  # the page says it all
-        fit, rows, training = _with_rows(fit, data)
-        parts = summary.sections(fit)
-        by_row = "probabilities" not in fit.family.lacks
-        judged = [] if fit.cv_scores is None else [fit.cv_scores]
-        judged += [] if rows is None or not by_row else [evaluate_rows(fit, rows, training)]
-        judged.sort(key=lambda one: ["new", "cross-validation", "training"].index(one.rows))
+        fit, rows, scores = overview(fit, data)
         ratios = odds_ratios(fit)
-        outcome, brief = fit.outcome, findings.findings(fit, ratios)
-        if len(slices.predictors(fit)) <= 2:
-            with suppress(LogitkitError):
-                brief.append(boundary(fit).text)
-        subject = {"binary": outcome.describe(), "counts": f"successes in {outcome.name}"}
+        parts = summary.sections(fit, ci, level)
+        asked = {} if contrast is None else {"Contrasts": sections.contrasts(fit, contrast, level)}
+        anova, tables = sections.inference_sections(fit, level)
+        found = Findings(fit, ratios, associations(fit, anova), ci, level)
+        useful = judgement.useful_threshold(scores[0]) if scores else None
+        threshold = fit.threshold if useful is None else useful.threshold
+        doubts = [warning for table in tables.values() for warning in table.warnings]
+        curves = shapes(fit, rows, found.strongest_variables(), threshold, level)
         write_page(
             "report.html",
             path,
-            title=f"A model of {subject.get(outcome.kind, outcome.name)}",
-            parts=parts,
-            brief=brief + (findings.verdict(judged[0])[:1] if judged else []),
-            tiles=_fit_tiles(fit, judged),
+            kind=_KINDS.get(fit.family.name, "Logistic regression"),
+            title=f"A model of {_subject(fit)}",
+            warnings=parts.warnings + ([_TWO_FITS] if sections.is_shrunk(fit) else []),
+            tiles=_tiles(fit, scores),
+            facts=parts.facts,
+            findings=found.sentences() + doubts + _predictions(fit, scores, threshold),
+            basis=_basis(fit, anova),
+            shrunk=marked(fit, "", SHRUNK),
+            shapes=curves,
             coefficients=Grid("", parts.header, parts.rows),
-            by_subgroup=_by_subgroup(ratios),
+            notes=parts.notes,
+            ratios=[*filter(None, [_by_subgroup(ratios)]), *_grids(asked)],
             forest=_forest(ratios),
-            shapes=_shapes(fit, rows, ratios) if by_row else [],
-            inference=_inference(fit),
+            inference=_grids(tables),
+            judged=[judgement.judgement(one, in_full=one is scores[0]) for one in scores],
             fitting=_fitting(fit),
-            judged=[_judgement(one, plates=one is judged[0]) for one in judged],
             has_rows=fit.has_rows,
         )
 
 
-def write_evaluation(
-    fit: Fit, data: Any, path: str | os.PathLike[str], **options: Any
-) -> Evaluation:
-    """`data` is rows to score, with `evaluate`'s options, or an evaluation already made."""
-    found = data if isinstance(data, Evaluation) else evaluate(fit, data, **options)
+def write_evaluation(fit: Fit, scores: Evaluation, path: str | os.PathLike[str]) -> None:
     write_page(
         "evaluation.html",
         path,
-        title=f"How well the model predicts {found.outcome}",
+        title=f"How well the model predicts {scores.outcome}",
         formula=fit.formula,
         warnings=summary.warnings_of(fit),
-        tiles=[(f"{found.rows_used:,}", "rows scored"), *_score_tiles(found)],
-        one=_judgement(found, plates=True),
+        tiles=[(f"{scores.rows_used:,}", "rows scored"), *judgement.tiles(scores)],
+        facts=score_summary.facts(scores),
+        one=judgement.judgement(scores),
     )
-    return found
 
 
-def _with_rows(fit: Fit, data: Any) -> tuple[Fit, Rows | None, bool]:
-    """The model, holding its training rows if it can; the rows to show; whether those are they."""
-    if data is None:
-        return fit, fit.training().rows if fit.has_rows else None, True
-    rows = restore.rows_for(fit, data)
-    if rows.blocks.sum(len) == fit.stats.rows_used:
-        with suppress(DataError):
-            return restore.restored(fit, rows), rows, True
-    return fit, rows, False
+def _subject(fit: Fit) -> str:
+    outcome = fit.outcome
+    if outcome.kind == "counts":
+        return f"successes in {outcome.name}"
+    return outcome.name if outcome.by_class else outcome.describe()
 
 
-def _fit_tiles(fit: Fit, judged: list[Evaluation]) -> list[tuple[str, str]]:
+def _tiles(fit: Fit, scores: list[Evaluation]) -> list[tuple[str, str]]:
     stats = fit.stats
     tiles = [(f"{stats.rows_used:,}", "rows used")]
-    if len(fit.classes) == 2:
-        tiles.append((f"{100 * stats.events / sum(stats.class_counts):.3g}%", "have the event"))
+    if (sets := fit.result.sets) is not None:
+        tiles.append((f"{sets.n_informative:,}", f"of {sets.n:,} matched sets inform the fit"))
+    elif fit.outcome.by_class:
+        tiles.append((f"{len(fit.classes):,}", "classes"))
     else:
-        tiles.append((str(len(fit.classes)), "classes"))
-    if not judged:
-        return [*tiles, (decimal(stats.mcfadden_r2), "McFadden's R²")]
-    on = {"training": "training rows", "new": "rows given", "cross-validation": "cross-validated"}
+        tiles.append((f"{100 * stats.events / sum(stats.class_counts):.3g}%", "have the event"))
+    if not scores:
+        return [*tiles, (decimal(stats.mcfadden_r2), marked(fit, "McFadden's R²", LIMIT))]
     return tiles + [
-        (value, f"{name}, {on[judged[0].rows]}") for value, name in _score_tiles(judged[0])[:2]
+        (value, marked(fit, f"{name}, {_ROWS[scores[0].rows]}", SHRUNK))
+        for value, name in judgement.tiles(scores[0])[:2]
     ]
 
 
-def _score_tiles(found: Evaluation) -> list[tuple[str, str]]:
-    return [
-        (decimal(found.auc), "AUC" if len(found.by_class) == 1 else "mean AUC"),
-        (percent(found.accuracy), "accuracy"),
-        (decimal(found.log_loss), "log loss"),
-    ]
+def _predictions(fit: Fit, scores: list[Evaluation], threshold: float) -> list[str]:
+    """How well it predicts and, for a model of one or two variables, by what rule."""
+    found = judgement.verdict(scores[0])[:1] if scores else []
+    is_own = threshold == fit.threshold
+    splits = not scores or not is_own or judgement.classes_predicted(scores[0]) > 1
+    if splits and len(slices.predictors(fit)) in (1, 2):
+        with suppress(LogitkitError):  # more than two classes, say
+            rule = boundary(fit, threshold).text
+            found.append(rule if is_own else f"At {threshold:.3g}: {rule}")
+    return [f"{marked(fit, text.removesuffix('.'), SHRUNK)}." for text in found]
+
+
+def _basis(fit: Fit, anova: Any) -> str:
+    """What the findings rest on."""
+    text = (
+        "These are associations, each with the model's other terms held fixed. They do not show "
+        "what causes what."
+    )
+    if fit.estimate.root is None:
+        return text
+    if anova is None:
+        test = marked(fit, "as in the table of coefficients or, for several, Wald's", SHRUNK)
+        return f"{text} Each p tests all of a variable's coefficients at once: {test}."
+    name = anova.attrs["test"]
+    test = marked(fit, f"a {name} test", SHRUNK if name == "Wald" else LIMIT)
+    return f"{text} Each p is from {test} of all of a variable's terms at once."
+
+
+def _grids(tables: dict[str, Sections]) -> list[Grid]:
+    return [Grid(title, t.header, t.rows, " ".join(t.notes)) for title, t in tables.items()]
 
 
 def _by_subgroup(ratios: OddsRatios) -> Grid | None:
@@ -150,56 +188,6 @@ def _forest(ratios: OddsRatios) -> list[Plate]:
     return [Plate(picture, "Odds ratios", caption)]
 
 
-def _shapes(fit: Fit, rows: Rows | None, ratios: OddsRatios) -> list[Plate]:
-    names, plates = slices.predictors(fit), []
-    if len(names) > _MOST_VARIABLES or (rows is None and isinstance(fit.encoding, MatrixEncoding)):
-        return []
-    if len(names) == 2 and any(slices.is_continuous(fit, name) for name in names):
-        with suppress(LogitkitError):
-            pair = sorted(names, key=lambda name: not slices.is_continuous(fit, name))
-            caption = "The prediction changes at the black line."
-            picture = chart(partial(fits.plot_boundary, fit, rows, pair))
-            plates.append(Plate(picture, "The decision boundary", caption))
-    for name in _strongest(fit, names, ratios):
-        with suppress(LogitkitError):  # too many levels to draw
-            plates.append(_shape(fit, rows, name, alone=len(names) == 1))
-    return plates
-
-
-def _shape(fit: Fit, rows: Rows | None, name: str, alone: bool) -> Plate:
-    if not alone and fit.has_rows:
-        with suppress(LogitkitError):
-            caption = "The mean probability if every row had that value."
-            return Plate(chart(partial(Plots(fit).effect, name)), f"By {name}", caption)
-    caption = "The fitted probability."
-    if alone and rows is not None:
-        caption += " Dots are the observed rates, with 95% intervals."
-    seen = rows if alone or isinstance(fit.encoding, MatrixEncoding) else None
-    picture = chart(partial(fits.plot_curve, fit, seen, name))
-    return Plate(picture, f"By {name}", caption)
-
-
-def _strongest(fit: Fit, names: list[str], ratios: OddsRatios) -> list[str]:
-    """The variables worth a curve. Those that a lasso dropped would have a flat one."""
-    strength = strengths(coefficients.as_table(fit), ratios.changes).groupby(level=-1).max()
-    best = dict.fromkeys(names, 0.0)
-    for term in fit.table_encoding.terms:
-        for name in term.variables:
-            best[name] = max(best[name], strength[list(term.columns)].max())
-    names = [name for name in names if best[name] or not fit.options.penalised]
-    if len(names) <= _MOST_EFFECTS:
-        return names
-    return sorted(names, key=lambda name: -best[name])[:_MOST_EFFECTS]
-
-
-def _inference(fit: Fit) -> list[Grid]:
-    found = inference_sections(fit)
-    return [
-        Grid(title, part.header, part.rows, " ".join([*part.warnings, *part.notes]))
-        for title, part in found.items()
-    ]
-
-
 def _fitting(fit: Fit) -> list[Plate]:
     plot, plates = Plots(fit), []
     for draw, title, caption in (
@@ -208,42 +196,5 @@ def _fitting(fit: Fit) -> list[Plate]:
         (plot.path, "The path", "Coefficients grow from zero as the penalty weakens."),
     ):
         with suppress(LogitkitError):  # not fitted that way
-            plates.append(Plate(chart(draw, SIZE), title, caption))
+            plates.append(Plate(chart(draw), title, caption))
     return plates
-
-
-def _curves(found: Evaluation) -> list[Plate]:
-    shown = []
-    for draw, title, caption in (
-        (
-            charts.plot_roc,
-            "ROC curve",
-            "Events caught against false alarms, at every threshold. The top left is best.",
-        ),
-        (
-            charts.plot_calibration,
-            "Calibration",
-            "On the dotted line, probabilities mean what they say.",
-        ),
-        (
-            charts.plot_precision_recall,
-            "Precision and recall",
-            "How many predicted events are real, as more are caught.",
-        ),
-    ):
-        with suppress(LogitkitError):  # rows of one class
-            shown.append(Plate(chart(partial(draw, found)), title, caption))
-    return shown
-
-
-def _judgement(found: Evaluation, plates: bool) -> dict[str, Any]:
-    grids = score_summary.grids(found) + score_summary.threshold_grid(found) if plates else []
-    return {
-        "rows": found.describe_rows(),
-        "verdict": findings.verdict(found),
-        "facts": score_summary.facts(found),
-        "meanings": score_summary.meanings(found),
-        "grids": grids,
-        "plates": _curves(found) if plates else [],
-        "notes": found.notes,
-    }

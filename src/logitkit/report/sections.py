@@ -5,45 +5,71 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
 
-from logitkit.analysis import diagnostics, effects, hypotheses, ordinal
-from logitkit.errors import ConvergenceError
+from logitkit.analysis import associations, diagnostics, effects, hypotheses, ordinal
+from logitkit.errors import LogitkitError
 from logitkit.feedback import Notice
 from logitkit.fitting.record import Fit
 from logitkit.layout import Sections
 from logitkit.report.summary import MOST_ROWS
-from logitkit.words import number, p_value
+from logitkit.words import listed, number, p_value
 
-MOST_TESTED_TERMS = 50
+if TYPE_CHECKING:
+    import pandas as pd
+
 #: An ordinal outcome with more classes is as good as a number, and gets no table by class.
 _MOST_CLASSES = 20
+#: The two fits that separated rows have.
+LIMIT, SHRUNK = "limit", "shrunk fit"
 
 
-def inference_sections(fit: Fit) -> dict[str, Sections]:
-    """By title, leaving out what this kind of model lacks."""
+def is_shrunk(fit: Fit) -> bool:
+    return fit.separation is not None and fit.separation.remedy == "shrink"
+
+
+def marked(fit: Fit, text: str, source: str) -> str:
+    """With the fit that it comes from, if there are two."""
+    return f"{text} ({source})" if is_shrunk(fit) else text
+
+
+def inference_sections(
+    fit: Fit, level: float = 0.95
+) -> tuple[pd.DataFrame | None, dict[str, Sections]]:
+    """The tests by term if they were made, and by title the tables that this model can have."""
     terms = fit.table_encoding.terms if fit.estimate.root is not None else ()
     if not terms or not fit.has_rows:
-        return {}
-    makers: dict[str, Callable[[Fit], Sections]] = {"Tests by term": _tests_unless_too_many}
-    if 2 < len(fit.classes) <= _MOST_CLASSES and fit.family.extras and fit.result.cov == "model":
-        makers["Proportional odds"] = proportional_odds
-    if "probabilities" not in fit.family.lacks and (
-        len(fit.classes) <= _MOST_CLASSES or not fit.family.extras
-    ):
-        makers["Average marginal effects"] = marginal_effects
+        return None, {}
+    anova, lacks = cache(partial(hypotheses.anova, fit)), fit.family.lacks
+    is_ordinal, many_classes = fit.outcome.kind == "ordinal", len(fit.classes) > _MOST_CLASSES
+    tests = _too_many_terms()
+    if associations.can_test_each_term(fit):
+        tests = _attempted(lambda: _tests(fit, anova()))
+    found = {marked(fit, "Tests by term", LIMIT if fit.result.cov == "model" else SHRUNK): tests}
+    if is_ordinal and len(fit.classes) > 2 and not many_classes:
+        found["Proportional odds"] = _attempted(partial(proportional_odds, fit, level))
+    of_the_estimate: dict[str, Callable[[], Sections]] = {}
+    if "probabilities" not in lacks and not (is_ordinal and many_classes):
+        of_the_estimate["Average marginal effects"] = partial(marginal_effects, fit, level)
     if len(terms) > 1:
-        makers["Collinearity"] = collinearity
-    if "leverage" not in fit.family.lacks:
-        makers["Most influential rows"] = influential_rows
-    found = {}
-    for title, make in makers.items():
-        try:
-            with warnings.catch_warnings(record=True, action="always", category=Notice) as heard:
-                found[title] = make(fit)
-            found[title].notes += [str(w.message) for w in heard if w.category is Notice]
-        except ConvergenceError as error:
-            found[title] = Sections([str(error)], [], [], [], [])
-    return found
+        of_the_estimate["Collinearity"] = partial(collinearity, fit)
+    if "leverage" not in lacks:
+        of_the_estimate["Most influential rows"] = partial(influential_rows, fit)
+    for title, make in of_the_estimate.items():
+        found[marked(fit, title, SHRUNK)] = _attempted(make)
+    return anova() if tests.rows else None, found
+
+
+def _attempted(make: Callable[[], Sections]) -> Sections:
+    """The table with its notices as notes, or else the reason that there is none."""
+    try:
+        with warnings.catch_warnings(record=True, action="always", category=Notice) as heard:
+            table = make()
+    except LogitkitError as error:
+        return Sections([], [], [], [], [str(error)])
+    table.notes += [str(warning.message) for warning in heard if warning.category is Notice]
+    return table
 
 
 def _table(header: list[str], rows: list[list[str]], note: str) -> Sections:
@@ -53,18 +79,20 @@ def _table(header: list[str], rows: list[list[str]], note: str) -> Sections:
     return Sections([], [], header, rows[:MOST_ROWS], notes)
 
 
-def _tests_unless_too_many(fit: Fit) -> Sections:
-    if fit.result.cov != "model" or len(fit.table_encoding.terms) <= MOST_TESTED_TERMS:
-        return tests_by_term(fit)
+def _too_many_terms() -> Sections:
     note = (
-        f"A report has likelihood-ratio tests for up to {MOST_TESTED_TERMS} terms, since each "
-        "takes a refit. model.anova(), or --anova on the command line, gives them for any number."
+        f"A report has likelihood-ratio tests for up to {associations.MOST_TESTED_TERMS} terms, "
+        "since each takes a refit. model.anova(), or --anova on the command line, gives them for "
+        "any number."
     )
     return Sections([], [], [], [], [note])
 
 
 def tests_by_term(fit: Fit, test: str | None = None) -> Sections:
-    table = hypotheses.anova(fit, test)
+    return _tests(fit, hypotheses.anova(fit, test))
+
+
+def _tests(fit: Fit, table: pd.DataFrame) -> Sections:
     by_f = "f" in table
     statistics = table["f" if by_f else "chi2"]
     rows = [
@@ -77,16 +105,39 @@ def tests_by_term(fit: Fit, test: str | None = None) -> Sections:
     )
     if by_f:
         note += f" F's denominator has {fit.estimate.df:,g} degrees of freedom."
+    if is_shrunk(fit) and table.attrs["test"] != "Wald":
+        note += (
+            " They compare the likelihood's limits, with no prior, so a separated term's p can be "
+            "far from the shrunk fit's in the table of coefficients."
+        )
     return _table(["term", "F" if by_f else "chi-squared", "df", "p"], rows, note)
 
 
-def proportional_odds(fit: Fit) -> Sections:
-    rows = [
-        [term, number(chi2), str(df), p_value(p)]
-        for term, chi2, df, p in ordinal.proportional_odds(fit).itertuples()
-    ]
+def contrasts(fit: Fit, asked: Any, level: float = 0.95) -> Sections:
+    table = hypotheses.contrast(fit, asked, level)
+    rows = []
+    for row in table.itertuples():
+        name, coef, se, _, p, _, _, ratio, lower, upper = row
+        limits = "" if math.isnan(lower) else f"{number(lower)} to {number(upper)}"
+        rows.append([name, number(coef) or "-", number(se), p_value(p), number(ratio), limits])
+    header = ["contrast", "estimate", "std err", "p", "odds ratio", f"{100 * level:g}% interval"]
+    return _table(header, rows, "The tests and intervals of contrasts are Wald's.")
+
+
+def proportional_odds(fit: Fit, level: float = 0.95) -> Sections:
+    tests = ordinal.proportional_odds(fit)
+    rows = [[term, number(chi2), str(df), p_value(p)] for term, chi2, df, p in tests.itertuples()]
     note = "Brant's test. A small p says that the odds ratio is not the same at every cutpoint."
-    return _table(["term", "chi-squared", "df", "p"], rows, note)
+    table = _table(["term", "chi-squared", "df", "p"], rows, note)
+    overall, by_column = tests["p"].iloc[0], tests["p"].iloc[1:].sort_values()
+    if overall < 1 - level:
+        doubted = by_column.index[by_column < 1 - level]
+        where = f", above all for {listed(doubted, 6)}" if len(doubted) else ""
+        table.warnings.append(
+            f"Brant's test doubts that one odds ratio holds at every cutpoint{where}. Read such a "
+            "ratio as an average over the cutpoints."
+        )
+    return table
 
 
 def marginal_effects(fit: Fit, level: float = 0.95) -> Sections:

@@ -1,4 +1,4 @@
-"""What all charts share: colours, axes, legends, and users' text in any script and of any length."""
+"""What all charts share: colours, axes, legends, and users' text of any script and length."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from matplotlib.transforms import ScaledTranslation
 
-from logitkit.analysis.rates import wilson_limits
+from logitkit.analysis.observed import wilson_limits
 from logitkit.arrays import Floats
 from logitkit.words import printable
 
@@ -24,6 +24,8 @@ INK, GREY, FAINT = "#1f2933", "#7b8794", "#e4e7eb"
 _COLOURS = (BLUE, RED, GREEN, ORANGE, PURPLE, SKY, "#6a3d9a", "#8c564b", "#99a000", INK)
 #: Each colour serves a solid line and a dashed one. More could not be told apart.
 MOST_SERIES = 2 * len(_COLOURS)
+#: More curves are drawn bare, since their bands and bars would hide them.
+MOST_WITH_DETAIL = 5
 SIZE = (6.0, 4.0)
 #: Text is measured in Latin letters. This many of a legend's fit across a chart.
 _LEGEND_WIDTH = 66

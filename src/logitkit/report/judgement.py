@@ -1,0 +1,157 @@
+"""How well a model predicts some rows: the part that a report shares with the evaluation page."""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from logitkit.errors import LogitkitError
+from logitkit.evaluate import summary
+from logitkit.evaluate.evaluation import Evaluation
+from logitkit.layout import Grid
+from logitkit.report import charts
+from logitkit.report.html import Plate, chart
+from logitkit.words import decimal, percent
+
+#: A threshold that finds a smaller share of the rarer outcome all but ignores it.
+LEAST_FOUND = 0.25
+
+
+class Judgement(NamedTuple):
+    rows: str
+    verdict: list[str]
+    meanings: list[list[str]]
+    notes: list[str]
+    plates: list[Plate]
+    grids: list[Grid]
+
+
+class Operating(NamedTuple):
+    threshold: float
+    sensitivity: float
+    specificity: float
+
+
+def judgement(scores: Evaluation, in_full: bool = True) -> Judgement:
+    plates = _plates(scores) if in_full else []
+    grids = summary.grids(scores) + summary.threshold_grid(scores) if in_full else []
+    words = scores.describe_rows(), verdict(scores), summary.meanings(scores), scores.notes
+    return Judgement(*words, plates, grids)
+
+
+def tiles(scores: Evaluation) -> list[tuple[str, str]]:
+    """The headline figures. Accuracy would flatter a model that ignores the rarer outcome."""
+    second = percent(scores.accuracy), "accuracy"
+    if _ignores_the_rarer_outcome(scores):
+        second = percent(scores.sensitivity), f"of events caught at {scores.threshold:.3g}"
+        if scores.specificity < scores.sensitivity:
+            second = percent(scores.specificity), f"of others cleared at {scores.threshold:.3g}"
+    auc = decimal(scores.auc), "AUC" if len(scores.by_class) == 1 else "mean AUC"
+    return [auc, second, (decimal(scores.log_loss), "log loss")]
+
+
+def classes_predicted(scores: Evaluation) -> int:
+    return int(np.count_nonzero(scores.confusion.sum(axis=0)))
+
+
+def _ignores_the_rarer_outcome(scores: Evaluation) -> bool:
+    if scores.threshold is None:
+        return False
+    rare_event = scores.by_class[0].count < scores.nobs / 2
+    return (scores.sensitivity if rare_event else scores.specificity) < LEAST_FOUND
+
+
+def useful_threshold(scores: Evaluation) -> Operating | None:
+    """The one nearest the share of events, where 0.5 was left in place and is of no use."""
+    if scores.threshold != 0.5 or scores.costs is not None or scores.by_threshold is None:
+        return None
+    if not _ignores_the_rarer_outcome(scores):
+        return None
+    share = scores.by_class[0].count / scores.nobs
+    points = [Operating(row[0], row[2], row[3]) for row in scores.by_threshold]
+    splitting = [at for at in points if min(at.sensitivity, at.specificity) >= LEAST_FOUND]
+    return min(splitting, key=lambda at: abs(at.threshold - share), default=None)
+
+
+def verdict(scores: Evaluation) -> list[str]:
+    found = [_accuracy(scores)]
+    if scores.threshold is None:
+        if missed := [c.label for c in scores.by_class if c.count and math.isnan(c.ppv)]:
+            found[0] += f" It never predicts {len(missed)} of the {len(scores.classes)} classes."
+        return found
+    if math.isnan(scores.auc):
+        return found
+    if classes_predicted(scores) > 1:
+        in_use = Operating(scores.threshold, scores.sensitivity, scores.specificity)
+        found[0] += f" At its threshold of {in_use.threshold:.3g} it {_rates(in_use)}."
+    if (useful := useful_threshold(scores)) is not None:
+        found[0] += (
+            f" A threshold near the share of events is more useful: at {useful.threshold:.3g} it "
+            f"{_rates(useful)}."
+        )
+    found.append(
+        "Given one row with the event and one without, it ranks the first higher in "
+        f"{scores.auc:.1%} of such pairs, with ties counted as half."
+    )
+    if scores.rows != "training":
+        size, predicted, _ = scores.by_class[0].calibration
+        share = scores.by_class[0].count / scores.nobs
+        found.append(
+            f"Its probabilities average {100 * size @ predicted / size.sum():.3g}%, and the event "
+            f"occurs in {100 * share:.3g}% of these rows."
+        )
+    return found
+
+
+def _accuracy(scores: Evaluation) -> str:
+    counts, opening = scores.confusion.sum(axis=1), f"On {scores.describe_rows()},"
+    if classes_predicted(scores) > 1:
+        return (
+            f"{opening} the model is right {scores.accuracy:.1%} of the time. Always answering "
+            f"“{scores.classes[counts.argmax()]}” would get {counts.max() / scores.nobs:.1%}."
+        )
+    answer = scores.confusion.sum(axis=0).argmax()
+    if scores.threshold is not None:
+        which = "every row is above" if answer else "no row reaches"
+        opening += f" {which} the threshold of {scores.threshold:.3g}, so"
+    return (
+        f"{opening} the model always answers “{scores.classes[answer]}”, which is right "
+        f"{scores.accuracy:.1%} of the time."
+    )
+
+
+def _rates(at: Operating) -> str:
+    return f"catches {at.sensitivity:.1%} of the events and clears {at.specificity:.1%} of the others"
+
+
+def _plates(scores: Evaluation) -> list[Plate]:
+    each, present = "", sum(c.count > 0 for c in scores.by_class)
+    if scores.threshold is None:
+        each = " Each line is one class against the rest."
+    if (drawn := len(charts.classes_drawn(scores))) < present:
+        each += f" These are the {drawn} commonest of {present:,}."
+    plates = []
+    for draw, title, caption in (
+        (
+            charts.plot_roc,
+            "ROC curve",
+            "Events caught against false alarms, at every threshold. The top left is best.",
+        ),
+        (
+            charts.plot_calibration,
+            "Calibration",
+            "On the dotted line, probabilities mean what they say.",
+        ),
+        (
+            charts.plot_precision_recall,
+            "Precision and recall",
+            "How many predicted events are real, as more are caught.",
+        ),
+    ):
+        with suppress(LogitkitError):  # rows of one class
+            plates.append(Plate(chart(partial(draw, scores)), title, caption + each))
+    return plates
