@@ -81,7 +81,8 @@ class Findings:
     def _tested(self) -> list[str]:
         alpha = 1 - self.level
         clear = [one for one in self.associations if one.p < alpha]
-        unclear = [one for one in self.associations if one.p >= alpha]
+        spare = [one for one in self.associations if self._is_spare(one)]
+        unclear = [one for one in self.associations if one.p >= alpha and not self._is_spare(one)]
         untested = [one for one in self.associations if math.isnan(one.p) and not one.diverges]
         sized = [one for one in clear if not one.diverges]
         found = [self._of_variable(one) for one in sized[:_MOST_SENTENCES]]
@@ -89,6 +90,11 @@ class Findings:
             found.append(f"Also associated with {self.fit.outcome.name}: {_with_p(more)}.")
         if diverging := [one for one in clear if one.diverges]:
             found.append(f"Separated, and the fit is clearly worse without: {_with_p(diverging)}.")
+        if spare:
+            found.append(
+                f"The rows are separated just as well without any one of {_names(spare)}, so the "
+                "tests cannot tell whether those matter."
+            )
         if unclear:
             given = "Given the other terms, there" if len(self.associations) > 1 else "There"
             found.append(
@@ -96,15 +102,19 @@ class Findings:
                 "having no association."
             )
         if untested:
-            names = listed((one.predictor.name for one in untested), _MOST_LISTED)
-            found.append(f"There is no test for {names}.")
+            found.append(f"There is no test for {_names(untested)}.")
         tested = len(clear) + len(unclear)
         if clear and (by_chance := tested * alpha) >= 1:
             found.append(
-                f"Of {tested:,} variables with no association, chance alone would give about "
-                f"{by_chance:.0f} a p below {alpha:.3g}."
+                f"With {tested:,} variables tested, chance alone would give about {by_chance:.0f} "
+                f"of them a p below {alpha:.3g}."
             )
         return found
+
+    def _is_spare(self, association: Association) -> bool:
+        """Whether the other variables predict every row perfectly without it."""
+        separation = self.fit.separation
+        return separation is not None and separation.type == "complete" and association.p > 0.999
 
     def _of_variable(self, association: Association) -> str:
         predictor, p = association.predictor, _spelt_p(association.p)
@@ -166,7 +176,9 @@ class Findings:
     def _row_in_words(self, row: Any, p: str = "") -> str:
         figures, odds, label = self.ratios.table.loc[row], self._odds(), row
         if isinstance(row, tuple):
-            odds, label = f"{odds} of {row[0]} against {self.fit.classes[0]}", row[1]
+            odds, label = f"{odds} of {row[0]}", row[1]
+            if self.fit.estimate.equations < len(self.fit.classes):
+                odds += f" against {self.fit.classes[0]}"
         change = self.ratios.changes[label]
         logs = [change.step * figures[column] for column in ("coef", "lower", "upper")]
         where = f", at {change.subgroup}" if change.subgroup else ""
@@ -184,6 +196,10 @@ class Findings:
 
 def _spelt_p(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p_value(p)}"
+
+
+def _names(associations: Sequence[Association]) -> str:
+    return listed((one.predictor.name for one in associations), _MOST_LISTED)
 
 
 def _with_p(associations: Sequence[Association]) -> str:

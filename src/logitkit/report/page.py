@@ -143,6 +143,7 @@ def _basis(fit: Fit, anova: Any) -> str:
     )
     if fit.estimate.root is None:
         return text
+    text += " The clearest of a variable's many ratios tends to overstate it."
     if anova is None:
         test = marked(fit, "as in the table of coefficients or, for several, Wald's", SHRUNK)
         return f"{text} Each p tests all of a variable's coefficients at once: {test}."
