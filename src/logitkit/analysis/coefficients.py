@@ -12,7 +12,7 @@ from logitkit.arrays import Floats
 from logitkit.errors import OptionError
 from logitkit.fitting.record import Fit
 from logitkit.inference.profile import Profile
-from logitkit.inference.wald import critical_value, two_sided_p
+from logitkit.inference.wald import critical_value, degrees_of_freedom, two_sided_p
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,7 +61,9 @@ def as_series(fit: Fit) -> pd.Series[float]:
 def as_table(fit: Fit, ci: str | None = None, level: float = 0.95) -> pd.DataFrame:
     if ci not in (None, "wald", "profile"):
         raise OptionError(f"ci must be 'wald' or 'profile', not {ci!r}.")
-    table = wald_table(*values_and_errors(fit), level, fit.estimate.df)
+    estimate = fit.estimate
+    df = degrees_of_freedom(estimate, fit.functions()) if estimate.imputations else estimate.df
+    table = wald_table(*values_and_errors(fit), level, df)
     if ci != "wald" and intervals.wants_profile(fit):  # Wald's figures would mislead here
         table[3:6, intervals.profile_tested(fit)] = np.nan
     if ci == "profile":
@@ -71,8 +73,11 @@ def as_table(fit: Fit, ci: str | None = None, level: float = 0.95) -> pd.DataFra
     return as_frame(table, index(fit))
 
 
-def wald_table(coef: Floats, se: Floats, level: float, df: float = np.inf) -> Floats:
+def wald_table(coef: Floats, se: Floats, level: float, df: Floats | float = np.inf) -> Floats:
     """A row for each of `COLUMNS`; `as_frame` fills in the odds ratios."""
+    if isinstance(df, np.ndarray):  # each has its own
+        alone = zip(coef[:, None], se[:, None], df.tolist(), strict=True)
+        return np.hstack([wald_table(value, error, level, own) for value, error, own in alone])
     table, reach = np.empty((len(COLUMNS), len(coef))), critical_value(level, df) * se
     with np.errstate(all="ignore"):
         z = coef / se

@@ -16,7 +16,7 @@ from logitkit.errors import ConvergenceError, OptionError, SeparationError, did_
 from logitkit.feedback import notify, progress
 from logitkit.fitting.record import Fit
 from logitkit.formula.factors import Term
-from logitkit.inference import wald
+from logitkit.inference import pooling, wald
 from logitkit.inference.nested import SmallerModels, estimable_part
 from logitkit.inference.profile import Surface
 from logitkit.inference.wald import ChiSquared
@@ -31,10 +31,14 @@ def test_name(fit: Fit, test: str | None) -> str:
     if test not in (None, "lr", "wald"):
         raise OptionError(f"test must be 'lr' or 'wald', not {test!r}.")
     fit.require_errors("tests")
-    if test == "wald" or (test is None and fit.result.cov != "model"):
+    if test == "wald" or (test is None and not _has_likelihood(fit)):
         return "Wald"
     fit.require_likelihood("likelihood-ratio tests", "test='wald'")
     return "penalised likelihood ratio" if fit.options.firth else "likelihood ratio"
+
+
+def _has_likelihood(fit: Fit) -> bool:
+    return fit.result.cov == "model" and not fit.estimate.imputations
 
 
 class Tester:
@@ -60,6 +64,8 @@ class Tester:
 
     def of_terms(self, terms: Sequence[Term], aside: Sequence[Term] = ()) -> ChiSquared:
         """One test of the terms, in the model that lacks those set aside. NaN if a refit fails."""
+        if self._fit.estimate.imputations:
+            return self._pooled(terms, aside)
         (less, df_less), (more, df_more) = self._without([*terms, *aside]), self._without(aside)
         return ChiSquared.of(less - more, df_less - df_more, self._test, self._fit.estimate.df)
 
@@ -71,6 +77,16 @@ class Tester:
         tested = [self._parameters(out) for out in masks if self._functions(out).shape[1]]
         with borrowed_cores_for(self._training.rows.blocks):
             self._smaller.try_together(tested)
+
+    def _pooled(self, terms: Sequence[Term], aside: Sequence[Term]) -> ChiSquared:
+        """A difference of two D1 statistics is none, so the terms are adjusted for the others."""
+        estimate = self._fit.estimate
+        both, others = (
+            self._functions(self._fit.coefficients_in(each)) for each in ([*terms, *aside], aside)
+        )
+        if np.isnan(wald.joint_chi2(estimate, both)):
+            return ChiSquared.of(np.nan, both.shape[1] - others.shape[1], "Wald", estimate.df)
+        return wald.joint_test(estimate, pooling.adjusted_for(estimate, both, others))
 
     def _without(self, terms: Sequence[Term]) -> tuple[float, int]:
         if (key := frozenset(terms)) not in self._known:
@@ -102,7 +118,7 @@ class Tester:
 
 def overall_test(fit: Fit) -> ChiSquared:
     """Against the model with no predictors."""
-    if fit.result.cov != "model":
+    if not _has_likelihood(fit):
         return Tester(fit, "Wald").of_terms(fit.table_encoding.terms)
     test = "penalised likelihood ratio" if fit.options.firth else "likelihood ratio"
     return ChiSquared(fit.stats.lr_chi2, fit.stats.lr_df, fit.stats.lr_p, test)
@@ -157,7 +173,8 @@ def contrast(fit: Fit, spec: Any, level: float) -> pd.DataFrame:
     fit.require_errors("tests or intervals")
     names, functions, targets = _read_contrasts(fit, spec)
     values, errors = wald.values_and_errors(fit.estimate, functions)
-    table = coefficients.wald_table(values - targets, errors, level, fit.estimate.df)
+    df = wald.degrees_of_freedom(fit.estimate, functions)
+    table = coefficients.wald_table(values - targets, errors, level, df)
     causes = wald.why_blank(fit.estimate, functions)
     notify_causes("Figures are left blank for", dict(zip(names, causes, strict=True)))
     return coefficients.as_frame(table, pd.Index(names, name="contrast"))

@@ -42,6 +42,9 @@ class Estimate:
     withheld: Floats | None = None
     #: With `withheld`: the standard errors of the coefficients, which `root` no longer gives.
     own_errors: Floats | None = None
+    #: If it pools imputations, their number. That many last columns of `root` are then the part
+    #: of the covariance between them, and `df` is what complete data would have had.
+    imputations: int = 0
 
     @property
     def equations(self) -> int:

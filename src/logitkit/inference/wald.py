@@ -14,6 +14,7 @@ from logitkit.data import products
 from logitkit.data.block import Block
 from logitkit.errors import OptionError
 from logitkit.families.family import to_probabilities
+from logitkit.inference import pooling
 from logitkit.inference.dependence import rows_moved_by
 from logitkit.inference.estimate import NEGLIGIBLE, NOT_ESTIMABLE, NOTHING_MISSED, Estimate
 
@@ -58,6 +59,13 @@ def critical_value(level: float, df: float = math.inf) -> float:
 def two_sided_p(z: Floats, df: float = math.inf) -> Floats:
     tail: Floats = special.ndtr(-np.abs(z)) if math.isinf(df) else special.stdtr(df, -np.abs(z))
     return 2 * tail
+
+
+def degrees_of_freedom(estimate: Estimate, functions: Floats) -> Floats | float:
+    """Of each function's t. They are all the same unless imputations are pooled."""
+    if not estimate.imputations:
+        return estimate.df
+    return pooling.barnard_rubin_df(estimate, pooling.variance_increase(estimate, functions))
 
 
 def not_estimable(estimate: Estimate, functions: Floats) -> Mask:
@@ -132,17 +140,30 @@ def joint_chi2(estimate: Estimate, functions: Floats, targets: Floats | float = 
     if not functions.shape[1]:
         return 0.0
     whitened, gaps = functions.T @ estimate.root, estimate.theta @ functions - targets
-    errors = np.linalg.norm(whitened, axis=1)
     unknown = undetermined(estimate, functions) | _moved_by(estimate.withheld, functions)
-    if not errors.all() or unknown.any() or _on_one_cluster(estimate, functions).any():
+    if unknown.any() or _on_one_cluster(estimate, functions).any():
         return np.nan
-    solved, _, rank, _ = np.linalg.lstsq(whitened / errors[:, None], gaps / errors, 1e-12)
-    return float(solved @ solved) if rank == len(gaps) else np.nan
+    return float(_squared_lengths(whitened, gaps[:, None])[0])
+
+
+def _squared_lengths(root: Floats, vectors: Floats) -> Floats:
+    """v' (RR')⁻¹ v for each column v, or NaN if RR' is singular."""
+    errors = np.linalg.norm(root, axis=1, keepdims=True).clip(min=np.finfo(float).tiny)
+    solved, _, rank, _ = np.linalg.lstsq(root / errors, vectors / errors, 1e-12)
+    return np.square(solved).sum(axis=0) if rank == len(root) else np.full(vectors.shape[1], np.nan)
 
 
 def joint_test(estimate: Estimate, functions: Floats, targets: Floats | float = 0.0) -> ChiSquared:
-    chi2 = joint_chi2(estimate, functions, targets)
-    return ChiSquared.of(chi2, functions.shape[1], "Wald", estimate.df)
+    """For pooled imputations, D1 (Li, Raghunathan and Rubin 1991)."""
+    chi2, size = joint_chi2(estimate, functions, targets), functions.shape[1]
+    if not estimate.imputations or not size or math.isnan(chi2):
+        return ChiSquared.of(chi2, size, "Wald", estimate.df)
+    within, between = pooling.variance_roots(estimate, functions)
+    gaps = estimate.theta @ functions - targets
+    lengths = _squared_lengths(within, np.column_stack([gaps, between]))
+    increase = float(lengths[1:].sum()) / size
+    df_denominator = pooling.joint_df(estimate, increase, size)
+    return ChiSquared.of(lengths[0] / (1 + increase), size, "Wald", df_denominator)
 
 
 def prediction_intervals(estimate: Estimate, z: float, block: Block) -> Floats:
