@@ -189,7 +189,7 @@ def test_the_dot_leaves_out_every_column_that_would_drop_most_rows():
     found = prepared("y ~ .", rows.assign(empty=np.nan))
     assert (found.formula, found.n_dropped) == ("y ~ x", 0)
     assert left_out(found) == {
-        "rare": "it is missing in 200 of 300 rows",
+        "rare": "it is missing in 200 of 300 rows; incomplete='indicator' would keep it",
         "empty": "it is missing in 300 of 300 rows",
     }
     assert prepared("y ~ . + rare", rows).n_dropped == 200
@@ -263,8 +263,9 @@ def test_many_levels_stay_codes_and_too_many_columns_are_refused():
     result = prepared("y ~ a * x", rows)
     assert (result.encoding.width, result.encoding.n_dense) == (200_000, 1)
     assert sum(block.sparse.nnz for block in result.blocks) == 99_999
+    assert prepared("y ~ a:b", rows).encoding.width == 100_001
     with pytest.raises(FormulaError, match="The limit is 2,000,000"):
-        prepared("y ~ a:b", rows)
+        prepared("y ~ a:bs(x, df=30)", rows.assign(x=rows.index))
 
 
 def test_loading_and_plain_sums_do_not_import_formulaic():

@@ -96,6 +96,8 @@ def _polynomial(written: Written, expression: Expression, sampling: bool) -> Lea
     moments, unit = yield from together(
         [moments_of(written.name, expression), weight_unit(sampling)]
     )
+    if not moments.rows:
+        raise _too_few(written)
     raw = written.options["raw"]
     centre = 0.0 if raw else moments.mean
     reach = max(moments.high - centre, centre - moments.low)

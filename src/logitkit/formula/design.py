@@ -16,9 +16,16 @@ from logitkit.data.averaged import Averaged
 from logitkit.data.block import Block
 from logitkit.formula.expression import evaluate, evaluate_column, slope
 from logitkit.formula.factors import Coding, Factor, count_columns
-from logitkit.tables.columns import Frame
+from logitkit.formula.incomplete import HOW_TO_KEEP_ROWS
+from logitkit.tables.columns import Column, Frame, Numbers
 
 MOST_DENSE = 16  # columns of numbers by categories that are quicker dense than sparse
+
+_UNSEEN = "a category not seen in training"
+_HOW_TO_SCORE_UNSEEN = (
+    "To score new categories, use unseen='average', or fit with C(column, min_count=20), which "
+    "pools them with the rare ones."
+)
 
 #: For each factor, its level in each row (-1 for none) or its columns.
 Evaluated = dict[Factor, Array]
@@ -81,9 +88,11 @@ class Gaps:
     unseen: Counter[str] = field(default_factory=Counter)
     undefined: Counter[str] = field(default_factory=Counter)
     outside: Counter[str] = field(default_factory=Counter)
+    #: Unseen categories that get the mean effect, and gaps of a kind that training lacked.
+    averaged: Counter[str] = field(default_factory=Counter)
+    filled: Counter[str] = field(default_factory=Counter)
     #: An unseen category of each column that has any.
     examples: dict[str, str] = field(default_factory=dict)
-    averaged: bool = False
 
     def __add__(self, other: Gaps) -> Gaps:
         return Gaps(
@@ -93,7 +102,8 @@ class Gaps:
             undefined=self.undefined + other.undefined,
             outside=self.outside + other.outside,
             examples=other.examples | self.examples,
-            averaged=self.averaged or other.averaged,
+            averaged=self.averaged + other.averaged,
+            filled=self.filled + other.filled,
         )
 
     def notices(self) -> list[str]:
@@ -104,19 +114,29 @@ class Gaps:
             ]
             return ", ".join(items) + (f" and {len(counts) - 10} more" if len(counts) > 10 else "")
 
-        unseen = f"a category not seen in training in {listed(self.unseen, self.examples)}"
-        causes = []
+        causes, remedies = [], []
         if self.missing:
             causes.append(f"a missing value in {listed(self.missing)}")
-        if self.unseen and not self.averaged:
-            causes.append(unseen)
+            remedies.append(HOW_TO_KEEP_ROWS)
+        if self.unseen:
+            causes.append(f"{_UNSEEN} in {listed(self.unseen, self.examples)}")
+            remedies.append(_HOW_TO_SCORE_UNSEEN)
         if self.undefined:
             causes.append(f"an undefined value of {listed(self.undefined)}")
         notices = []
         if causes:
-            notices.append(f"No probability for {_rows(self.n_unusable)}: {'; '.join(causes)}.")
-        if self.unseen and self.averaged:
-            notices.append(f"The mean effect in the training data stands in for {unseen}.")
+            lost = f"No probability for {_rows(self.n_unusable)}: {'; '.join(causes)}."
+            notices.append(" ".join([lost, *remedies]))
+        if self.averaged:
+            notices.append(
+                f"The mean effect in the training data stands in for {_UNSEEN} in "
+                f"{listed(self.averaged, self.examples)}."
+            )
+        if self.filled:
+            notices.append(
+                "The median or the mean effect stands in for a missing value in "
+                f"{listed(self.filled)}, where the training data had none."
+            )
         if self.outside:
             notices.append(f"Values lie outside the training range in {listed(self.outside)}.")
         return notices
@@ -128,9 +148,32 @@ def _rows(count: int) -> str:
 
 def evaluate_factor(factor: Factor, frame: Frame) -> Array:
     if factor.levels:
-        return factor.lookup(evaluate_column(factor.expression, frame))
+        return _places(factor, frame)
     x = evaluate(factor.expression, frame)
     return factor.basis(x) if factor.basis else x[:, None]
+
+
+def _places(factor: Factor, frame: Frame) -> Ints:
+    if factor.parts:
+        column: Column = Numbers(cell_numbers(factor, frame))
+    else:
+        column = evaluate_column(factor.expression, frame)
+    places = factor.lookup(column)
+    if factor.unseen_place is not None and (unknown := places < 0).any():
+        absent = column.missing()
+        for rows, place in (unknown & ~absent, factor.unseen_place), (absent, factor.missing_place):
+            if place is not None and place < factor.size:
+                places[rows] = place
+    return places
+
+
+def cell_numbers(factor: Factor, frame: Frame) -> Floats:
+    """Which combination of a factor's parts each row has."""
+    numbers = np.zeros(len(frame))
+    for part, stride in zip(factor.parts, factor.strides, strict=True):
+        places = _places(part, frame)
+        numbers += float(stride) * np.where(places < 0, part.size, places)
+    return numbers
 
 
 def factor_slope(factor: Factor, frame: Frame, variable: str) -> Floats:
@@ -140,8 +183,9 @@ def factor_slope(factor: Factor, frame: Frame, variable: str) -> Floats:
     return inner
 
 
-def fill(pieces: Sequence[Piece], values: Evaluated, n_rows: int, average: bool = False) -> Block:
-    """The block of `pieces`. A row without a level is a reference row, or an `average` one."""
+def fill(pieces: Sequence[Piece], values: Evaluated, n_rows: int) -> Block:
+    """The block of `pieces`. A row without a level has the average of the training rows."""
+    average = n_rows > 0 and any(f.levels and places.min() < 0 for f, places in values.items())
     dense, coded, sparse = (
         [piece for piece in pieces if piece.storage == kind]
         for kind in ("dense", "coded", "sparse")

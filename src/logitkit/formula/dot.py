@@ -129,7 +129,7 @@ def _lost_rows(frame: Frame, names: Sequence[str], outcome: Sequence[str]) -> tu
 
 
 def unfit_columns(
-    frames: Source[Frame], names: Sequence[str], outcome: Sequence[str]
+    frames: Source[Frame], names: Sequence[str], outcome: Sequence[str], keep_gaps: bool
 ) -> tuple[dict[str, str], list[str]]:
     """Why each column that would do harm is left out, and notices of doubtful ones."""
 
@@ -140,8 +140,9 @@ def unfit_columns(
     left_out, notices = {}, []
     for name, n_lost, survey in zip(names, lost, surveys, strict=True):
         text = written_column(name).text
-        if n_lost > n_rows / 2:
-            left_out[name] = f"it is missing in {n_lost:,} of {n_rows:,} rows"
+        if n_lost > n_rows / 2 and (n_lost == n_rows or not keep_gaps):
+            remedy = "; incomplete='indicator' would keep it" if n_lost < n_rows else ""
+            left_out[name] = f"it is missing in {n_lost:,} of {n_rows:,} rows{remedy}"
         elif reason := _why_it_identifies(name, survey):
             left_out[name] = reason
         elif survey.whole and not survey.whole.binary and _INDEX_NAME.fullmatch(name):

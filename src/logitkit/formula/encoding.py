@@ -24,7 +24,15 @@ from logitkit.formula.design import (
     lay_out,
 )
 from logitkit.formula.expression import columns_of, evaluate_column, slope
-from logitkit.formula.factors import Factor, Term, Variable, column_names, count_columns, full_rank
+from logitkit.formula.factors import (
+    MISSING_LEVEL,
+    Factor,
+    Term,
+    Variable,
+    column_names,
+    count_columns,
+    full_rank,
+)
 from logitkit.formula.levels import as_number, spell
 from logitkit.formula.operations import HUGE
 from logitkit.tables.columns import Column, ColumnType, Frame, Labels, Numbers
@@ -84,7 +92,7 @@ class Encoding:
                 ":".join(factor.name for factor in factors),
                 ":".join(factor.text for factor in factors),
                 tuple(name for coding in codings for name in column_names(coding)),
-                frozenset(factor.name for factor in factors),
+                frozenset(part.name for factor in factors for part in factor.parts or [factor]),
                 tuple(dict.fromkeys(name for factor in factors for name in factor.variables)),
                 tuple(codings),
             )
@@ -110,15 +118,16 @@ class Encoding:
 
     @cached_property
     def factors(self) -> tuple[Factor, ...]:
-        """Every factor that is in a column, then the offset."""
-        found = dict.fromkeys(factor for piece in self.pieces for factor, _ in piece.coding)
+        """Every factor that is in a column, each after its parts, and then the offset."""
+        in_columns = (factor for piece in self.pieces for factor, _ in piece.coding)
+        found = dict.fromkeys(one for factor in in_columns for one in (*factor.parts, factor))
         return (*found, self.offset) if self.offset else tuple(found)
 
     @cached_property
     def references(self) -> dict[str, str]:
         """The reference level of each categorical factor that has one."""
         reduced = (f for piece in self.pieces for f, reduced in piece.coding if reduced)
-        return {f.name: f.levels[f.reference] for f in reduced if f.levels}
+        return {f.name: f.levels[f.reference] for f in reduced if f.levels and not f.parts}
 
     @property
     def knots(self) -> dict[str, tuple[float, ...]]:
@@ -129,39 +138,47 @@ class Encoding:
     def types(self) -> dict[str, ColumnType]:
         return {name: variable.type for name, variable in self.variables.items()}
 
-    def training_block(self, frame: Frame, average: bool = False) -> Block:
-        """The block of rows that are known to have no gaps, except categories to `average`."""
-        return self._fill(self._evaluate(frame), frame, average)
+    @cached_property
+    def _had_gaps(self) -> set[str]:
+        """The columns for whose missing values there is an indicator or a level."""
+        marking = (f for f in self.factors if f.marks_gaps or f.missing_place not in (None, f.size))
+        return {name for factor in marking for name in factor.variables}
+
+    def training_block(self, frame: Frame) -> Block:
+        """The block of rows that are known to be usable."""
+        return self._fill(self._evaluate(frame), frame)
 
     def block(self, frame: Frame, unseen: str = "missing") -> tuple[Block, Gaps]:
         """The block of every row. Those that `Gaps.unusable` marks hold harmless values."""
         check_unseen(unseen)
-        gaps = Gaps(np.zeros(len(frame), bool), averaged=unseen == "average")
+        gaps = Gaps(np.zeros(len(frame), bool))
         absent = {name: self._check_column(name, frame, gaps) for name in self.variables}
         values = self._evaluate(frame)
         for factor in self.factors:
             inputs = [mask for name in factor.variables if (mask := absent[name]) is not None]
-            if factor.levels or factor.basis or factor.expression[0] != "column":
-                _check_factor(factor, values[factor], frame, inputs, gaps)
+            if factor.levels:
+                _check_levels(factor, values[factor], frame, inputs, gaps, unseen == "average")
+            elif factor.basis or factor.expression[0] != "column":
+                undefined = ~(np.abs(values[factor]) <= HUGE).all(axis=1)
+                _refuse(gaps, gaps.undefined, factor.name, _without(undefined, inputs))
         if count := int(np.count_nonzero(gaps.unusable)):
             for factor, columns in values.items():
                 blank = gaps.unusable if factor.levels else gaps.unusable[:, None]
                 values[factor] = np.where(blank, 0, columns)
-        block = self._fill(values, frame, average=gaps.averaged and bool(gaps.unseen))
-        return block, replace(gaps, n_unusable=count)
+        return self._fill(values, frame), replace(gaps, n_unusable=count)
 
     def _evaluate(self, frame: Frame) -> Evaluated:
         return {factor: evaluate_factor(factor, frame) for factor in self.factors}
 
-    def _fill(self, values: Evaluated, frame: Frame, average: bool = False) -> Block:
-        block = fill(self.pieces, values, len(frame), average)
+    def _fill(self, values: Evaluated, frame: Frame) -> Block:
+        block = fill(self.pieces, values, len(frame))
         block.positions = frame.positions
         if self.offset:
             block.offset = np.array(values[self.offset][:, 0])
         return block
 
     def _check_column(self, name: str, frame: Frame, gaps: Gaps) -> Mask | None:
-        """Count a raw column's gaps, and return the rows where it has no value, if any."""
+        """Count a raw column's gaps, and return the rows that they make unusable, if any."""
         variable, column = self.variables[name], frame.columns[name]
         if isinstance(column, Labels) != (variable.type == "label"):
             raise DataError(f"{name!r} held {variable.type}s in training, not {column.type}s.")
@@ -179,7 +196,12 @@ class Encoding:
             _count(gaps.undefined, name, np.abs(x) > HUGE)
             if not variable.levels:
                 _count(gaps.outside, name, ((x < low) | (x > high)) & ~absent)
-        _count(gaps.missing, name, column.missing())
+        if not variable.takes_gaps:
+            _count(gaps.missing, name, column.missing())
+        else:
+            absent &= ~column.missing()
+            if name not in self._had_gaps:
+                _count(gaps.filled, name, column.missing())
         gaps.unusable[absent] = True
         return absent
 
@@ -192,6 +214,8 @@ class Encoding:
         column: Column
         if kind == "label":
             column = Labels(np.zeros(len(frame), np.int32), (clean(str(value)),))
+        elif value == MISSING_LEVEL and self.variables[variable].takes_gaps:
+            column = Numbers(np.full(len(frame), np.nan), kind)
         else:
             known = (
                 number
@@ -223,6 +247,8 @@ class Encoding:
         self, coef: Floats, centre: Floats
     ) -> Callable[[Mapping[str, Any]], float | None]:
         """A function from one row to its linear predictor, or to None if `block` must decide."""
+        if any(factor.parts for factor in self.factors):
+            return lambda row: None
         marks = self.conventions.missing
         return scorer.row_scorer(self.pieces, self.offset, self.variables, marks, coef, centre)
 
@@ -242,27 +268,40 @@ def _count(counts: dict[str, int], name: str, rows: Mask) -> None:
         counts[name] += count
 
 
-def _check_factor(
-    factor: Factor, values: Any, frame: Frame, absent: list[Mask], gaps: Gaps
+def _refuse(gaps: Gaps, counts: dict[str, int], name: str, rows: Mask) -> None:
+    _count(counts, name, rows)
+    gaps.unusable[rows] = True
+
+
+def _without(rows: Mask, others: list[Mask]) -> Mask:
+    for other in others:
+        rows = rows & ~other
+    return rows
+
+
+def _check_levels(
+    factor: Factor, places: Ints, frame: Frame, absent: list[Mask], gaps: Gaps, average: bool
 ) -> None:
-    """Count the rows in which a factor has no value although its inputs have."""
-    bad = values < 0 if factor.levels else ~(np.abs(values) <= HUGE).all(axis=1)
-    for rows in absent:
-        bad &= ~rows
-    if not bad.any():
+    """Count the rows in which a factor has no level although its inputs are usable."""
+    unplaced = _without(places < 0, absent)
+    if not unplaced.any():
         return
-    undefined = bad
-    if factor.levels:
-        column = evaluate_column(factor.expression, frame)
-        undefined, unseen = bad & column.missing(), bad & ~column.missing()
-        name = factor.variables[0] if factor.expression[0] == "column" else factor.name
-        if unseen.any() and name not in gaps.unseen:
-            _count(gaps.unseen, name, unseen)
-            row = unseen.argmax()
-            gaps.examples[name] = (
-                column.levels[column.codes[row]]
-                if isinstance(column, Labels)
-                else spell(column.values[row], column.type)
-            )
-    _count(gaps.undefined, factor.name, undefined)
-    gaps.unusable[undefined if gaps.averaged else bad] = True
+    column = evaluate_column(factor.expression, frame)
+    if not factor.takes_gaps:
+        _refuse(gaps, gaps.undefined, factor.name, unplaced & column.missing())
+    unseen = unplaced & ~column.missing()
+    if factor.pools or not unseen.any():
+        return
+    averaged = average or factor.takes_gaps
+    counts = gaps.averaged if averaged else gaps.unseen
+    name = factor.variables[0] if factor.expression[0] == "column" else factor.name
+    if name not in counts:  # two factors of one column lack the same categories
+        _count(counts, name, unseen)
+        row = unseen.argmax()
+        gaps.examples[name] = (
+            column.levels[column.codes[row]]
+            if isinstance(column, Labels)
+            else spell(column.values[row], column.type)
+        )
+    if not averaged:
+        gaps.unusable[unseen] = True

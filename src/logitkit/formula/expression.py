@@ -2,7 +2,8 @@
 
 A tree is `("column", name)`, `("number", value)`, `("is", name, folding, *choices)`, or the name of
 an operation followed by its arguments. Until they are learnt from the rows, trees may also hold
-`("scale", argument, centre, spread, ddof)`.
+`("scale", argument, centre, spread, ddof)`. A factor with parts has `("cell", *their trees)`, which
+only says which columns it needs.
 """
 
 from collections.abc import Iterator, Sequence
@@ -31,7 +32,9 @@ def refuse_rows(frame: Frame, bad: Mask, problem: str, shown: Sequence[str]) -> 
         values = []
         for name in shown:
             column = frame.columns[name]
-            if isinstance(column, Labels):
+            if column.missing()[row]:
+                values.append(f"{name} is missing")
+            elif isinstance(column, Labels):
                 values.append(f"{name} = {column.levels[column.codes[row]]!r}")
             else:
                 values.append(f"{name} = {spell(column.values[row], column.type)}")
@@ -130,7 +133,7 @@ def _forward(expression: Expression, frame: Frame, variable: str | None) -> tupl
     values, changes = zip(*(_forward(a, frame, variable) for a in expression[1:]), strict=True)
     result = operation.array(*values)
     defined = np.abs(result) <= HUGE
-    for value in values if head != "where" else ():
+    for value in () if operation.takes_gaps else values:
         defined = defined & (value == value)  # a comparison or a power could hide a NaN
     change = None
     if operation.partials is not None and any(inner is not None for inner in changes):

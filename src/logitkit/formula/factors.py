@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -14,6 +14,11 @@ from logitkit.formula.expression import Expression, columns_of
 from logitkit.formula.labels import Folding
 from logitkit.formula.levels import Lookup
 from logitkit.tables.columns import ColumnType
+
+#: The levels that stand for no one value: for rare and new values, and for a missing one.
+OTHER_LEVEL, MISSING_LEVEL = "(other)", "(missing)"
+#: The numbers behind them in a factor of numbers, which no real category has.
+_STAND_INS = {OTHER_LEVEL: 1e99, MISSING_LEVEL: 2e99}
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,8 @@ class Variable:
     shares: tuple[float, ...] = ()
     reference: str | None = None
     folded: Folding = Folding.NONE
+    #: Whether a row in which it is missing is fitted and scored all the same.
+    takes_gaps: bool = False
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -57,6 +64,12 @@ class Factor:
     folded: Folding = Folding.NONE
     #: A spline's knots, from bound to bound. Models of format 1 did not keep them.
     knots: tuple[float, ...] = ()
+    #: Whether a value that is none of its levels counts as `OTHER_LEVEL`.
+    pools: bool = False
+    #: Whether a missing value counts as `MISSING_LEVEL`.
+    takes_gaps: bool = False
+    #: The factors whose combinations are its levels. Each of `values` is then a cell's number.
+    parts: tuple[Factor, ...] = ()
 
     @cached_property
     def lookup(self) -> Lookup:
@@ -65,6 +78,45 @@ class Factor:
     @cached_property
     def variables(self) -> list[str]:
         return columns_of(self.expression)
+
+    @cached_property
+    def unseen_place(self) -> int | None:
+        """The level of a value that training lacked: `size` for the mean effect, None for none."""
+        if self.pools and (place := self._place_of(OTHER_LEVEL)) >= 0:
+            return place
+        return self.size if self.pools or self.takes_gaps else None
+
+    @cached_property
+    def missing_place(self) -> int | None:
+        """The same for a missing value."""
+        if not self.takes_gaps:
+            return None
+        return place if (place := self._place_of(MISSING_LEVEL)) >= 0 else self.size
+
+    def _place_of(self, level: str) -> int:
+        if self.values or not self.levels:
+            return self.levels.index(level) if level in self.levels else -1
+        return self.lookup.find(level)
+
+    def with_level(self, level: str, share: float, numeric: bool) -> Factor:
+        """With a share of the rows for `OTHER_LEVEL` or `MISSING_LEVEL`, which it may have."""
+        shares = [own * (1 - share) for own in self.shares]
+        if (place := self._place_of(level)) >= 0:
+            shares[place] += share
+            return replace(self, shares=tuple(shares))
+        values = (*self.values, _STAND_INS[level]) if numeric else ()
+        return replace(self, levels=(*self.levels, level), values=values, shares=(*shares, share))
+
+    @property
+    def strides(self) -> list[int]:
+        """What each part's place is multiplied by in a cell's number. Places run to `size`."""
+        radices = [part.size + 1 for part in self.parts]
+        return [math.prod(radices[:k]) for k in range(len(radices))]
+
+    @property
+    def marks_gaps(self) -> bool:
+        """Whether it is the indicator of a missing number."""
+        return bool(self.expression[0] == "missing")
 
     @property
     def spans_intercept(self) -> bool:
@@ -77,6 +129,8 @@ class Factor:
     def names(self, reduced: bool) -> list[str]:
         if self.basis:
             names = [f"{self.name}[{self.basis.first + k}]" for k in range(self.size)]
+        elif self.parts:
+            names = [f"{self.name}[{OTHER_LEVEL}]", *self.levels[1:]]
         else:
             prefix = "T." if reduced else ""
             names = [f"{self.name}[{prefix}{level}]" for level in self.levels]

@@ -1,9 +1,10 @@
-"""What a formula takes from the training rows: levels, centres, spreads, knots and ranges."""
+"""What each factor takes from the training rows: levels, centres, spreads and ranges."""
 
 import math
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,13 @@ from logitkit.formula.expression import (
     nodes,
     refuse_rows,
 )
-from logitkit.formula.factors import Factor, Variable
+from logitkit.formula.factors import MISSING_LEVEL, OTHER_LEVEL, Factor, Variable
+from logitkit.formula.incomplete import where_known
 from logitkit.formula.labels import Folding, case_notices, column_folding, is_word
 from logitkit.formula.levels import Lookup, Tally, as_number, spell
 from logitkit.formula.operations import HUGE, OPERATIONS
+from logitkit.formula.ranges import learn_ranges
+from logitkit.formula.roles import Roles
 from logitkit.formula.summaries import Learning, Moments, moments_of, together, weight_unit
 from logitkit.formula.syntax import Written
 from logitkit.tables.columns import Frame, Labels
@@ -42,6 +46,8 @@ def learn_variable(name: str) -> Learning[tuple[Variable, Tally | None]]:
     tally, moments, kinds = yield summarise
     if tally is not None:
         return Variable("label"), tally
+    if not moments.rows:
+        return Variable(next(iter(kinds)), 0.0, 0.0, 0.0), None
     return Variable(
         next(iter(kinds)), moments.low, moments.high, moments.mean, moments.binary
     ), None
@@ -63,33 +69,54 @@ def learn_comparisons(
         labels = [choice for choice in choices if isinstance(choice, str)]
         # Only short labels depend on the rest of the column, and so need a round.
         if any(not is_word(label) and label.lower() != label.upper() for label in labels):
-            tally = yield lambda frame, _: Tally.of(name, frame.columns[name], None, math.inf)
-            labels = tally.labels()
+            labels = (yield partial(_tally_of_known, name)).labels()
         return ("is", name, folding_of(labels), *choices)
 
     return replace(written, expression=(yield from settled(written.expression)))
 
 
-def learn_factor(written: Written, notices: list[str], sampling: bool) -> Learning[Factor | None]:
+def _tally_of_known(name: str, frame: Frame, _: Floats | None) -> Tally:
+    column = frame.columns[name]
+    return Tally.of(name, column.take(~column.missing()), None, math.inf)
+
+
+def learn_factor(written: Written, notices: list[str], roles: Roles) -> Learning[Factor | None]:
     """None for a bare column or C() of one, which `learn_variable` may have counted already."""
     name = written.name
-    expression = yield from _resolved(name, written.expression, sampling)
-    factor = Factor(name, written.text, expression)
-    if written.transform == "C":
-
-        def count(frame: Frame, weights: Floats | None) -> Tally | None:
-            column = evaluate_checked(name, expression, frame)
-            return None if isinstance(column, Labels) else Tally.of(name, column, weights)
-
-        tally = yield count
-        return None if tally is None else categories(written, expression, tally, notices)
-    if written.transform is not None:
-        return (yield from learn_curve(written, factor, notices, sampling))
-    if expression[0] == "column":
+    if written.transform is None and written.expression[0] == "column":
         return None
-    if written.expression[0] != "scale":
-        yield from moments_of(name, expression)  # for its check that every row has a value
-    return factor
+    expression = yield from _resolved(name, written.expression, roles)
+    factor = Factor(name, written.text, expression)
+    learner: Learning[Factor | None]
+    if written.transform == "C":
+        learner = _learn_categories(written, expression, notices, roles)
+    elif written.transform == "cut":
+        learner = learn_ranges(written, factor, notices)
+    elif written.transform is not None:
+        learner = learn_curve(written, factor, notices, roles.sampling)
+    else:
+        if written.expression[0] != "scale":  # for its check that every row has a value
+            yield from where_known(moments_of(name, expression), expression, roles)
+        return factor
+    return (yield from where_known(learner, expression, roles))
+
+
+def _learn_categories(
+    written: Written, expression: Expression, notices: list[str], roles: Roles
+) -> Learning[Factor | None]:
+    name, min_count = written.name, written.options["min_count"]
+    if min_count is not None and (type(min_count) is not int or min_count < 1):
+        raise FormulaError(f"In {name}, min_count must be a whole number, 1 or more.")
+
+    def count(frame: Frame, weights: Floats | None) -> Tally | None:
+        column = evaluate_checked(name, expression, frame)
+        counted_already = isinstance(column, Labels) and min_count is None
+        return None if counted_already else Tally.of(name, column, weights)
+
+    if (tally := (yield count)) is None:
+        return None
+    least = None if min_count is None else min_count * (yield from weight_unit(roles.sampling))
+    return categories(written, expression, tally, notices, roles.keep_case, least)
 
 
 def categories(
@@ -97,11 +124,18 @@ def categories(
     expression: Expression,
     tally: Tally,
     notices: list[str],
-    keep_case: bool = False,
+    keep_case: bool,
+    least_weight: float | None = None,
 ) -> Factor:
+    """With `least_weight`, the lighter levels are pooled, and so will new ones be."""
     labelled = tally.type == "label"
     folded = column_folding(tally.labels(), keep_case) if labelled else Folding.NONE
     weights = tally.levels(folded)
+    factor = Factor(
+        written.name, written.text, expression, folded=folded, pools=least_weight is not None
+    )
+    if not weights:
+        return factor.with_level(MISSING_LEVEL, 1.0, not labelled)
     values = list(weights)
     lookup = Lookup(values, folded)
     if folded:
@@ -115,6 +149,12 @@ def categories(
     def spelt() -> list[str]:
         return values if labelled else [spell(value, tally.type) for value in values]
 
+    chosen = written.options.get("contrasts")
+    if least_weight is not None:
+        # A level that was chosen as the reference stays, and rounding makes no level rare.
+        exempt, enough = -1 if chosen is None else place(chosen), least_weight * (1 - 1e-12)
+        values = [v for k, v in enumerate(values) if weights[v] >= enough or k == exempt]
+        lookup = Lookup(values, folded)
     if (listed := written.options.get("levels")) is not None:
         if not isinstance(listed, list):
             raise FormulaError(f"In {written.name}, levels is a list such as ['a', 'b'].")
@@ -123,16 +163,27 @@ def categories(
             raise DataError(f"{written.name} does not list the level {spelt()[min(unlisted)]!r}.")
         values = [values[found] for found in order]
         lookup = Lookup(values, folded)
-    levels, chosen = spelt(), written.options.get("contrasts")
+    levels = spelt()
     reference = 0 if chosen is None else place(chosen)
     if reference < 0:
         hint = did_you_mean(str(chosen), levels[:1000]) or f" The levels begin {levels[:5]}."
         raise DataError(f"No row has {chosen!r}, the reference level of {written.name}.{hint}")
-    total = sum(weights.values())
-    shares = tuple(weights[value] / total for value in values)
-    numbers = () if labelled else tuple(values)
-    name, text = written.name, written.text
-    return Factor(name, text, expression, None, tuple(levels), numbers, shares, reference, folded)
+    own = np.fromiter(map(weights.__getitem__, values), float, len(values))
+    factor = replace(
+        factor,
+        levels=tuple(levels),
+        values=() if labelled else tuple(values),
+        shares=tuple((own / own.sum()).tolist()),
+        reference=reference,
+    )
+    if n_rare := len(weights) - len(values):
+        notices.append(
+            f"In {written.name}, {n_rare:,} of the {len(weights):,} levels are rare, and are "
+            f"pooled as {OTHER_LEVEL}."
+        )
+        share = 1 - float(own.sum()) / sum(weights.values())
+        factor = factor.with_level(OTHER_LEVEL, share, not labelled)
+    return factor
 
 
 def absent_choices(written: Written, tallies: dict[str, Tally]) -> list[str]:
@@ -148,19 +199,22 @@ def absent_choices(written: Written, tallies: dict[str, Tally]) -> list[str]:
     return notices
 
 
-def _resolved(name: str, expression: Expression, sampling: bool) -> Learning[Expression]:
+def _resolved(name: str, expression: Expression, roles: Roles) -> Learning[Expression]:
     """The expression with numbers in place of the centres and spreads that it asks for."""
     head = expression[0]
     if head in OPERATIONS:
         return (
             head,
-            *(yield from together([_resolved(name, a, sampling) for a in expression[1:]])),
+            *(yield from together([_resolved(name, a, roles) for a in expression[1:]])),
         )
     if head != "scale":
         return expression
     _, inner, centre, spread, ddof = expression
-    result = yield from _resolved(name, inner, sampling)
-    moments, unit = yield from together([moments_of(name, result), weight_unit(sampling)])
+    result = yield from _resolved(name, inner, roles)
+    summaries = together([moments_of(name, result), weight_unit(roles.sampling)])
+    moments, unit = yield from where_known(summaries, result, roles)
+    if not moments.rows:
+        raise DataError(f"{name} cannot be scaled: it is missing in every row. Leave it out.")
     centre = moments.mean if centre is True else float(centre)
     if spread is True:
         count = moments.weight / unit

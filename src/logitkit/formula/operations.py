@@ -26,6 +26,8 @@ class Operation:
     partials: Callable[..., tuple[Any, ...]] | None = None
     #: Whether the result is 0 or 1.
     logical: bool = False
+    #: Whether it can have a result although an argument has none.
+    takes_gaps: bool = False
 
     @property
     def arity(self) -> int:
@@ -110,11 +112,27 @@ OPERATIONS: dict[str, Operation] = {
         "CASE WHEN :a >= :b THEN :a WHEN :a < :b THEN :b END",
         lambda a, b: (a >= b, a < b),
     ),
-    # The only operation that has a result although an argument, the one not chosen, has none.
     "where": Operation(
         lambda a, b, c: np.where(np.isnan(a), np.nan, np.where(a, b, c)),
         lambda a, b, c: b if a else c,
         "CASE WHEN :a <> 0e0 THEN :b WHEN :a = 0e0 THEN :c END",
         lambda a, b, c: (0, a != 0, a == 0),
+        takes_gaps=True,
+    ),
+    # These two are not for writing in a formula: incomplete="indicator" adds them. A filled row
+    # has the slope of the value that it was given.
+    "or_else": Operation(
+        lambda a, b: np.where(np.isnan(a), b, a),
+        lambda a, b: b if math.isnan(a) else a,
+        "COALESCE(:a, :b)",
+        lambda a, b: (1, 0),
+        takes_gaps=True,
+    ),
+    "missing": Operation(
+        np.isnan,
+        math.isnan,
+        "CASE WHEN :a IS NULL THEN 1e0 ELSE 0e0 END",
+        logical=True,
+        takes_gaps=True,
     ),
 }

@@ -19,6 +19,7 @@ from logitkit.formula.expression import (
     numbers_in,
     refuse_rows,
 )
+from logitkit.formula.incomplete import HOW_TO_KEEP_ROWS
 from logitkit.formula.levels import Tally
 from logitkit.formula.outcome import Outcome, choose_outcome, grouped_outcome
 from logitkit.formula.roles import Roles
@@ -107,7 +108,12 @@ def dropped_warnings(outcome: Outcome, rows: CompleteRows, kept: Totals, roles: 
     sides = np.array([_by_class(outcome, rows.of_dropped), _by_class(outcome, kept)])
     if roles.sampling:  # such weights say nothing of how much evidence there is
         sides *= counts.kept / sides[1].sum()
-    return lost_rows_warnings(outcome, counts.rows, counts.dropped, counts.missing, *sides)
+    warnings = lost_rows_warnings(outcome, counts.rows, counts.dropped, counts.missing, *sides)
+    gapped = set(counts.missing).difference(counts.gaps.unseen, counts.gaps.undefined)
+    predictors = gapped.difference(columns_of(outcome_expression(outcome)), roles.columns())
+    if predictors and roles.incomplete == "drop":
+        return [f"{warning} {HOW_TO_KEEP_ROWS}" for warning in warnings]
+    return warnings
 
 
 def _by_class(outcome: Outcome, totals: Totals) -> Floats:

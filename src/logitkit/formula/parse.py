@@ -34,6 +34,11 @@ class Formula:
     #: The columns that the right side names, even if only to take them away.
     mentioned: tuple[str, ...]
 
+    @property
+    def factors(self) -> list[Written]:
+        """Those of the terms, each once."""
+        return list({factor.name: factor for term in self.terms for factor in term}.values())
+
     def __str__(self) -> str:
         terms = [":".join(factor.text for factor in term) for term in self.terms]
         right = " + ".join(terms if self.intercept else ["0", *terms])

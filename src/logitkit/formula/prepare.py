@@ -13,14 +13,9 @@ from logitkit.formula.dot import unfit_columns
 from logitkit.formula.encoded import Rows
 from logitkit.formula.encoding import Encoding
 from logitkit.formula.expression import BadRow, columns_of, nodes
-from logitkit.formula.factors import Factor, Variable
 from logitkit.formula.labels import HOW_TO_KEEP_APART, column_folding, outcome_folding
 from logitkit.formula.learn import (
-    absent_choices,
-    categories,
     learn_comparisons,
-    learn_factor,
-    learn_variable,
 )
 from logitkit.formula.levels import Lookup, Tally
 from logitkit.formula.outcome import Outcome, RatesError
@@ -45,11 +40,14 @@ from logitkit.formula.subset import Selection, select
 from logitkit.formula.summaries import Learning, together
 from logitkit.formula.survey import learn_survey
 from logitkit.formula.syntax import Written, read_factor, written_column
+from logitkit.formula.terms import learn_encoding
 from logitkit.tables.columns import Frame
 from logitkit.tables.table import Table, open_table
 
 
 def prepare(formula: str, table: Table, roles: Roles) -> Rows:
+    if roles.incomplete not in ("drop", "indicator"):
+        raise OptionError(f"incomplete is 'drop' or 'indicator', not {roles.incomplete!r}.")
     roles = replace(roles, keep_case=table.conventions.case == "keep")
     prepared = _prepare(formula, table.names, table, roles)
     assert isinstance(prepared.encoding, Encoding)
@@ -85,7 +83,10 @@ def apply_encoding(
     lenient = [name for name in lenient if name not in encoding.variables]
     selection = select(table, roles.subset, roles.keep_case, names, encoding.types, lenient)
 
-    complete = partial(complete_rows, names=names, roles=roles, outcome=expression)
+    optional = {name for name, variable in encoding.variables.items() if variable.takes_gaps}
+    complete = partial(
+        complete_rows, names=names, roles=roles, outcome=expression, optional=optional
+    )
     with _naming_rows(table):
         rows = CompleteRows(
             selection.frames, partial(complete, encoding=encoding, unseen=unseen), roles.weights
@@ -132,8 +133,8 @@ def _prepare(
     left_out: dict[str, str] = {}
     notices: list[str] = []
     if formula.has_dot:
-        pulled_in = _pulled_in(formula)
-        found, notices = unfit_columns(frames, pulled_in, columns_of(formula.outcome.expression))
+        outcome, keep_gaps = columns_of(formula.outcome.expression), roles.incomplete != "drop"
+        found, notices = unfit_columns(frames, _pulled_in(formula), outcome, keep_gaps)
         left_out = {
             n: f"it gives the {r}" for n, r in role_of.items() if n not in formula.mentioned
         }
@@ -164,13 +165,14 @@ def _learn(
     roles: Roles,
     whole: Outcome | None,
 ) -> Rows:
-    complete = partial(complete_rows, names=used, roles=roles, outcome=formula.outcome.expression)
+    optional, left_side = _optional_columns(formula, offset, roles), formula.outcome.expression
+    complete = partial(complete_rows, names=used, roles=roles, outcome=left_side, optional=optional)
     rows = CompleteRows(selection.frames, complete, roles.weights)
     folding_of = partial(outcome_folding, keep_case=roles.keep_case)
     left = rows.learn(learn_comparisons(formula.outcome, folding_of))
     notices: list[str] = []
     learners: list[Learning[Any]] = [
-        _learn_encoding(formula, offset, roles, notices),
+        learn_encoding(formula, offset, roles, optional, notices),
         learn_outcome(left, roles, whole),
         _learn_groupings(roles, notices),
     ]
@@ -197,14 +199,12 @@ def _finish(
     roles = replace(roles, sampling=roles.sampling or counts.fractional > 0)
     if roles.sampling:
         groupings = groupings._replace(survey=learn_survey(selection.whole, roles))
-    average = counts.gaps.averaged and bool(counts.gaps.unseen)
     make = partial(
         make_block,
         encoding=encoding,
         outcome=outcome,
         roles=roles,
         groupings=groupings,
-        average=average,
     )
     frames, blocks = rows.frames, rows.frames.derive(make).store()
     if frames.in_memory:
@@ -237,13 +237,9 @@ def _read_offset(roles: Roles, names: Sequence[str]) -> Written | None:
     return offset
 
 
-def _predictors(formula: Formula) -> list[Written]:
-    return list({factor.name: factor for term in formula.terms for factor in term}.values())
-
-
 def _used_columns(formula: Formula, role_of: dict[str, str], names: Sequence[str]) -> list[str]:
     outcome = formula.outcome.expression
-    right = columns_of(*(factor.expression for factor in _predictors(formula)))
+    right = columns_of(*(factor.expression for factor in formula.factors))
     if outcome[0] == "column" and outcome[1] in right:
         raise FormulaError(f"The outcome {outcome[1]!r} cannot also be a predictor.")
     used, known = list(dict.fromkeys([*columns_of(outcome), *right, *role_of])), set(names)
@@ -255,11 +251,20 @@ def _used_columns(formula: Formula, role_of: dict[str, str], names: Sequence[str
     return used
 
 
+def _optional_columns(formula: Formula, offset: Written | None, roles: Roles) -> set[str]:
+    """Those that a row may lack and still be fitted."""
+    if roles.incomplete == "drop":
+        return set()
+    predictors = columns_of(*(factor.expression for factor in formula.factors))
+    needed = columns_of(formula.outcome.expression, offset.expression if offset else None)
+    return set(predictors).difference(needed, roles.columns())
+
+
 def _lenient(formula: Formula, offset: Written | None, roles: Roles) -> list[str]:
     """The columns that are only ever categories, so that words among numbers are no fault."""
     categorical = [roles.cluster, roles.matched, roles.strata]
     numeric = [roles.weights, roles.trials, roles.fpc]
-    for factor in [formula.outcome, *_predictors(formula), *([offset] if offset else [])]:
+    for factor in [formula.outcome, *formula.factors, *([offset] if offset else [])]:
         as_classes = factor is formula.outcome and roles.trials is None
         if factor.expression[0] == "column" and (factor.transform == "C" or as_classes):
             categorical.append(factor.expression[1])
@@ -273,7 +278,7 @@ def _lenient(formula: Formula, offset: Written | None, roles: Roles) -> list[str
 
 
 def _pulled_in(formula: Formula) -> list[str]:
-    right = columns_of(*(factor.expression for factor in _predictors(formula)))
+    right = columns_of(*(factor.expression for factor in formula.factors))
     named = set(formula.mentioned)
     return [name for name in right if name not in named]
 
@@ -299,62 +304,3 @@ def _learn_groups(name: str | None, roles: Roles, notices: list[str]) -> Learnin
             f"are read alike. {HOW_TO_KEEP_APART}"
         )
     return groups
-
-
-def _learn_encoding(
-    formula: Formula, offset: Written | None, roles: Roles, notices: list[str]
-) -> Learning[Encoding]:
-    written = _predictors(formula) + ([offset] if offset else [])
-    folding_of = partial(column_folding, keep_case=roles.keep_case)
-    written = yield from together([learn_comparisons(factor, folding_of) for factor in written])
-    names = columns_of(*(factor.expression for factor in written))
-    found = yield from together(
-        [
-            *map(learn_variable, names),
-            *(learn_factor(factor, notices, roles.sampling) for factor in written),
-        ]
-    )
-    variables = {name: pair[0] for name, pair in zip(names, found, strict=False)}
-    tallies = {name: pair[1] for name, pair in zip(names, found, strict=False) if pair[1]}
-    factors = []
-    for source, factor in zip(written, found[len(names) :], strict=True):
-        notices.extend(absent_choices(source, tallies))
-        if factor is None and (tally := tallies.get(source.expression[1])):
-            factor = categories(source, source.expression, tally, notices, roles.keep_case)
-        factors.append(factor or Factor(source.name, source.text, source.expression))
-    shift = factors.pop() if offset else None
-    if shift and shift.levels:
-        raise DataError(f"An offset needs numbers, but {shift.name!r} holds categories.")
-    _add_levels(variables, factors, tallies, roles.keep_case)
-    by_name = {factor.name: factor for factor in factors}
-    products = [[by_name[factor.name] for factor in term] for term in formula.terms]
-    encoding = Encoding.build(products, formula.intercept, variables, shift)
-    notices.extend(
-        f"{factor.name} is {factor.levels[0]!r} in every row used, so it is left out."
-        for factor in factors
-        if len(factor.levels) == 1 and factor not in encoding.factors
-    )
-    return encoding
-
-
-def _add_levels(
-    variables: dict[str, Variable],
-    factors: list[Factor],
-    tallies: dict[str, Tally],
-    keep_case: bool,
-) -> None:
-    """Note on each raw column the levels that it has as a factor."""
-    direct = {f.expression[1]: f for f in factors[::-1] if f.levels and f.expression[0] == "column"}
-    for name in tallies.keys() - direct.keys():  # labels that are only compared
-        direct[name] = categories(
-            written_column(name), ("column", name), tallies[name], [], keep_case
-        )
-    for name, factor in direct.items():
-        reference = factor.levels[factor.reference]
-        variables[name] = replace(
-            variables[name],
-            levels=factor.levels,
-            shares=factor.shares,
-            reference=reference,
-            folded=factor.folded,
-        )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -78,13 +78,17 @@ def complete_rows(
     outcome: Expression,
     encoding: Encoding | None = None,
     unseen: str = "missing",
+    optional: Collection[str] = (),
 ) -> Parted:
-    """The named columns in the rows that have them all, count, and that `encoding` can score."""
+    """The named columns in the rows that count, that `encoding` can score, and that lack none of
+    them but the `optional`."""
     n_rows, judged = len(frame), _only(frame, [*columns_of(outcome), *roles.columns()])
     frame = _only(frame, names)
     missing: Counter[str] = Counter()
     incomplete = np.zeros(n_rows, bool)
     for name, column in frame.columns.items():
+        if name in optional:
+            continue
         absent = column.missing()
         if count := int(np.count_nonzero(absent)):
             missing[name] = count
@@ -93,7 +97,7 @@ def complete_rows(
         frame = frame.take(np.flatnonzero(~incomplete))
     gaps = Gaps() if encoding is None else encoding.block(frame, unseen)[1]
     if gaps.n_unusable:
-        missing += gaps.undefined if gaps.averaged else gaps.undefined + gaps.unseen
+        missing += gaps.undefined + gaps.unseen
         frame = frame.take(~gaps.unusable)
         incomplete[~incomplete] = gaps.unusable
     dropped = judged.take(np.flatnonzero(incomplete))
@@ -210,9 +214,8 @@ def make_block(
     outcome: Outcome,
     roles: Roles,
     groupings: Groupings = NO_GROUPINGS,
-    average: bool = False,
 ) -> Block:
-    block = encoding.training_block(frame, average)
+    block = encoding.training_block(frame)
     weight: Floats | None = None if roles.weights is None else numbers_in(frame, roles.weights)
     if roles.trials is None:
         y = outcome.encode(evaluate_column(outcome_expression(outcome), frame))

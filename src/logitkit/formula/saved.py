@@ -47,6 +47,8 @@ def encoding_to_json(
 
 def _fields(record: Variable | Factor | Basis | Conventions) -> dict[str, Any]:
     values = {name: getattr(record, name) for name in record.__dataclass_fields__}
+    if isinstance(record, Factor):
+        values["parts"] = tuple(map(_fields, record.parts))
     return {k: _fields(v) if isinstance(v, Basis) else as_lists(v) for k, v in values.items()}
 
 
@@ -138,7 +140,8 @@ def _variable(fields: Any) -> Variable:
     _require(levels or kind != "label", "a column of labels has no levels")
     folded = _folding(fields.get("folded", kind == "label" and is_yes_no(levels)))
     binary = _typed(fields["binary"], bool)
-    return Variable(kind, low, high, mean, binary, levels, shares, reference, folded)
+    takes_gaps = _typed(fields.get("takes_gaps", False), bool)
+    return Variable(kind, low, high, mean, binary, levels, shares, reference, folded, takes_gaps)
 
 
 def _folding(value: Any) -> Folding:
@@ -168,10 +171,13 @@ def _basis(fields: Any) -> Basis:
 
 def _factor(fields: Any, variables: dict[str, Variable]) -> Factor:
     levels, shares = _levels(fields)
+    listed = _items(fields.get("parts", []), dict)
+    _require(not any(part.get("parts") for part in listed), "a factor's parts have parts")
+    parts = tuple(_factor(part, variables) for part in listed)
     factor = Factor(
         _typed(fields["name"], str),
         _typed(fields["text"], str),
-        _expression(fields["expression"]),
+        ("cell", *(p.expression for p in parts)) if parts else _expression(fields["expression"]),
         None if fields["basis"] is None else _basis(fields["basis"]),
         levels,
         _items(fields["values"], float),
@@ -179,10 +185,18 @@ def _factor(fields: Any, variables: dict[str, Variable]) -> Factor:
         _typed(fields["reference"], int),
         _folding(fields["folded"]),
         _items(fields.get("knots", []), float),
+        _typed(fields.get("pools", False), bool),
+        _typed(fields.get("takes_gaps", False), bool),
+        parts,
     )
     problem = f"the factor {factor.name!r} is inconsistent"
     _require(0 <= factor.reference < factor.size and not (levels and factor.basis), problem)
     _require(len(factor.values) == len(set(factor.values)) in (0, len(levels)), problem)
+    _require(levels or not (factor.pools or factor.takes_gaps), problem)
+    if parts:
+        _require(factor.values and factor.unseen_place == 0 and not factor.folded, problem)
+        _require(len(parts) <= MAX_ORDER and all(part.levels for part in parts), problem)
+        return factor
     labelled = bool(levels) and not factor.values
     _require(factor.expression[0] == "column" if labelled else not factor.folded, problem)
     for node in nodes(factor.expression):

@@ -55,7 +55,7 @@ def weight_unit(sampling: bool) -> Learning[float]:
         return len(frame), float(weights.sum()), int(np.count_nonzero(fractional(weights)))
 
     n_rows, total, n_fractional = yield add_up
-    return total / n_rows if sampling or n_fractional else 1.0
+    return total / n_rows if n_rows and (sampling or n_fractional) else 1.0
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ STRING = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _WORD = re.compile(rf"{STRING}|`([^`]*)`|(?<![\w.])([\w.]++)(?!\s*(?:\(|=(?!=)))")
 _LOGICAL_SIGN = re.compile("[&|~]")
 _AND_OR = re.compile(rf"{STRING}|[&|]")
+_INFINITY = re.compile(r"-?((np|numpy|math)\.)?[iI]nf")
 _PLAIN_NUMBER = re.compile(r"[\d._]+([eE]\d*)?")
 _SYMBOLS: dict[type, str] = {
     ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**", ast.FloorDiv: "//",
@@ -40,8 +41,9 @@ _HINTS = {
 }
 
 
-# Signatures of the transforms, as formulaic has them or, for ns and rcs, as R does.
-def _C(data: Any, contrasts: Any = None, *, levels: Any = None) -> None: ...
+# Signatures of the transforms, as formulaic has them or, for cut, ns and rcs, as R does.
+def _C(data: Any, contrasts: Any = None, *, levels: Any = None, min_count: Any = None) -> None: ...
+def _cut(x: Any, breaks: Any, labels: Any = None, right: Any = True) -> None: ...
 def _Treatment(reference: Any = None, *, base: Any = None) -> None: ...
 def _poly(x: Any, degree: Any = 1, raw: Any = False) -> None: ...
 def _center(data: Any) -> None: ...
@@ -62,7 +64,7 @@ def _cr(
 
 
 _WHOLE: dict[str, Callable[..., None]] = {
-    "C": _C, "bs": _bs, "cr": _cr, "cs": _cr, "ns": _ns, "rcs": _rcs, "poly": _poly,
+    "C": _C, "cut": _cut, "bs": _bs, "cr": _cr, "cs": _cr, "ns": _ns, "rcs": _rcs, "poly": _poly,
 }  # fmt: skip
 _SCALINGS: dict[str, Callable[..., None]] = {
     "center": _center,
@@ -174,10 +176,11 @@ class _Reader:
         if not (isinstance(root, ast.Call) and (head := self.show(root.func)) in _WHOLE):
             return Written(name, text, self.tree(root, 0))
         (_, argument), *rest = self.bind(root, _WHOLE[head]).items()
-        options = {
-            key: self.reference(value) if key == "contrasts" else self.literal(value)
-            for key, value in rest
+        readers: dict[str, Callable[[Any], Any]] = {
+            "contrasts": self.reference,
+            "breaks": self.breaks,
         }
+        options = {key: readers.get(key, self.literal)(value) for key, value in rest}
         return Written(name, text, self.tree(argument, 0), "cr" if head == "cs" else head, options)
 
     def bind(self, call: ast.Call, signature: Callable[..., None]) -> dict[str, Any]:
@@ -189,11 +192,21 @@ class _Reader:
         bound.apply_defaults()
         return bound.arguments
 
-    def literal(self, node: Any) -> Any:
-        if isinstance(node, ast.List | ast.Tuple | ast.Set):
-            return [self.constant(item) for item in node.elts]
+    def listed(self, node: Any) -> list[ast.expr] | None:
+        """The items of a list, as Python or R writes one."""
         if isinstance(node, ast.Call) and self.show(node.func) == "c" and not node.keywords:
-            return [self.constant(item) for item in node.args]  # R's way to write a list
+            return node.args
+        return node.elts if isinstance(node, ast.List | ast.Tuple | ast.Set) else None
+
+    def breaks(self, node: ast.expr) -> Any:
+        """The outer ranges are open anyway, so infinite breaks add nothing."""
+        if (items := self.listed(node)) is None:
+            return self.literal(node)
+        return [self.constant(item) for item in items if not _INFINITY.fullmatch(self.show(item))]
+
+    def literal(self, node: Any) -> Any:
+        if (items := self.listed(node)) is not None:
+            return [self.constant(item) for item in items]
         if isinstance(node, ast.Constant) and node.value is None:
             return None
         return self.constant(node) if isinstance(node, ast.AST) else node
