@@ -8,21 +8,32 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit.analysis.hypotheses import Tester, test_name, why_untested
+from logitkit.analysis.hypotheses import Tester, test_name
 from logitkit.analysis.ratios import Ratio, Ratios
-from logitkit.arrays import Floats
+from logitkit.analysis.variable_ratios import (
+    JointTest,
+    holds_differences,
+    interaction_test,
+    test_of_terms,
+)
+from logitkit.arrays import Floats, Mask
+from logitkit.data.block import Block
+from logitkit.data.design import design_matrix
+from logitkit.data.source import Source
 from logitkit.errors import ConvergenceError, SeparationError
 from logitkit.fitting.crude import fit_alone
 from logitkit.fitting.record import Fit
 from logitkit.formula.factors import Term
 from logitkit.inference import contrasts, remedies
 from logitkit.inference.contrasts import Predictor
-from logitkit.inference.wald import ChiSquared
 
 
-class JointTest(NamedTuple):
-    found: ChiSquared
-    why_blank: str | None
+class Counts(NamedTuple):
+    """Each class's total."""
+
+    #: Observations, which a sampling weight does not multiply.
+    observed: Floats
+    weighted: Floats
 
 
 @dataclass
@@ -39,8 +50,8 @@ class Entry:
     adjusted: Figures
     #: None if it has no term to itself, or if that alone cannot be fitted.
     crude: Figures | None
-    #: Classes by levels, the reference first, or by 0 and 1. None for other numbers.
-    counts: Floats | None
+    #: For each level, the reference first, or for 0 and 1. None for other numbers.
+    counts: list[Counts] | None
 
 
 class Interaction(NamedTuple):
@@ -53,16 +64,15 @@ class Interaction(NamedTuple):
 class Publication(NamedTuple):
     entries: list[Entry]
     interactions: list[Interaction]
-    #: Each class's total.
-    totals: Floats
+    totals: Counts
 
 
 def publication(fit: Fit, ci: Any, level: float) -> Publication:
     """The model must hold its rows."""
     training, encoding = fit.training(), fit.table_encoding
-    facts, adjusted = remedies.column_facts(training.design), _Reader(fit, ci, level)
+    adjusted, (indicators, by_slot) = _Reader(fit, ci, level), _counts(fit, training.rows.blocks)
     slot_of = dict(zip(encoding.names, encoding.slots, strict=True))
-    entries, totals = [], facts.class_totals[:, 0]
+    entries, totals = [], by_slot[0]
     for predictor in contrasts.predictors(encoding):
         own, crude, counts = _own_terms(predictor), None, None
         if own:
@@ -73,11 +83,28 @@ def publication(fit: Fit, ci: Any, level: float) -> Publication:
             else:
                 crude = reader.figures(contrasts.predictors(reader.fit.table_encoding)[0])
             slots = [slot_of[column] for column in own[0].columns]
-            if predictor.factor is not None and facts.indicator[slots].all():
-                others = facts.class_totals[:, slots]
-                counts = np.column_stack([totals - others.sum(axis=1), others])
+            if predictor.factor is not None and indicators[slots].all():
+                reference = totals - by_slot[slots].sum(axis=0)
+                counts = [Counts(*level) for level in (reference, *by_slot[slots])]
         entries.append(Entry(predictor, adjusted.figures(predictor), crude, counts))
-    return Publication(entries, adjusted.interactions(), totals)
+    return Publication(entries, interactions(fit, adjusted.tester), Counts(*totals))
+
+
+def _counts(fit: Fit, blocks: Source[Block]) -> tuple[Mask, Floats]:
+    """By slot, whether the column is 0 or 1, and the fields of `Counts` where it is 1."""
+
+    def facts(source: Source[Block]) -> remedies.ColumnFacts:
+        return remedies.column_facts(design_matrix(source, len(fit.classes)))
+
+    weighted = facts(blocks)
+    observed = facts(blocks.derive(_unweighted)) if fit.options.sampling else weighted
+    totals = np.stack([observed.class_totals.T, weighted.class_totals.T], axis=1)
+    return weighted.indicator, totals
+
+
+def _unweighted(block: Block) -> Block:
+    trials = 1.0 if block.trials is None else block.trials
+    return block.replace(weight=np.where(block.weights() > 0, trials, 0.0))
 
 
 def _own_terms(predictor: Predictor) -> list[Term]:
@@ -88,29 +115,27 @@ def _own_terms(predictor: Predictor) -> list[Term]:
 class _Reader:
     def __init__(self, fit: Fit, ci: Any, level: float) -> None:
         self.fit, self._ratios = fit, Ratios(fit, ci, level)
-        self._tester = Tester(fit, test_name(fit, None))
+        self.tester = Tester(fit, test_name(fit, None))
 
     def figures(self, predictor: Predictor) -> Figures:
         if predictor.factor is None:
-            return Figures(test=self._test(list(predictor.terms), []))
+            return Figures(test=test_of_terms(self.fit, self.tester, list(predictor.terms), []))
         return Figures(self._ratios.of(predictor))
 
-    def interactions(self) -> list[Interaction]:
-        """Each is tested in the model that lacks the interactions which contain it."""
-        groups: dict[frozenset[str], list[Term]] = defaultdict(list)
-        for term in self.fit.table_encoding.terms:
-            if len(term.factors) > 1 and len(term.variables) > 1:
-                groups[frozenset(term.variables)].append(term)
-        found = []
-        for names, terms in groups.items():
-            aside = [term for wider in groups if names < wider for term in groups[wider]]
-            found.append(Interaction(terms, self._test(terms, aside)))
-        return found
 
-    def _test(self, terms: list[Term], aside: list[Term]) -> JointTest:
-        found, cause = self._tester.of_terms(terms, aside), None
-        if not found.df:
-            cause = "its columns follow from the others"
-        elif np.isnan(found.p):
-            cause = why_untested(self.fit, found.test, terms + aside)
-        return JointTest(found, cause)
+def interactions(fit: Fit, tester: Tester) -> list[Interaction]:
+    """Each is tested in the model that lacks the interactions which contain it."""
+    groups: dict[frozenset[str], list[Term]] = defaultdict(list)
+    for term in fit.table_encoding.terms:
+        if len(term.factors) > 1 and len(term.variables) > 1:
+            groups[frozenset(term.variables)].append(term)
+    found = []
+    for names, terms in groups.items():
+        if len(names) == 2 and not all(map(holds_differences, terms)):
+            first, second = terms[0].variables
+            test = interaction_test(fit, tester, first, [second])
+        else:
+            aside = [term for wider in groups if names < wider for term in groups[wider]]
+            test = test_of_terms(fit, tester, terms, aside)
+        found.append(Interaction(terms, test))
+    return found

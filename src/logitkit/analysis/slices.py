@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from logitkit.formula.encoded import Rows, outcome_block
 from logitkit.formula.factors import Variable
 from logitkit.formula.levels import Lookup, spell
 from logitkit.formula.matrix import MatrixEncoding
-from logitkit.tables.columns import Column, Frame, Labels, Numbers
+from logitkit.tables.columns import Column, ColumnType, Frame, Labels, Numbers
 
 
 class Observed(NamedTuple):
@@ -54,6 +54,17 @@ def as_numbers(values: Array) -> Floats:
     if values.dtype.kind in "MOU":
         values = values.astype("M8[s]").astype(np.int64) / 86_400
     return values.astype(np.float64)
+
+
+def as_written(number: float, kind: ColumnType) -> Any:
+    """A number as the user's table has it: 2 and not 2.0, a date and not a count of days."""
+    import pandas as pd
+
+    if kind == "date":
+        return pd.to_datetime(number, unit="D").round("s")
+    if kind == "boolean":
+        return bool(number)
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
 def spelt(variable: Variable, value: float) -> str:

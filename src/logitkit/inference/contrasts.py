@@ -131,7 +131,7 @@ class Predictor:
     def left_open(self, at: Setting) -> list[str]:
         """The variables of its interactions that a subgroup leaves at their means."""
         names = (name for f in self.partners if f not in at for name in f.variables)
-        return [name for name in dict.fromkeys(names) if name not in at]
+        return [name for name in dict.fromkeys(names) if name not in at and name != self.name]
 
 
 def predictors(encoding: Encoding) -> list[Predictor]:
@@ -155,6 +155,28 @@ def predictors(encoding: Encoding) -> list[Predictor]:
                 partners = tuple(f for f in _factors(terms_of[name]) if name not in f.variables)
                 found[name] = Predictor(name, None, (name,), tuple(terms_of[name]), partners)
     return list(found.values())
+
+
+def whole_variable(encoding: Encoding, name: str) -> Predictor:
+    """A variable with all the terms that have it, however they transform it."""
+    terms = tuple(term for term in encoding.terms if name in term.variables)
+    partners = tuple(factor for factor in _factors(terms) if factor.variables != [name])
+    return Predictor(name, None, (name,), terms, partners)
+
+
+def factors_with(encoding: Encoding, name: str) -> list[Factor]:
+    return [factor for factor in _factors(encoding.terms) if name in factor.variables]
+
+
+def categories(encoding: Encoding, name: str) -> tuple[Quantity, Sequence[Any]]:
+    """The few values that the model tells apart in a variable, and what they are values of.
+
+    Those of `cut(age, [40, 60])` are its ranges. A number that varies smoothly has none.
+    """
+    factor, *others = factors_with(encoding, name)
+    tied = {name} if others or factor.variables != [name] else set()
+    found = _levels(encoding, factor, tied)
+    return (factor, found[factor]) if factor in found else (name, found.get(name, ()))
 
 
 def _factors(terms: Sequence[Term]) -> list[Factor]:

@@ -1,4 +1,4 @@
-"""A table of plain text as Markdown, HTML, LaTeX or CSV, in which the text stays text."""
+"""A table of plain text as Markdown, HTML, LaTeX, CSV or Word, in which the text stays text."""
 
 import csv
 import html
@@ -7,6 +7,8 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import TypeAlias
 
 from logitkit.errors import OptionError
 from logitkit.words import printable
@@ -110,13 +112,23 @@ def _csv(table: Table) -> str:
     return out.getvalue()
 
 
-_WRITERS = {"markdown": _markdown, "html": _html, "latex": _latex, "csv": _csv}
-_ENDINGS = {".md": "markdown", ".html": "html", ".htm": "html", ".tex": "latex", ".csv": "csv"}
+def _docx(table: Table) -> bytes:
+    from logitkit.report.word import document
+
+    return document(table.cells(str), table.names, list(map(printable, table.notes)))
 
 
-def writer(
-    format: str | None, path: str | os.PathLike[str] | None
-) -> Callable[[Table], str] | None:
+Writer: TypeAlias = Callable[[Table], str | bytes]
+_WRITERS: dict[str, Writer] = {
+    "markdown": _markdown, "html": _html, "latex": _latex, "csv": _csv, "docx": _docx,
+}  # fmt: skip
+_ENDINGS = {
+    ".md": "markdown", ".html": "html", ".htm": "html", ".tex": "latex", ".csv": "csv",
+    ".docx": "docx",
+}  # fmt: skip
+
+
+def writer(format: str | None, path: str | os.PathLike[str] | None) -> Writer | None:
     """For the format given or else for the path's ending; None if there is neither."""
     if format is None and path is not None:
         format = _ENDINGS.get(os.path.splitext(path)[1].lower())
@@ -126,4 +138,6 @@ def writer(
             )
     if format is not None and format not in _WRITERS:
         raise OptionError(f"format must be {' or '.join(map(repr, _WRITERS))}, not {format!r}.")
+    if format == "docx" and find_spec("docx") is None:
+        raise OptionError("A Word file needs python-docx: pip install 'logitkit[docx]'.")
     return None if format is None else _WRITERS[format]

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from logitkit.analysis import coefficients, slices
-from logitkit.analysis.ratios import Ratios, arbitrary
+from logitkit.analysis.ratios import Ratios
+from logitkit.analysis.steps import steps
+from logitkit.analysis.variable_ratios import check_step, per_words
+from logitkit.errors import OptionError, did_you_mean
 from logitkit.fitting.record import Fit
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.inference import contrasts
 from logitkit.inference.contrasts import Comparison, Predictor
+from logitkit.report.quoting import checked_steps, checked_wording, separation_note
 from logitkit.report.wording import Wording
 
 if TYPE_CHECKING:
@@ -22,7 +26,7 @@ if TYPE_CHECKING:
 
 #: A predictor with more ratios in its interactions is left to the publication table.
 MOST_BY_SUBGROUP = 60
-_COLUMNS = ["coef", "lower", "upper", "p", "diverges"]
+_FIGURES = ["coef", "lower", "upper", "p"]
 
 
 class Change(NamedTuple):
@@ -36,41 +40,125 @@ class Change(NamedTuple):
     subgroup: str = ""
 
 
-class OddsRatios(NamedTuple):
-    #: Log odds ratios, indexed as `table()` is, with columns coef lower upper p diverges.
+class Naming(NamedTuple):
+    """A ratio as a table or a plot names it, with the user's labels."""
+
+    #: The variable and, for a number, its step.
+    title: str
+    step: float = 1.0
+    #: Empty for a number.
+    level: str = ""
+    reference: str = ""
+    subgroup: str = ""
+
+    def in_full(self) -> str:
+        compared = f"{self.title}: {self.level} vs {self.reference}" if self.level else self.title
+        return f"{compared}, at {self.subgroup}" if self.subgroup else compared
+
+
+@dataclass
+class OddsRatios:
+    """A *row* is a coefficient's name, or a name such as "age at sex = male" for a contrast."""
+
+    #: Log odds ratios per unit, with columns coef lower upper p diverges. By row or, in a
+    #: multinomial model, by class and row, each against the `baseline` class.
     table: pd.DataFrame
-    #: Those of its rows that are contrasts and not coefficients.
+    #: The part of it that is contrasts and not coefficients.
     contrasted: pd.DataFrame
-    #: By name in the table, for the ratios that can be put in words.
-    changes: dict[str, Change]
+    level: float
+    baseline: Any
+    #: What to say of the ratios that diverge.
+    separation_note: str
+    #: By numeric term, where it is not 1.
+    steps: dict[str, float]
+    #: By row, in the formula's order.
+    names: dict[str, Naming] = field(default_factory=dict)
+    #: By row, for the ratios that can be put in words.
+    changes: dict[str, Change] = field(default_factory=dict)
+    #: Each predictor's rows.
+    labels: dict[str, list[str]] = field(default_factory=dict)
     #: The variables that the formula transforms or combines.
-    tangled: list[str]
+    tangled: list[str] = field(default_factory=list)
+    #: The variables whose ratio changes along a curve.
+    curves: list[str] = field(default_factory=list)
+    #: The titles of the predictors that have no rows: curves, and those with too many subgroups.
+    left_out: list[str] = field(default_factory=list)
 
 
-def odds_ratios(fit: Fit) -> OddsRatios:
+def odds_ratios(
+    fit: Fit,
+    ci: Any = None,
+    level: float = 0.95,
+    labels: Mapping[str, str] | None = None,
+    per: Mapping[str, float] | None = None,
+) -> OddsRatios:
+    ratios = Ratios(fit, ci, level)
+    table = _as_table(ratios, list(fit.columns), ratios.figures, ratios.diverging)
+    found = OddsRatios(
+        table, table[:0], level, fit.classes[0], separation_note(fit, ci), steps(fit)
+    )
+    if isinstance(fit.encoding, MatrixEncoding):
+        _name_columns(found, fit.encoding, dict(labels or {}), dict(per or {}))
+    else:
+        found.steps |= checked_steps(fit.encoding, per)
+        _name_predictors(found, checked_wording(fit.encoding, labels), ratios)
+    found.table = found.table[found.table.index.get_level_values(-1).isin(found.names.keys())]
+    return found
+
+
+def _as_table(ratios: Ratios, rows: list[str], figures: Any, diverging: Any) -> pd.DataFrame:
+    """From arrays of outcomes by rows."""
     import pandas as pd
 
-    table = coefficients.as_table(fit).assign(diverges=fit.diverging)[_COLUMNS]
-    table = table[~arbitrary(fit)]
-    if isinstance(encoding := fit.encoding, MatrixEncoding):
-        table = table[table.index.get_level_values(-1) != "Intercept"]
-        changes = {name: Change(f"One unit more of {name}", 1) for name in encoding.columns}
-        return OddsRatios(table, table[:0], changes, [])
-    words, predictors = Wording(encoding), contrasts.predictors(encoding)
-    labels = [(p, _labels(words, p)) for p in predictors if p.is_plain or _has_few_ratios(p)]
-    changes = {
-        label: _change(fit, predictor, comparison, words.subgroup(predictor, comparison.at))
-        for predictor, names in labels
-        if _is_column(predictor)
-        for label, comparison in zip(names, predictor.comparisons(), strict=True)
-    }
-    tangled = [name for p in predictors if p.partners or not _is_column(p) for name in p.variables]
-    table = table[table.index.get_level_values(-1).isin(contrasts.readable_columns(encoding))]
-    contrasted = table[:0]
-    if interacting := [(p, names) for p, names in labels if not p.is_plain]:
-        contrasted = _contrasted(fit, interacting)
-        table = pd.concat([table, contrasted])
-    return OddsRatios(table, contrasted, changes, list(dict.fromkeys(tangled)))
+    index: pd.Index[Any] = pd.Index(rows)
+    if ratios.outcomes[0] is not None:
+        index = pd.MultiIndex.from_product([ratios.outcomes, rows], names=["class", "term"])
+    table = pd.DataFrame(np.concatenate(figures)[:, : len(_FIGURES)], index, _FIGURES)
+    return table.assign(diverges=np.ravel(diverging))
+
+
+def _name_columns(
+    found: OddsRatios, encoding: MatrixEncoding, labels: dict[str, str], per: dict[str, float]
+) -> None:
+    """Arrays may be far too wide to treat as a formula."""
+    for name in (labels.keys() | per.keys()) - set(encoding.slope_names):
+        hint = did_you_mean(str(name), encoding.slope_names)
+        raise OptionError(f"The model has no column {name!r}.{hint}")
+    found.steps |= {name: check_step(name, units) for name, units in per.items()}
+    for name in encoding.slope_names:
+        step = found.steps.get(name, 1.0)
+        found.names[name] = Naming(with_step(labels.get(name, name), step), step)
+        found.changes[name] = Change(f"An increase of {step:,.10g} in {name}", step)
+        found.labels[name] = [name]
+
+
+def _name_predictors(found: OddsRatios, words: Wording, ratios: Ratios) -> None:
+    import pandas as pd
+
+    contrasted = []
+    for predictor in contrasts.predictors(words.encoding):
+        if predictor.partners or not _is_column(predictor):
+            found.tangled += [name for name in predictor.variables if name not in found.tangled]
+        if not predictor.is_plain and not _has_few_ratios(predictor):
+            found.left_out.append(words.title(predictor))
+            if predictor.factor is None and len(predictor.variables) == 1:
+                found.curves += predictor.variables
+            continue
+        rows = found.labels[predictor.name] = _rows(words, predictor)
+        for row, comparison in zip(rows, predictor.comparisons(), strict=True):
+            found.names[row] = naming = _naming(words, predictor, comparison, found.steps)
+            if _is_column(predictor):
+                found.changes[row] = _change(words, predictor, comparison, naming)
+        if not predictor.is_plain:
+            by_outcome = ratios.of(predictor)
+            figures = [[ratio[: len(_FIGURES)] for ratio in part] for part in by_outcome]
+            diverging = [[ratio.diverges for ratio in part] for part in by_outcome]
+            contrasted.append(_as_table(ratios, rows, figures, diverging))
+    if contrasted:
+        # A contrast has the name of a coefficient where there is no reference level.
+        found.contrasted = pd.concat(contrasted)
+        found.table = pd.concat([found.table, found.contrasted])
+        found.table = found.table[~found.table.index.duplicated(keep="last")]
 
 
 def _is_column(predictor: Predictor) -> bool:
@@ -81,51 +169,45 @@ def _has_few_ratios(predictor: Predictor) -> bool:
     return 0 < len(list(islice(predictor.comparisons(), MOST_BY_SUBGROUP + 1))) <= MOST_BY_SUBGROUP
 
 
-def _contrasted(fit: Fit, labels: list[tuple[Predictor, list[str]]]) -> pd.DataFrame:
-    import pandas as pd
-
-    ratios, outcomes = Ratios(fit), fit.classes[-fit.estimate.equations :]
-    keys, rows = [], []
-    for predictor, names in labels:
-        for outcome, found in zip(outcomes, ratios.of(predictor), strict=True):
-            keys += [(outcome, name) for name in names]
-            rows += [ratio[: len(_COLUMNS)] for ratio in found]
-    table = pd.DataFrame(rows, pd.MultiIndex.from_tuples(keys), _COLUMNS)
-    return table if fit.outcome.kind == "multinomial" else table.droplevel(0)
-
-
-def _labels(words: Wording, predictor: Predictor) -> list[str]:
+def _rows(words: Wording, predictor: Predictor) -> list[str]:
     if predictor.is_plain:
         return list(predictor.terms[0].columns)
-    return [_label(words, predictor, comparison) for comparison in predictor.comparisons()]
-
-
-def _label(words: Wording, predictor: Predictor, comparison: Comparison) -> str:
     assert predictor.factor is not None
-    level = f"[T.{comparison.end}]" if predictor.factor.levels else ""
+    rows, unlabelled = [], Wording(words.encoding)
+    for comparison in predictor.comparisons():
+        row = predictor.name + (f"[T.{comparison.end}]" if predictor.factor.levels else "")
+        subgroup = unlabelled.subgroup(predictor, comparison.at)
+        rows.append(f"{row} at {subgroup}" if subgroup else row)
+    return rows
+
+
+def with_step(title: str, step: float) -> str:
+    return title if step == 1 else f"{title}, {per_words(step)}"
+
+
+def _naming(
+    words: Wording, predictor: Predictor, comparison: Comparison, by_term: Mapping[str, float]
+) -> Naming:
+    factor, title = predictor.factor, words.title(predictor)
+    assert factor is not None
     subgroup = words.subgroup(predictor, comparison.at)
-    return f"{predictor.name}{level} at {subgroup}" if subgroup else predictor.name + level
+    if not factor.levels:
+        step = by_term.get(factor.name, 1.0)
+        return Naming(with_step(title, step), step, subgroup=subgroup)
+    level, reference = words.level(factor, comparison.end), words.level(factor, comparison.start)
+    return Naming(title, 1.0, level, reference, subgroup)
 
 
-def _change(fit: Fit, predictor: Predictor, comparison: Comparison, subgroup: str) -> Change:
-    assert predictor.factor is not None
-    if not predictor.factor.levels:
-        return _step(fit, predictor.name)._replace(subgroup=subgroup)
-    words = f"Having {predictor.name} = {comparison.end} rather than {comparison.start}"
-    return Change(words, 1, subgroup=subgroup)
-
-
-def _step(fit: Fit, name: str) -> Change:
-    """One unit, unless that is a sliver of the variable's range or a large part of it."""
-    variable = slices.describe(fit, name)
-    if variable.binary:
-        high, low = ("true", "false") if variable.type == "boolean" else (1, 0)
-        return Change(f"Having {name} = {high} rather than {low}", 1)
-    span = (variable.high or 0.0) - (variable.low or 0.0)
-    natural = (2 if span == round(span) else 8) <= span <= 100
-    step = 1.0 if natural or not span > 0 else 10.0 ** math.floor(math.log10(span / 8))
+def _change(words: Wording, predictor: Predictor, comparison: Comparison, naming: Naming) -> Change:
+    name, step = predictor.name, naming.step
+    variable, end, start = words.encoding.variables[name], comparison.end, comparison.start
+    if naming.level or variable.binary:
+        if not naming.level:
+            end, start = ("true", "false") if variable.type == "boolean" else (1, 0)
+        return Change(f"Having {name} = {end} rather than {start}", 1, subgroup=naming.subgroup)
     unit = "" if variable.type != "date" else " day" if step == 1 else " days"
-    return Change(f"An increase of {step:,.10g}{unit} in {name}", step, span / step or 1.0)
+    reach = float(np.ptp(variable.bounds)) / step or 1.0
+    return Change(f"An increase of {step:,.10g}{unit} in {name}", step, reach, naming.subgroup)
 
 
 def strengths(table: pd.DataFrame, changes: dict[str, Change]) -> pd.Series[float]:
@@ -139,6 +221,6 @@ def strengths(table: pd.DataFrame, changes: dict[str, Change]) -> pd.Series[floa
 
 
 def worth_drawing(table: pd.DataFrame) -> pd.DataFrame:
-    """Without what has no value, and without a lasso's zeros."""
+    """Without a lasso's zeros."""
     zeroed = (table["coef"] == 0) & table["lower"].isna()
-    return table[table["coef"].notna() & ~zeroed]
+    return table[~zeroed]

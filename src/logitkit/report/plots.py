@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from logitkit.analysis import coefficients, effects, slices
+from logitkit.analysis.steps import steps
 from logitkit.analysis.validation import evaluate
+from logitkit.analysis.variable_ratios import variable_ratios
 from logitkit.errors import OptionError, did_you_mean
 from logitkit.evaluate.evaluation import Evaluation
 from logitkit.fitting import restore
@@ -17,7 +20,10 @@ from logitkit.formula.encoding import MAX_DENSE_COLUMNS
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.report import charts, fits, style
 from logitkit.report.charts import plot_path
-from logitkit.report.odds_ratios import odds_ratios, worth_drawing
+from logitkit.report.forest import forest_of
+from logitkit.report.odds_ratios import odds_ratios
+from logitkit.report.quoting import checked_wording
+from logitkit.report.ratio_plots import plot_variable
 from logitkit.words import label
 
 if TYPE_CHECKING:
@@ -80,16 +86,49 @@ class Plots:
         fits.finish_probability(fit, ax, name)
         return style.label(ax, name, fits.probability_of(fit), "Adjusted for the other variables")
 
-    def odds_ratios(self, *, ax: Axes | None = None) -> Axes:
-        """A forest plot, by subgroup in an interaction. Curves and a lasso's zeros are left out."""
-        table = worth_drawing(odds_ratios(self._fit).table)
-        if table.empty:
+    def odds_ratios(
+        self,
+        *,
+        labels: Mapping[str, str] | None = None,
+        per: Mapping[str, float] | None = None,
+        digits: int | None = None,
+        level: float = 0.95,
+        ci: str | None = None,
+        data: Any = None,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """A forest plot, by subgroup in an interaction. Curves and a lasso's zeros are left out.
+
+        The options are those of `publication_table`.
+        """
+        found = odds_ratios(restore.with_rows(self._fit, data), ci, level, labels, per)
+        if not len(forest := forest_of(found, digits)):
             raise OptionError(
                 "The model has no odds ratios to plot: it has only curves or an intercept left. "
-                "plot.effect() draws a curve."
+                "plot.odds_ratio(variable) draws a curve."
             )
-        limits = table[["coef", "lower", "upper"]].to_numpy(float)
-        return charts.plot_forest(list(map(label, table.index)), limits, ax)
+        return forest.draw(ax)
+
+    def odds_ratio(
+        self,
+        variable: str,
+        *,
+        by: Any = None,
+        values: Any = None,
+        reference: Any = None,
+        per: float | None = None,
+        labels: Mapping[str, str] | None = None,
+        digits: int | None = None,
+        level: float = 0.95,
+        ci: str | None = None,
+        data: Any = None,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """`model.odds_ratios`: a curve with its band, or else a forest plot of the subgroups."""
+        fit = restore.with_rows(self._fit, data)
+        words = checked_wording(fit.table_encoding, labels)
+        found = variable_ratios(fit, variable, by, values, reference, per, ci, level, steps(fit))
+        return plot_variable(fit, found, words, ci, digits, ax)
 
     def roc(self, data: Any = None, *, ax: Axes | None = None) -> Axes:
         """Here and in the next two, `data` may also be an evaluation, such as `cv_scores`."""
