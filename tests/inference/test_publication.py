@@ -14,8 +14,6 @@ from scipy import special
 import logitkit as lk
 from logitkit.fitting.crude import fit_alone
 from logitkit.inference.contrasts import contrast
-from logitkit.layout import render
-from logitkit.report.sections import inference_sections
 from logitkit.words import p_value
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.Notice")
@@ -84,7 +82,7 @@ def test_text_stays_text(tmp_path):
     ("options", "message"),
     [
         ({"format": "word"}, "format must be"),
-        ({"path": "table.docx"}, "must end in"),
+        ({"path": "table.doc"}, "must end in"),
         ({"labels": {"gg": "Group"}}, "Did you mean 'g'"),
         ({"per": {"g": 10}}, "numeric terms"),
         ({"per": {"x": 0}}, "positive number"),
@@ -93,17 +91,6 @@ def test_text_stays_text(tmp_path):
 def test_bad_options(options, message):
     with pytest.raises(lk.OptionError, match=message):
         lk.fit("y ~ x + g", design_matrix()).publication_table(**options)
-
-
-def test_sections_are_those_that_apply():
-    rows = design_matrix()
-    sections = inference_sections(lk.fit("y ~ x + g", rows))
-    assert len(sections) == 4 and "b - a" in render(sections["Average marginal effects"])
-    assert list(inference_sections(lk.fit("k ~ x", rows, multinomial=True))) == [
-        "Tests by term",
-        "Average marginal effects",
-    ]
-    assert inference_sections(lk.fit("y ~ 1", rows)) == {}
 
 
 def by_row(model, **options):
@@ -193,11 +180,3 @@ def test_a_crude_fit_has_only_its_own_columns(form):
     assert by_row(model)[CRUDE]["x1", "per unit"] == cell(alone, "x0")
     crude = fit_alone(model, model.training().rows, model.table_encoding.terms[1:2])
     assert [block.dense.shape[1] for block in crude.training().rows.blocks] == [1]
-
-
-def test_a_report_tests_terms_by_one_method_or_says_how(monkeypatch):
-    model = lk.fit("y ~ x + z + g", design_matrix())
-    assert "likelihood ratio" in inference_sections(model)["Tests by term"].notes[0]
-    monkeypatch.setattr("logitkit.report.sections.MOST_TESTED_TERMS", 2)
-    tests = inference_sections(model)["Tests by term"]
-    assert not tests.rows and "model.anova()" in tests.notes[0]

@@ -20,8 +20,8 @@ from logitkit.fitting.record import Fit
 from logitkit.inference.contrasts import Quantity, Setting, name_of
 from logitkit.layout import Sections
 from logitkit.report.odds_ratios import OddsRatios
-from logitkit.report.quoting import ratio_text, separation_note
-from logitkit.report.summary import MOST_ROWS, odds_of, spelt_test
+from logitkit.report.quoting import odds_notes, ratio_text, separation_note
+from logitkit.report.summary import MOST_ROWS, spelt_test
 from logitkit.report.wording import Wording
 from logitkit.words import number, p_value, sentences_by_cause
 
@@ -80,8 +80,7 @@ class VariableWords:
         partners = tuple(f for f in found.predictor.partners if unset.intersection(f.variables))
         if held := self.words.subgroup(replace(found.predictor, partners=partners), {}):
             notes.append(f"In its other interactions: {held}.")
-        if self.fit.outcome.kind == "ordinal":
-            notes.append(f"Ratios are of {odds_of(self.fit)}.")
+        notes += odds_notes(self.fit)
         if found.interaction is not None:
             notes.append(_test_sentence("Interaction", found.interaction))
         return notes

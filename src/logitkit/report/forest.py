@@ -235,11 +235,11 @@ def mark_ratios(axis: Axis, left: float, right: float) -> None:
     """A few round ticks between two log ratios, one of which is always at 1."""
     low, high, decades = math.exp(left), math.exp(right), (right - left) / math.log(10)
     if decades < 0.7:
-        even = np.asarray(ticker.MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(low, high))
+        even = np.asarray(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high))
         gap = even[1] - even[0]
-        ticks = 1 + gap * np.arange(-5, 6)
-    elif decades < 2.1:
-        ticks = np.outer(10.0 ** np.arange(-3, 3), [1, 2, 5]).ravel()
+        ticks = 1 + gap * np.arange(-7, 8)
+    elif decades < 3:
+        ticks = np.outer(10.0 ** np.arange(-3, 3), [1, 2, 5] if decades < 2 else [1, 3]).ravel()
     else:
         ticks = 10.0 ** (math.ceil(decades / 5) * np.arange(-6, 7))
     ticks = ticks[(ticks >= low) & (ticks <= high)]
@@ -272,8 +272,8 @@ def forest_of(ratios: OddsRatios, digits: int | None = None) -> Forest:
         else:
             drawn = Row(headings, naming.title, ratio)
         place = outcomes.index(outcome) if outcomes else 0, order[naming._replace(subgroup="")]
-        placed.append((place, drawn._replace(strength=math.inf if diverges else strength)))
-    notes = []
+        placed.append((place, drawn._replace(strength=math.inf if math.isinf(value) else strength)))
+    notes = list(ratios.notes)
     if zeros := len(ratios.table) - len(table):
         notes.append(f"Left out: {zeros:,} of {len(ratios.table):,}, which the penalty sets to 1.")
     if ratios.left_out:

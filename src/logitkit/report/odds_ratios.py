@@ -17,7 +17,7 @@ from logitkit.fitting.record import Fit
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.inference import contrasts
 from logitkit.inference.contrasts import Comparison, Predictor
-from logitkit.report.quoting import checked_steps, checked_wording, separation_note
+from logitkit.report.quoting import checked_steps, checked_wording, odds_notes, separation_note
 from logitkit.report.wording import Wording
 
 if TYPE_CHECKING:
@@ -71,6 +71,8 @@ class OddsRatios:
     separation_note: str
     #: By numeric term, where it is not 1.
     steps: dict[str, float]
+    #: What the odds are of, where that is not plain.
+    notes: list[str]
     #: By row, in the formula's order.
     names: dict[str, Naming] = field(default_factory=dict)
     #: By row, for the ratios that can be put in words.
@@ -95,7 +97,13 @@ def odds_ratios(
     ratios = Ratios(fit, ci, level)
     table = _as_table(ratios, list(fit.columns), ratios.figures, ratios.diverging)
     found = OddsRatios(
-        table, table[:0], level, fit.classes[0], separation_note(fit, ci), steps(fit)
+        table,
+        table[:0],
+        level,
+        fit.classes[0],
+        separation_note(fit, ci),
+        steps(fit),
+        odds_notes(fit),
     )
     if isinstance(fit.encoding, MatrixEncoding):
         _name_columns(found, fit.encoding, dict(labels or {}), dict(per or {}))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from logitkit.analysis import coefficients, effects, slices
+from logitkit.analysis import coefficients, response, slices
 from logitkit.analysis.steps import steps
 from logitkit.analysis.validation import evaluate
 from logitkit.analysis.variable_ratios import variable_ratios
@@ -18,7 +18,7 @@ from logitkit.fitting.record import Fit
 from logitkit.formula.encoded import Rows
 from logitkit.formula.encoding import MAX_DENSE_COLUMNS
 from logitkit.formula.matrix import MatrixEncoding
-from logitkit.report import charts, fits, style
+from logitkit.report import charts, fits
 from logitkit.report.charts import plot_path
 from logitkit.report.forest import forest_of
 from logitkit.report.odds_ratios import odds_ratios
@@ -54,7 +54,8 @@ class Plots:
         Other variables are held at their mean or commonest level.
         """
         (name,) = self._variables(variable)
-        return fits.plot_curve(self._fit, self._rows(data), name, ax)
+        found = response.at_typical_values(self._fit, self._rows(data), name)
+        return fits.plot_response(self._fit, found, ax)
 
     def boundary(
         self,
@@ -65,26 +66,15 @@ class Plots:
         ax: Axes | None = None,
     ) -> Axes:
         """The rows on two variables, and where the prediction changes."""
-        return fits.plot_boundary(self._fit, self._rows(data), self._variables(x, y), ax)
+        plane = response.plane(self._fit, self._rows(data), self._variables(x, y))
+        return fits.plot_plane(self._fit, plane, self._fit.threshold, ax)
 
     def effect(
         self, variable: str | None = None, *, data: Any = None, ax: Axes | None = None
     ) -> Axes:
         """`model.effect`: the mean probability if every row had each value of the variable."""
         fit, (name,) = self._fit, self._variables(variable)
-        levels = fits.levels_of(fit, name)
-        table, ax = effects.effect(restore.with_rows(fit, data), name), style.axes(ax)
-        groups = list(table.groupby("class", sort=False)) if "class" in table else [("", table)]
-        entries = []
-        for k, (outcome, part) in enumerate(groups):
-            x = levels if levels is not None else slices.as_numbers(part["value"].to_numpy())
-            if levels is not None and len(levels) > 1:  # side by side, so no bar hides another
-                x = x + 0.4 * ((k + 0.5) / len(groups) - 0.5) * np.diff(np.sort(levels)).min()
-            curve = part[["prob", "lower", "upper"]].to_numpy(float).T
-            entries.append((fits.draw_probability(ax, x, curve, levels is not None, k), outcome))
-        style.legend(ax, entries if len(entries) > 1 else [])
-        fits.finish_probability(fit, ax, name)
-        return style.label(ax, name, fits.probability_of(fit), "Adjusted for the other variables")
+        return fits.plot_response(fit, response.averaged(restore.with_rows(fit, data), name), ax)
 
     def odds_ratios(
         self,

@@ -81,6 +81,12 @@ def _odds(value: float, digits: int) -> str:
     return f"{value:.{digits}f}"
 
 
+def odds_notes(fit: Fit) -> list[str]:
+    if fit.outcome.kind == "ordinal":
+        return [f"Odds are of a higher class of {fit.outcome.name}."]
+    return [] if fit.roles.matched is None else ["Ratios compare rows within a matched set."]
+
+
 def separation_note(fit: Fit, ci: str | None) -> str:
     """What to say of the ratios that diverge, after their mark."""
     remedy = "it is shrunk by a weak prior"
