@@ -45,7 +45,7 @@ class _Census(NamedTuple):
     rows: Ints
     least: Floats
     greatest: Floats
-    #: The sorted `_pair`s of a stratum and a cluster that occur.
+    #: The sorted `_pair`s of a stratum and a cluster that occur, if there are both.
     pairs: Ints
 
 
@@ -61,6 +61,8 @@ class Survey:
         """By stratum."""
         if self.clusters is None:
             return self.census.rows
+        if self.strata is None:
+            return np.array([self.clusters.size])
         strata = self.census.pairs // max(self.clusters.size, 1)
         return np.bincount(strata, minlength=len(self.census.rows))
 
@@ -168,7 +170,7 @@ def _census(
     size = 1 if strata is None else strata.size
     stratum = np.zeros(len(frame), np.int32) if strata is None else strata.numbers(frame)
     placed, pairs = stratum >= 0, np.empty(0, np.int64)
-    if clusters is not None:
+    if strata is not None and clusters is not None:
         cluster = clusters.numbers(frame)
         placed &= cluster >= 0
         pairs = np.unique(_pair(stratum, cluster, clusters.size)[placed])
