@@ -10,7 +10,7 @@ from logitkit.data import products
 from logitkit.data.block import Block
 from logitkit.data.from_arrays import column_slots, compress, whole_block
 from logitkit.families.multinomial import Multinomial
-from logitkit.kernels import jit, link
+from logitkit.kernels import link
 
 LAYOUTS = {
     "rows": np.ascontiguousarray,
@@ -62,10 +62,9 @@ def test_products(n, columns, layout):
 
 
 @pytest.mark.parametrize("layout", ["rows", "columns"])
-def test_interpreted_kernels(layout, monkeypatch):
-    monkeypatch.setattr(jit._Kernel, "__call__", lambda self, *values: self._function(*values))
-    with jit.interpreting():
-        check_products(*mixed_block(23, 6, layout))
+@pytest.mark.parametrize(("n", "columns"), [(0, 2), (7, 0), (23, 6), (4100, 70)])
+def test_uncompiled_kernels(n, columns, layout, uncompiled):
+    check_products(*mixed_block(n, columns, layout))
 
 
 def test_the_link_is_accurate_in_both_tails():

@@ -11,6 +11,7 @@ from logitkit.data import products
 from logitkit.data.block import NOTHING, Block, join
 from logitkit.data.source import MemorySource, Source
 from logitkit.errors import DataError
+from logitkit.kernels import budget
 from logitkit.kernels.rows import choose_rows
 
 #: The size of a sample that is brought here from disk or from a cluster.
@@ -156,6 +157,7 @@ def design_matrix(
         if not middles:
             raise DataError("There are no rows to fit: every one is missing or has zero weight.")
         centre = middles[0] if len(middles) == 1 else _middle(np.array(middles))
+    budget.expect_fit(census.n_rows * len(centre) + census.n_sparse)
     fixed = centre
     source = source.derive(lambda block: block.replace(centre=fixed))
     if isinstance(source, MemorySource):

@@ -10,8 +10,8 @@ import numpy as np
 
 from logitkit.arrays import Array, Floats, Ints
 from logitkit.data.block import NOTHING, Block, by_rows
+from logitkit.kernels import budget, passes, several
 from logitkit.kernels import gram as gram_kernels
-from logitkit.kernels import jit, passes, several
 from logitkit.kernels.coordinate import gather_columns
 from logitkit.kernels.groups import add_by_group
 from logitkit.kernels.machine import LANES
@@ -134,13 +134,18 @@ def dense_tiles(
 def gram(block: Block, weight: Floats, rough: bool = False) -> Floats:
     """X' diag(weight) X for weights >= 0. A `rough` one is twice as quick and has 5 digits."""
     front = 1 + block.dense.shape[1]
-    if front <= MOST_NARROW and not jit.is_interpreting():
+    if front <= MOST_NARROW and not budget.is_uncompiled():
         dense_part = np.empty((front, front))
         gram_kernels.narrow_gram(*block.columns[:2], weight, dense_part)
     else:
         dense_part = _wide_gram(block, np.sqrt(weight), rough)
     if front == block.width:
         return dense_part
+    if budget.is_uncompiled():
+        rest = sparse_part(block)
+        weighted = rest.multiply(weight[:, None]).T.tocsr()
+        across = weighted @ np.column_stack([np.ones(len(block)), block.dense - block.columns[1]])
+        return np.block([[dense_part, across.T], [across, (weighted @ rest).toarray()]])
     triangles = np.zeros((block.width, block.width))
     gram_kernels.add_sparse_gram(*block.columns, weight, triangles)
     out = triangles + triangles.T

@@ -3,6 +3,7 @@
 import numpy as np
 
 from logitkit.arrays import Array, Floats, Ints
+from logitkit.kernels import plain
 from logitkit.kernels.jit import inner, kernel
 from logitkit.kernels.passes import by_rows
 
@@ -85,7 +86,7 @@ def sweep(
     return 0
 
 
-@kernel(writes="out", strided="dense out")
+@kernel(writes="out", strided="dense out", plain=plain.gather_columns)
 def gather_columns(dense: Array, columns: Ints, out: Array) -> None:
     """out = dense[:, columns], reading along whichever axis is contiguous."""
     if by_rows(dense):

@@ -3,12 +3,13 @@
 import numpy as np
 
 from logitkit.arrays import Array, Floats, Ints
+from logitkit.kernels import plain
 from logitkit.kernels.jit import inner, kernel
 from logitkit.kernels.machine import LANES, contiguous, lane_sums, load, spread, store
 from logitkit.kernels.passes import by_rows
 
 
-@kernel(writes="tile", strided="dense tile")
+@kernel(writes="tile", strided="dense tile", plain=plain.fill_tile)
 def fill_tile(dense: Array, centre: Floats, scale: Floats, root: Floats, tile: Array) -> None:
     """tile = diag(root) [1, dense - centre] diag(scale), in the same memory order as `dense`."""
     n, columns = dense.shape
@@ -108,7 +109,7 @@ def add_sparse_gram(
                 out[slot, slots[b]] += weighted * entries[b]
 
 
-@kernel(writes="sums squares", strided="dense")
+@kernel(writes="sums squares", strided="dense", plain=plain.add_moments)
 def add_moments(
     dense: Array, centre: Floats, codes: Ints, indptr: Ints, indices: Ints, values: Floats,
     first: int, weight: Floats, sums: Floats, squares: Floats,

@@ -60,6 +60,18 @@ def _contiguous(context: Any, builder: Any, signature: Any, arguments: Any) -> A
     return arguments[0]
 
 
+@_implements(machine.each, lambda count: types.range_state64_type, types.Integer)
+def _each(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return context.get_function(range, signature)(builder, arguments)
+
+
+@_implements(
+    machine.select, lambda condition, a, b: types.float64, types.Boolean, *[types.float64] * 2
+)
+def _select(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.select(*arguments)
+
+
 @_implements(machine.power_of_two, lambda exponent: types.float64, types.float64)
 def _power_of_two(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     # Adding 2**52 leaves the biased exponent in the low bits; a shift puts it in its place.

@@ -10,8 +10,10 @@ import math
 import numpy as np
 
 from logitkit.arrays import Floats
+from logitkit.kernels import plain
+from logitkit.kernels.budget import BY_ARRAYS
 from logitkit.kernels.jit import inner, kernel
-from logitkit.kernels.machine import power_of_two
+from logitkit.kernels.machine import each, power_of_two, select
 
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # k * high is exact
 _LOG2_E = 1 / math.log(2)
@@ -19,7 +21,7 @@ _EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
 _ATANH_SERIES = tuple(2 / k for k in range(33, 0, -2))
 
 
-@inner(inline=True)
+@inner(inline=True, plain=plain.exp_of_negative)
 def exp_of_negative(x: float) -> float:
     """exp(x) for x <= 0."""
     bounded = x if x > -708.0 else -708.0
@@ -32,7 +34,7 @@ def exp_of_negative(x: float) -> float:
     return value if x > -708.0 else (0.0 if x <= -708.0 else x)
 
 
-@inner(inline=True)
+@inner(inline=True, plain=np.log1p)
 def _log1p(e: float) -> float:
     """log(1 + e) for e in [0, 1], as 2 atanh(e / (2 + e))."""
     s = e / (2.0 + e)
@@ -41,6 +43,11 @@ def _log1p(e: float) -> float:
     a = (((((c[0] * v + c[2]) * v + c[4]) * v + c[6]) * v + c[8]) * v + c[10]) * v + c[12]
     b = (((((c[1] * v + c[3]) * v + c[5]) * v + c[7]) * v + c[9]) * v + c[11]) * v + c[13]
     return s * (c[16] + u * (b * v + c[15] + u * (a * v + c[14])))
+
+
+@inner(inline=True, plain=np.log1p)
+def _any_log1p(x: float) -> float:
+    return _log1p(x) if x <= 1.0 else math.log(1.0 + x)
 
 
 @inner(inline=True)
@@ -52,7 +59,7 @@ def both_probabilities(z: float) -> tuple[float, float]:
 @inner(inline=True)
 def _from_exp(z: float, e: float) -> tuple[float, float]:
     larger = 1.0 / (1.0 + e)
-    return (e * larger, larger) if z >= 0 else (larger, e * larger)
+    return select(z >= 0, e * larger, larger), select(z >= 0, larger, e * larger)
 
 
 @inner()
@@ -61,18 +68,18 @@ def binary_terms(
 ) -> None:
     """Each row's weighted log loss at the score z, and its first and second derivatives."""
     # Three short loops overlap their work better than one long chain does.
-    for i in range(len(z)):
+    for i in each(len(z)):
         loss[i] = exp_of_negative(-abs(z[i]))
-    for i in range(len(z)):
+    for i in each(len(z)):
         q, p = _from_exp(z[i], loss[i])
         residual[i] = weight[i] * ((1.0 - y[i]) * p - y[i] * q)
         curvature[i] = weight[i] * p * q
-    for i in range(len(z)):
-        linear = (1.0 - y[i] if z[i] > 0 else -y[i]) * z[i]
+    for i in each(len(z)):
+        linear = select(z[i] > 0, 1.0 - y[i], -y[i]) * z[i]
         loss[i] = weight[i] * (linear + _log1p(loss[i]))
 
 
-@inner(sums=True)
+@inner(sums=True, plain=np.sum)
 def total(values: Floats) -> float:
     result = 0.0
     for i in range(len(values)):
@@ -80,53 +87,56 @@ def total(values: Floats) -> float:
     return result
 
 
-@kernel(writes="out")
+@kernel(writes="out", cost=4 * BY_ARRAYS)
 def row_terms(z: Floats, y: Floats, weight: Floats, out: Floats) -> None:
     """`binary_terms`, into the three rows of `out`."""
     binary_terms(z, y, weight, out[0], out[1], out[2])
 
 
-@kernel(writes="out")
+@kernel(writes="out", cost=4 * BY_ARRAYS)
 def sigmoid(z: Floats, out: Floats) -> None:
-    for i in range(len(z)):
+    for i in each(len(z)):
         out[i] = both_probabilities(z[i])[1]
 
 
-@kernel(writes="z residual")
+@inner(inline=True, plain=lambda z, y, i: np.take_along_axis(z, y[None].astype(int), 0)[0])
+def _of_own_class(z: Floats, y: Floats, i: int) -> float:
+    return float(z[int(y[i]), i])
+
+
+@kernel(writes="z residual", cost=4 * BY_ARRAYS)
 def softmax(z: Floats, y: Floats, weight: Floats, residual: Floats) -> float:
     """Turn scores (classes by rows) into probabilities in place.
 
     Given outcomes, also write the weighted residuals and return the summed log loss.
     """
     classes, n = z.shape
-    top, rest, loss = np.empty(n), np.empty(n), 0.0
-    for i in range(n):
+    top, rest, losses = np.empty(n), np.empty(n), np.empty(len(y))
+    for i in each(n):
         top[i], rest[i] = z[0, i], 0.0
     for k in range(1, classes):
-        for i in range(n):
-            top[i] = z[k, i] if z[k, i] > top[i] else top[i]
-    for i in range(len(y)):
-        loss += weight[i] * (top[i] - z[int(y[i]), i])
+        for i in each(n):
+            top[i] = select(z[k, i] > top[i], z[k, i], top[i])
+    for i in each(len(y)):
+        losses[i] = top[i] - _of_own_class(z, y, i)
     for k in range(classes):
-        for i in range(n):
+        for i in each(n):
             z[k, i] = exp_of_negative(z[k, i] - top[i])
         if len(y):
-            for i in range(n):
-                rest[i] += 0.0 if y[i] == k else z[k, i]
+            for i in each(n):
+                rest[i] += select(y[i] == k, 0.0, z[k, i])
         else:
-            for i in range(n):
+            for i in each(n):
                 rest[i] += z[k, i]
     # Summing the other classes apart keeps 1 - p accurate when the observed one is near 1.
-    for i in range(n):
-        own = z[int(y[i]), i] if len(y) else 0.0
+    for i in each(n):
+        own = _of_own_class(z, y, i) if len(y) else 0.0
         top[i] = 1.0 / (rest[i] + own)
         if len(y):
-            beyond_one = rest[i] + (own - 1.0)
-            small = beyond_one <= 1.0
-            loss += weight[i] * (_log1p(beyond_one) if small else math.log(1.0 + beyond_one))
+            losses[i] = weight[i] * (losses[i] + _any_log1p(rest[i] + (own - 1.0)))
     for k in range(classes):
-        for i in range(n):
+        for i in each(n):
             z[k, i] *= top[i]
-        for i in range(len(y)):
-            residual[k, i] = weight[i] * (-rest[i] * top[i] if y[i] == k else z[k, i])
-    return loss
+        for i in each(len(y)):
+            residual[k, i] = weight[i] * select(y[i] == k, -rest[i] * top[i], z[k, i])
+    return total(losses)

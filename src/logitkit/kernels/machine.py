@@ -4,6 +4,9 @@
 loops well by itself, but a row of a few dozen columns is over before its loop gets going.
 """
 
+from collections.abc import Iterable
+from typing import Any
+
 import numpy as np
 
 from logitkit.arrays import Array, Floats
@@ -14,6 +17,18 @@ LANES = 4
 def contiguous(vector: Array) -> Array:
     """Promise that a vector's elements are adjacent, so that loops over it vectorise."""
     return vector
+
+
+def each(count: int) -> Iterable[Any]:
+    """`range`, for a loop that takes each row by itself. Uncompiled, it takes them all at once."""
+    return [slice(0, count)] if count else []
+
+
+def select(condition: Any, if_true: Any, if_false: Any) -> Any:
+    """A choice between two floats, for the body of such a loop."""
+    if isinstance(condition, np.ndarray):
+        return np.where(condition, if_true, if_false)
+    return if_true if condition else if_false
 
 
 def power_of_two(exponent: float) -> float:

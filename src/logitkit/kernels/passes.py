@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 
 from logitkit.arrays import Array, Floats, Ints
+from logitkit.kernels import plain
+from logitkit.kernels.budget import BY_ARRAYS
 from logitkit.kernels.jit import inner, kernel
 from logitkit.kernels.link import binary_terms, both_probabilities, total
 from logitkit.kernels.machine import (
     LANES,
     contiguous,
+    each,
     lane_sums,
     load,
     load_last,
@@ -29,7 +32,7 @@ def by_rows(dense: Array) -> bool:
     return bool(dense.strides[1] == dense.itemsize and dense.shape[1] > 0)
 
 
-@inner(inline=True)
+@inner(inline=True, plain=plain.tile_rows)
 def _tile_rows(dense: Array, sparse_entries: int) -> int:
     """Rows to take at a time: a multiple of 8. Columns need long runs to stream from memory."""
     n, columns = dense.shape
@@ -130,7 +133,7 @@ def _add_column_gradient(dense: Array, centre: Floats, r: Floats, start: int, ou
         store(out, j, load(out, j) + lane_sums(sa, sb, sc, sd))
 
 
-@inner()
+@inner(plain=plain.scores)
 def _scores(
     dense: Array, centre: Floats, codes: Ints, indptr: Ints, indices: Ints, values: Floats,
     first: int, coef: Floats, offset: Floats, start: int, size: int, z: Floats,
@@ -168,7 +171,7 @@ def _sparse_dot(indices: Ints, values: Floats, low: Any, high: Any, coef: Floats
     return even + odd
 
 
-@inner()
+@inner(plain=plain.add_gradient)
 def _add_gradient(
     dense: Array, centre: Floats, codes: Ints, indptr: Ints, indices: Ints, values: Floats,
     first: int, r: Floats, start: int, size: int, out: Floats,
@@ -193,7 +196,7 @@ def _add_gradient(
                 tail[np.uint32(indices[k])] += values[k] * residual
 
 
-@kernel(writes="out", strided="dense")
+@kernel(writes="out", strided="dense", cost=BY_ARRAYS)
 def scores(
     dense: Array, centre: Floats, codes: Ints, indptr: Ints, indices: Ints, values: Floats,
     first: int, coef: Floats, offset: Floats, out: Floats,
@@ -209,17 +212,17 @@ def scores(
         _scores(dense, centre, codes, indptr, indices, values, first, coef, offset, start, size, z)
         check += total(z[:size])
         if len(out) > n:
-            pairs = out[2 * start :]
-            for i in range(size):
-                pairs[2 * i], pairs[2 * i + 1] = both_probabilities(z[i])
+            others, events = out[2 * start :: 2], out[2 * start + 1 :: 2]
+            for i in each(size):
+                others[i], events[i] = both_probabilities(z[i])
         else:
             target = out[start:]
-            for i in range(size):
+            for i in each(size):
                 target[i] = z[i]
     return check
 
 
-@kernel(writes="out curvature", strided="dense")
+@kernel(writes="out curvature", strided="dense", cost=BY_ARRAYS)
 def binary_pass(
     dense: Array, centre: Floats, codes: Ints, indptr: Ints, indices: Ints, values: Floats,
     first: int, coef: Floats, offset: Floats, y: Floats, weight: Floats, out: Floats,
@@ -233,7 +236,7 @@ def binary_pass(
     n, tile = len(dense), _tile_rows(dense, len(values))
     work, loss = np.empty((5, tile)), 0.0
     z, r, spare, losses, ones = work[0], work[1], work[2], work[3], work[4]
-    for i in range(tile):
+    for i in each(tile):
         ones[i] = z[i] = 1.0
     for start in range(0, n, tile):
         size = min(tile, n - start)
@@ -247,7 +250,7 @@ def binary_pass(
             binary_terms(z[:size], y[start:], w, losses, r, h)
             loss += total(losses[:size])
         else:
-            for i in range(size):
+            for i in each(size):
                 r[i] = w[i] * z[i]
         _add_gradient(dense, centre, codes, indptr, indices, values, first, r, start, size, out)
     return loss

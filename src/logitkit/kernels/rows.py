@@ -3,6 +3,8 @@
 import numpy as np
 
 from logitkit.arrays import Array, Floats, Ints
+from logitkit.kernels import plain
+from logitkit.kernels.budget import BY_ARRAYS
 from logitkit.kernels.jit import kernel
 from logitkit.kernels.machine import contiguous, prefetch
 from logitkit.kernels.passes import by_rows
@@ -10,7 +12,18 @@ from logitkit.kernels.passes import by_rows
 _GOLDEN = (5**0.5 - 1) / 2
 
 
-@kernel(writes="rows weights")
+def _choose_at_once(
+    y: Floats, weight: Floats, rates: Floats, phase: float, run: int, rows: Ints, weights: Floats
+) -> int:
+    own = weight if len(weight) else np.ones(len(y))
+    chance = own * np.interp(y, range(len(rates)), rates)
+    draws = (phase + _GOLDEN * np.arange(1, len(y) // run + 2)) % 1
+    kept = np.flatnonzero(np.repeat(draws, run)[: len(y)] < chance)
+    rows[: len(kept)], weights[: len(kept)] = kept, own[kept] / np.minimum(chance[kept], 1.0)
+    return len(kept)
+
+
+@kernel(writes="rows weights", plain=_choose_at_once)
 def choose_rows(
     y: Floats, weight: Floats, rates: Floats, phase: float, run: int, rows: Ints, weights: Floats
 ) -> int:
@@ -32,7 +45,7 @@ def choose_rows(
     return count
 
 
-@kernel(writes="out", strided="dense out")
+@kernel(writes="out", strided="dense out", plain=plain.gather_rows, cost=BY_ARRAYS / 10)
 def gather_rows(dense: Array, rows: Ints, out: Array) -> None:
     """out = dense[rows], reading along whichever axis is contiguous."""
     if by_rows(dense):

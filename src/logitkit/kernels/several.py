@@ -3,6 +3,7 @@
 import numpy as np
 
 from logitkit.arrays import Array, Floats
+from logitkit.kernels import plain
 from logitkit.kernels.jit import inner, kernel
 from logitkit.kernels.machine import LANES, contiguous, load, prefetch, spread, store
 
@@ -10,7 +11,7 @@ from logitkit.kernels.machine import LANES, contiguous, load, prefetch, spread, 
 GROUP = 6
 
 
-@kernel(writes="out", strided="dense")
+@kernel(writes="out", strided="dense", plain=plain.add_transposed)
 def add_transposed(dense: Array, centre: Floats, vectors: Floats, out: Floats) -> None:
     """out[:, 1:] += vectors' (dense - centre), for `dense` stored by rows."""
     n, columns = dense.shape
