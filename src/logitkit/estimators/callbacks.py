@@ -3,15 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-__all__ = ["CallbackSupport", "run_with_callbacks"]
-
-try:
-    from sklearn.callback import CallbackSupportMixin as CallbackSupport
-except ImportError:
-
-    class CallbackSupport:  # type: ignore[no-redef]
-        pass
-
 
 def run_with_callbacks(
     estimator: Any, fit: Callable[[], None], X: Any, y: Any, weight: Any

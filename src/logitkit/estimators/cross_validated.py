@@ -15,16 +15,16 @@ from sklearn.utils.metadata_routing import (
 )
 
 from logitkit.arrays import Array, Floats
-from logitkit.data import dask_source as cluster
+from logitkit.data.dask_source import is_dask
 from logitkit.data.labels import check_paired
 from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import OptionError
 from logitkit.estimators import inputs
 from logitkit.estimators.callbacks import run_with_callbacks
-from logitkit.estimators.folds import Folds
+from logitkit.estimators.folds import Search
 from logitkit.estimators.logistic import LogisticRegression
-from logitkit.estimators.parameters import CONSTRAINTS, Settings, overruled
-from logitkit.estimators.problem import Fit, Problem
+from logitkit.estimators.parameters import CONSTRAINTS, overruled
+from logitkit.estimators.record import Record
 from logitkit.estimators.sklearn_private import (
     Interval,
     StrOptions,
@@ -32,6 +32,7 @@ from logitkit.estimators.sklearn_private import (
     routing_enabled,
 )
 from logitkit.estimators.training import TrainingRows, training_rows
+from logitkit.fitting.by_c import Settings, Solved
 from logitkit.solve.loop import NotFiniteError
 
 #: scikit-learn's default for the parameters whose defaults it is changing.
@@ -136,7 +137,7 @@ class LogisticRegressionCV(LogisticRegression):
     def _search_and_fit(self, X: Any, y: Any, sample_weight: Any, params: dict[str, Any]) -> None:
         Cs, ratios = self._checked_Cs(), self._checked_ratios()
         X = inputs.checked_matrix(self, X, reset=True)
-        if cluster.is_dask(X):  # every fold reads it, and splitters need to know its length
+        if is_dask(X):  # every fold reads it, and splitters need to know its length
             X = X.persist().compute_chunk_sizes()
         rows = training_rows(X, y, sample_weight, self.class_weight)
         settings = Settings.of(np.nan, np.nan, self.tol, self.max_iter)
@@ -185,7 +186,7 @@ class LogisticRegressionCV(LogisticRegression):
 
     def _folds(
         self, rows: TrainingRows, sample_weight: Any, params: dict[str, Any]
-    ) -> tuple[Folds, list[tuple[Array, Array]]]:
+    ) -> tuple[Search, list[tuple[Array, Array]]]:
         codes = np.concatenate(rows.blocks.map(lambda block: block.outcomes().astype(np.intp)))
         weight = inputs.checked_weights(sample_weight, len(codes))
         split_params, score_params = {}, {} if weight is None else {"sample_weight": weight}
@@ -198,16 +199,16 @@ class LogisticRegressionCV(LogisticRegression):
         X = rows.X if rows.blocks.in_memory else np.empty((len(y), 0))
         splits = check_cv(self.cv, y, classifier=True).split(X, y, **split_params)
         scorer = None if self.scoring in (_UNSET, "neg_log_loss") else self._get_scorer()
-        whole = Problem.of(rows, bool(self.fit_intercept))
-        folds = Folds(rows, whole, codes, weight, scorer, score_params)
+        whole = rows.problem(bool(self.fit_intercept))
+        folds = Search(rows, whole, codes, weight, scorer, score_params)
         pairs = [(numbers[train], numbers[test]) for train, test in splits]
         if not pairs:
             raise OptionError("cv gave no folds. A generator of folds can be used only once.")
         return folds, pairs
 
     def _final_fit(
-        self, folds: Folds, grid: _Grid, Cs: Floats, ratios: Floats, settings: Settings
-    ) -> tuple[Fit, Settings]:
+        self, folds: Search, grid: _Grid, Cs: Floats, ratios: Floats, settings: Settings
+    ) -> tuple[Solved, Settings]:
         n_folds = len(grid.scores)
         scores = np.nan_to_num(grid.scores, nan=-np.inf, neginf=-np.inf)
         if self.refit:
@@ -224,9 +225,9 @@ class LogisticRegressionCV(LogisticRegression):
         settings = settings._replace(
             C=float(Cs[best_C].mean()), l1_ratio=float(ratios[best_ratio].mean())
         )
-        fit = Fit(coef, 0, (*grid.failures, "converged")[0], folds.whole.loss(coef))
+        fit = Solved(coef, 0, (*grid.failures, "converged")[0], folds.whole.loss(coef))
         notice = f"The coefficients are the average of {n_folds} folds' best fits."
-        self._found = folds.whole.record(folds.rows, settings, fit, [notice])
+        self._found = Record.of(folds.whole.design, folds.rows.weighted, settings, fit, [notice])
         return fit, settings
 
     def _publish(self, grid: _Grid, chosen: Settings) -> None:
@@ -279,7 +280,7 @@ class LogisticRegressionCV(LogisticRegression):
 
 
 def _search(
-    folds: Folds, splits: list[tuple[Array, Array]], Cs: Floats, ratios: Floats, settings: Settings
+    folds: Search, splits: list[tuple[Array, Array]], Cs: Floats, ratios: Floats, settings: Settings
 ) -> _Grid:
     shape, classes = (len(splits), len(ratios), len(Cs)), len(folds.rows.classes)
     coefs = np.empty((*shape, classes if classes > 2 else 1, folds.whole.design.width))

@@ -10,13 +10,13 @@ import numpy as np
 
 from logitkit.arrays import Array, Floats, Ints
 from logitkit.estimators.logistic import LogisticRegression
-from logitkit.estimators.problem import Problem
 from logitkit.estimators.sklearn_private import check_method_params
 from logitkit.estimators.training import TrainingRows, training_rows
+from logitkit.fitting.by_c import Problem
 
 
 @dataclass
-class Folds:
+class Search:
     rows: TrainingRows
     whole: Problem
     #: Each row's place in the classes, and its weight without the class's.
@@ -35,9 +35,7 @@ class Folds:
             times *= self.sample_weight
         if rows.class_factors is not None:
             times *= rows.class_factors[self.codes]
-        return Problem.of(
-            training_rows(rows.X, self.codes, times, None), self.whole.design.intercept
-        )
+        return training_rows(rows.X, self.codes, times, None).problem(self.whole.design.intercept)
 
     def held_out(self, test: Ints) -> Callable[[Floats, float], float]:
         """The score on these rows, as a function of a fit's coefficients and its C."""

@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import get_scorer
 from sklearn.utils.validation import check_is_fitted
@@ -19,13 +19,13 @@ from logitkit.data.dask_source import is_dask
 from logitkit.data.labels import check_paired
 from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import ConvergenceError, DataError
-from logitkit.estimators import inputs, prediction
-from logitkit.estimators.callbacks import CallbackSupport, run_with_callbacks
-from logitkit.estimators.parameters import CONSTRAINTS, Settings, settings_of
-from logitkit.estimators.problem import Fit, Problem, Record
-from logitkit.estimators.sklearn_private import LinearClassifierMixin, SparseCoefMixin
+from logitkit.estimators import inputs, prediction, record
+from logitkit.estimators.callbacks import run_with_callbacks
+from logitkit.estimators.parameters import CONSTRAINTS, settings_of
+from logitkit.estimators.record import Record
 from logitkit.estimators.training import TrainingRows, training_rows
 from logitkit.feedback import notify
+from logitkit.fitting.by_c import Problem, Settings, Solved
 from logitkit.kernels import budget
 from logitkit.solve.costs import MOST_HESSIAN_SIZE
 from logitkit.solve.loop import NotFiniteError
@@ -39,7 +39,7 @@ def _checksum(coef: Floats) -> int:
     return zlib.crc32((coef + 0.0).data)  # adding 0 makes -0 plain 0, as `sparsify` does
 
 
-class LogisticRegression(CallbackSupport, LinearClassifierMixin, SparseCoefMixin, BaseEstimator):  # type: ignore[misc]
+class LogisticRegression(linear_model.LogisticRegression):  # type: ignore[misc]
     """A drop-in for scikit-learn's classifier that needs no scaling and has a `summary()`.
 
     It minimises C Σ wᵢ lossᵢ + ρ ‖β‖₁ + (1 - ρ) ‖β‖² / 2, where ρ is `l1_ratio`. The intercept
@@ -135,8 +135,8 @@ class LogisticRegression(CallbackSupport, LinearClassifierMixin, SparseCoefMixin
         settings: Settings,
         start: Floats | None,
         problem: Problem | None = None,
-    ) -> Fit:
-        """Fit, with inference if there is no penalty, and keep what the summary needs."""
+    ) -> Solved:
+        """Solved, with inference if there is no penalty, and keep what the summary needs."""
         notices = []
         if math.inf == settings.C:
             from logitkit.estimators import models
@@ -157,12 +157,12 @@ class LogisticRegression(CallbackSupport, LinearClassifierMixin, SparseCoefMixin
                     raise
                 except (ConvergenceError, DataError) as error:  # scikit-learn would fit it
                     notices.append(f"There is no inference. {error}")
-        problem = problem or Problem.of(rows, bool(self.fit_intercept))
+        problem = problem or rows.problem(bool(self.fit_intercept))
         fit = problem.solve(settings, start)
-        self._found = problem.record(rows, settings, fit, notices)
+        self._found = Record.of(problem.design, rows.weighted, settings, fit, notices)
         return fit
 
-    def _adopt(self, rows: TrainingRows, fit: Fit, dtype: type) -> None:
+    def _adopt(self, rows: TrainingRows, fit: Solved, dtype: type) -> None:
         self.classes_ = rows.classes
         self.coef_: Any = fit.coef[:, 1:].astype(dtype, order="C")
         self.intercept_: Any = fit.coef[:, 0].astype(dtype)
@@ -264,7 +264,59 @@ class LogisticRegression(CallbackSupport, LinearClassifierMixin, SparseCoefMixin
         params = {name: np.asarray(v) if is_dask(v) else v for name, v in params.items()}
         return scorer(nameless, X, np.asarray(y), **params)
 
+    def to_sklearn(self) -> Any:
+        """scikit-learn's own class with these coefficients, which needs no logitkit to load.
+
+        Its parameters are the nearest that it has, so that a refit solves the same problem.
+        """
+        check_is_fitted(self, "_found")
+        C, l1_ratio = self._found[:2] if isinstance(self._found, Record) else (math.inf, 0.0)
+        plain = linear_model.LogisticRegression(
+            C=C, l1_ratio=l1_ratio, solver="saga" if l1_ratio else "lbfgs", tol=self.tol,
+            fit_intercept=self.fit_intercept, class_weight=copy.copy(self.class_weight),
+            max_iter=self.max_iter,
+        )  # fmt: skip
+        if plain.penalty == "l2":  # before scikit-learn 1.8, this overruled l1_ratio
+            plain.set_params(**({"penalty": "elasticnet"} if l1_ratio else {"l1_ratio": None}))
+        for name in ("classes_", "coef_", "intercept_", "n_features_in_", "feature_names_in_"):
+            if hasattr(self, name):
+                setattr(plain, name, copy.deepcopy(getattr(self, name)))
+        plain.n_iter_ = np.array([np.max(self.n_iter_)], np.int32)
+        return plain
+
+    def onnx_parser(self) -> None:
+        """skl2onnx calls this and the next two, which is how it converts a class it lacks."""
+        from logitkit.estimators import onnx
+
+        onnx.register(type(self))
+
+    def onnx_shape_calculator(self) -> Any:
+        from logitkit.estimators import onnx
+
+        return onnx.output_shapes
+
+    def onnx_converter(self) -> Any:
+        from logitkit.estimators import onnx
+
+        return onnx.convert
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if "_found" in state:
+            state["_found"] = record.to_plain(state["_found"])
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_found" in state:
+            self._found = record.from_plain(state["_found"])
+
+    def set_callbacks(self, *callbacks: Any) -> Any:
+        """These work whatever `solver` is."""
+        return super(linear_model.LogisticRegression, self).set_callbacks(*callbacks)
+
     def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
+        # The parent's own depend on `solver`.
+        tags = super(linear_model.LogisticRegression, self).__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags

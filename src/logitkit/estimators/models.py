@@ -12,11 +12,11 @@ from logitkit.data.design import design_matrix
 from logitkit.data.from_arrays import whole_block
 from logitkit.data.source import MemorySource
 from logitkit.errors import DataError
-from logitkit.estimators.parameters import Settings
-from logitkit.estimators.problem import Fit, Record
+from logitkit.estimators.record import Record
 from logitkit.estimators.training import TrainingRows
 from logitkit.families.binomial import BINOMIAL
 from logitkit.families.multinomial import Multinomial
+from logitkit.fitting.by_c import Solved
 from logitkit.fitting.estimation import fit_rows
 from logitkit.fitting.options import Options
 from logitkit.fitting.result import Penalty, Result
@@ -26,6 +26,7 @@ from logitkit.formula.matrix import MatrixEncoding
 from logitkit.formula.outcome import Outcome
 from logitkit.formula.roles import Roles
 from logitkit.inference.estimate import Estimate
+from logitkit.inference.privacy import without_rare_rows
 from logitkit.inference.stats import summarise
 from logitkit.model.fitting import finished
 from logitkit.model.model import Model
@@ -51,7 +52,7 @@ def _roles(classes: Array, weighted: bool) -> Roles:
     return Roles(None, len(classes) > 2, weights="weights" if weighted else None)
 
 
-def fit_unpenalised(estimator: Any, rows: TrainingRows, max_iter: int) -> tuple[Fit, Model]:
+def fit_unpenalised(estimator: Any, rows: TrainingRows, max_iter: int) -> tuple[Solved, Model]:
     """The fit of `fit_arrays`, and its model without the rows."""
     encoding = _encoding(estimator, bool(estimator.fit_intercept))
     blocks = rows.blocks_with_weight(type(estimator).__name__)
@@ -62,9 +63,13 @@ def fit_unpenalised(estimator: Any, rows: TrainingRows, max_iter: int) -> tuple[
     )
     roles = replace(roles, sampling=rows.weighted and any(blocks.map(has_fractional_weights)))
     found = finished(fit_rows(Rows(encoding, _outcome(rows.classes), roles, blocks), options))
-    model = Model(None, encoding, found.outcome, roles, found.options, found.result)
+    # The rows are about to go, and only they can say which covariances would give one away.
+    design, sampling = found.training(checked=False).design, found.options.sampling
+    safe = without_rare_rows(found.estimate, design, encoding.slots, sampling)
+    result = replace(found.result, estimate=safe)
+    model = Model(None, encoding, found.outcome, roles, found.options, result)
     iterations = max(model.stats.iterations, 1)
-    return Fit(coefficients_of(model), iterations, "converged", -model.stats.loglik), model
+    return Solved(coefficients_of(model), iterations, "converged", -model.stats.loglik), model
 
 
 def coefficients_of(model: Model) -> Floats:
@@ -83,12 +88,13 @@ def record_after_edit(found: Model | Record) -> Record:
         return found._replace(loss=math.nan, notices=[_EDITED])
     stats = found.stats
     return Record(
-        settings=Settings.of(math.inf, 0.0, 0.0, 0),
+        C=math.inf,
+        l1_ratio=0.0,
         intercept=found.encoding.intercept,
         iterations=stats.iterations,
         loss=math.nan,
         n_rows=stats.rows_used,
-        class_weights=np.array(stats.class_counts),
+        class_weights=list(stats.class_counts),
         weighted=found.roles.weights is not None,
         notices=[_EDITED],
     )
@@ -96,30 +102,33 @@ def record_after_edit(found: Model | Record) -> Record:
 
 def model_from_record(estimator: Any, coef: Floats, record: Record) -> Model:
     """A model with the fit's coefficients and likelihood, and no standard errors."""
-    classes, settings, nothing = estimator.classes_, record.settings, np.empty(0)
+    classes, nothing = estimator.classes_, np.empty(0)
     if coef.shape != (len(classes) if len(classes) > 2 else 1, estimator.n_features_in_ + 1):
         raise DataError("coef_ does not have the shape that classes_ and n_features_in_ call for.")
     if not np.isfinite(coef).all():
         raise DataError("coef_ or intercept_ holds a missing or infinite value.")
     if coef[:, 0].any():  # even if none was fitted
         record = record._replace(intercept=True)
-    width, total = coef.shape[1], float(record.class_weights.sum())
+    width, total = coef.shape[1], float(sum(record.class_weights))
     no_rows = MemorySource[Block]([whole_block(np.empty((0, width - 1)), y=nothing)])
     design = design_matrix(no_rows, len(classes), record.intercept, np.zeros(width - 1))
     design = replace(
-        design, n_rows=record.n_rows, class_weights=record.class_weights, total_weight=total
+        design,
+        n_rows=record.n_rows,
+        class_weights=np.array(record.class_weights, float),
+        total_weight=total,
     )
     family = BINOMIAL if len(classes) == 2 else Multinomial(np.eye(len(classes)))
     estimate = Estimate(coef.ravel(), nothing, family, width, np.ones(coef.size, bool))
     rank = min(int(np.count_nonzero(coef)), (len(classes) - 1) * (width - 1 + record.intercept))
     stats = summarise(design, Objective(design, family), record.loss, rank, testable=False)
     stats = replace(stats, iterations=record.iterations)
-    alpha, slopes = 1 / (settings.C * total), coef[:, 1:]
-    options = Options(record.intercept, alpha=alpha, l1_ratio=settings.l1_ratio, standardize=False)
+    alpha, slopes = 1 / (record.C * total), coef[:, 1:]
+    options = Options(record.intercept, alpha=alpha, l1_ratio=record.l1_ratio, standardize=False)
     result = Result(estimate, stats, converged=estimator.converged_, notices=list(record.notices))
     nonzero = int(np.count_nonzero(slopes))
-    result.penalty = Penalty(alpha, settings.l1_ratio, False, slopes.size, nonzero)
+    result.penalty = Penalty(alpha, record.l1_ratio, False, slopes.size, nonzero)
     if alpha:
-        result.notices.append(f"C = {settings.C:.4g}, and alpha is 1 / (C × the total weight).")
+        result.notices.append(f"C = {record.C:.4g}, and alpha is 1 / (C × the total weight).")
     encoding, roles = _encoding(estimator, record.intercept), _roles(classes, record.weighted)
     return Model(None, encoding, _outcome(classes), roles, options, result)

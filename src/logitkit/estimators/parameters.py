@@ -4,13 +4,12 @@ import math
 from functools import lru_cache
 from numbers import Integral, Real
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 from logitkit.errors import OptionError
 from logitkit.estimators.sklearn_private import Interval, StrOptions, validate_parameter_constraints
 from logitkit.feedback import notify
-from logitkit.solve.loop import PRACTICAL, Accuracy
-from logitkit.solve.optimise import MAX_ITER
+from logitkit.fitting.by_c import Settings
 
 _SOLVERS = {"auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"}
 CONSTRAINTS: dict[str, list[Any]] = {
@@ -30,28 +29,6 @@ CONSTRAINTS: dict[str, list[Any]] = {
     "n_jobs": [Integral, None],
 }
 _values_of = attrgetter(*CONSTRAINTS)
-
-
-class Settings(NamedTuple):
-    C: float
-    l1_ratio: float
-    accuracy: Accuracy
-    max_iter: int
-
-    @classmethod
-    def of(cls, C: float, l1_ratio: float, tol: float, max_iter: int) -> "Settings":
-        # Most of our iterations are cheaper and shorter than a Newton step, so scikit-learn's
-        # usual 100 must not stop a fit that its Newton solver would finish.
-        limit = int(max_iter if max_iter < 100 else max(max_iter, MAX_ITER))
-        return cls(C, l1_ratio, _accuracy(tol), limit)
-
-
-def _accuracy(tol: float) -> Accuracy:
-    """A `tol` below scikit-learn's 1e-4 tightens both limits, down to full accuracy at 1e-8."""
-    if tol >= 1e-4:
-        return PRACTICAL
-    share = max(tol / 1e-4, 1e-4)
-    return Accuracy(PRACTICAL.standard_errors * share, PRACTICAL.relative_objective * share)
 
 
 @lru_cache(maxsize=256, typed=True)

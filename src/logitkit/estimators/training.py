@@ -8,12 +8,13 @@ import numpy as np
 from sklearn.utils import check_consistent_length
 
 from logitkit.arrays import Array, Floats
-from logitkit.data import dask_source as cluster
+from logitkit.data import dask_source
 from logitkit.data.block import Block
 from logitkit.data.from_arrays import split, whole_block
 from logitkit.data.source import Source
 from logitkit.errors import OutcomeError
 from logitkit.estimators import inputs
+from logitkit.fitting.by_c import Problem
 
 
 @dataclass
@@ -25,6 +26,9 @@ class TrainingRows:
     weighted: bool
     #: What the rows of each class were multiplied by, if anything.
     class_factors: Floats | None
+
+    def problem(self, intercept: bool) -> Problem:
+        return Problem.of(self.X, self.blocks, len(self.classes), intercept)
 
     def refuse_non_finite(self, estimator_name: str) -> None:
         self.blocks.map(partial(_refuse_non_finite, estimator_name=estimator_name))
@@ -53,7 +57,7 @@ def training_rows(X: Any, y: Any, sample_weight: Any, class_weight: Any) -> Trai
     """`X` comes from `checked_matrix`; the rest are as the user gave them."""
     if y is None:
         raise OutcomeError("This estimator requires y to be passed, but the target y is None.")
-    if type(X) is not np.ndarray and cluster.is_dask(X):
+    if type(X) is not np.ndarray and dask_source.is_dask(X):
         classes, blocks, totals = _from_dask(X, y, sample_weight)
     else:
         classes, block = _labelled_block(X, y, sample_weight)
@@ -97,12 +101,12 @@ def _from_dask(X: Any, y: Any, sample_weight: Any) -> tuple[Array, Source[Block]
     arrays = {"X": X, "y": y, "weight": sample_weight if each_row else None}
     every_row = None if each_row else sample_weight
 
-    def labelled(rows: cluster.Chunk) -> tuple[Array, Block]:
+    def labelled(rows: dask_source.Chunk) -> tuple[Array, Block]:
         X, y, weight = rows.arrays.values()
         weight = every_row if weight is None else weight
         return _labelled_block(inputs.checked_chunk(X), y, weight, rows.start)
 
-    parts = cluster.from_arrays(arrays).derive(labelled).store()
+    parts = dask_source.from_arrays(arrays).derive(labelled).store()
     tallies = parts.map(lambda part: (part[0], _class_totals(part[1], len(part[0]))))
     seen, weights = map(np.concatenate, zip(*tallies, strict=True))
     classes, places = np.unique(seen, return_inverse=True)

@@ -167,14 +167,14 @@ class Fit:
     def has_rows(self) -> bool:
         return self._training is not None
 
-    def training(self) -> Training:
+    def training(self, checked: bool = True) -> Training:
         """A fit refers to the caller's arrays instead of copying them, so they are checked."""
         if (training := self._training) is None:
             raise OptionError(
                 "This needs the rows that the model was fitted on, and a saved model holds none. "
                 "Give them as data=."
             )
-        if training.rows.typed is None and training.rows.blocks.in_memory:
+        if checked and training.rows.typed is None and training.rows.blocks.in_memory:
             loss = training.objective.evaluate(training.probe).loss
             if not math.isclose(loss, training.probe_loss, rel_tol=1e-8, abs_tol=1e-9):
                 raise DataError(

@@ -183,6 +183,3 @@ def _announce(cached: bool) -> None:
     logging.getLogger("logitkit").warning(
         "logitkit is compiling its kernels for this machine. This takes a few seconds%s.", advice
     )
-
-
-is_interpreting = budget.is_uncompiled

@@ -1,4 +1,4 @@
-"""scikit-learn's objective as the solver's, and the solver's parameters as scikit-learn's.
+"""Penalised fits of a matrix on scikit-learn's scale: C times the loss, plus the penalty.
 
 Coefficients are passed about as one matrix: a row for each class (one row for two classes),
 with the intercept first and then the user's columns.
@@ -7,7 +7,7 @@ with the intercept first and then the user's columns.
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,15 +15,14 @@ from logitkit.arrays import Floats, Ints
 from logitkit.data.block import Block
 from logitkit.data.design import DesignMatrix, design_matrix, uncentred
 from logitkit.data.from_arrays import column_slots, compress, mostly_zero_columns
+from logitkit.data.source import Source
 from logitkit.errors import DataError
-from logitkit.estimators.parameters import Settings
-from logitkit.estimators.training import TrainingRows
 from logitkit.families.binomial import BINOMIAL
 from logitkit.families.family import Family
 from logitkit.families.multinomial import Multinomial
-from logitkit.solve.loop import Solution
+from logitkit.solve.loop import PRACTICAL, Accuracy, Solution
 from logitkit.solve.objective import Objective
-from logitkit.solve.optimise import optimise
+from logitkit.solve.optimise import MAX_ITER, optimise
 
 #: The log odds against a class that has no weight.
 _NEVER = 30.0
@@ -31,25 +30,34 @@ _NEVER = 30.0
 _HUGE_C = 1e10
 
 
-class Fit(NamedTuple):
+class Settings(NamedTuple):
+    C: float
+    l1_ratio: float
+    accuracy: Accuracy
+    max_iter: int
+
+    @classmethod
+    def of(cls, C: float, l1_ratio: float, tol: float, max_iter: int) -> "Settings":
+        # Most of our iterations are cheaper and shorter than a Newton step, so scikit-learn's
+        # usual 100 must not stop a fit that its Newton solver would finish.
+        limit = int(max_iter if max_iter < 100 else max(max_iter, MAX_ITER))
+        return cls(C, l1_ratio, _accuracy(tol), limit)
+
+
+def _accuracy(tol: float) -> Accuracy:
+    """A `tol` below scikit-learn's 1e-4 tightens both limits, down to full accuracy at 1e-8."""
+    if tol >= 1e-4:
+        return PRACTICAL
+    share = max(tol / 1e-4, 1e-4)
+    return Accuracy(PRACTICAL.standard_errors * share, PRACTICAL.relative_objective * share)
+
+
+class Solved(NamedTuple):
     coef: Floats
     iterations: int
     #: Why the solver stopped: "converged", "max_iter", or at the limits of double precision.
     status: str
     loss: float
-
-
-class Record(NamedTuple):
-    """All that a summary without inference needs, besides the estimator's public attributes."""
-
-    settings: Settings
-    intercept: bool
-    iterations: int
-    loss: float
-    n_rows: int
-    class_weights: Floats
-    weighted: bool
-    notices: list[str]
 
 
 @dataclass
@@ -61,14 +69,12 @@ class Problem:
     multinomial: bool
 
     @classmethod
-    def of(cls, rows: TrainingRows, intercept: bool) -> "Problem":
-        blocks, slots = rows.blocks, None
-        if (sparse := mostly_zero_columns(rows.X)) is not None:
+    def of(cls, X: Any, blocks: Source[Block], classes: int, intercept: bool) -> "Problem":
+        slots = None
+        if (sparse := mostly_zero_columns(X)) is not None:
             blocks = blocks.derive(lambda block: compress(block, sparse))
-            slots = np.concatenate([[0], column_slots(rows.X.shape[1], sparse)])
-        return cls(
-            design_matrix(blocks, len(rows.classes), intercept), slots, len(rows.classes) > 2
-        )
+            slots = np.concatenate([[0], column_slots(X.shape[1], sparse)])
+        return cls(design_matrix(blocks, classes, intercept), slots, classes > 2)
 
     def fold(self, times: Floats) -> "Problem":
         """The same rows, in memory, each counted `times` times: 0 leaves it out."""
@@ -79,7 +85,7 @@ class Problem:
 
         return replace(self, design=self.design.derive(counted))
 
-    def solve(self, settings: Settings, start: Floats | None = None) -> Fit:
+    def solve(self, settings: Settings, start: Floats | None = None) -> Solved:
         if self._lacks_a_class():
             return next(self._without_absent_classes(np.array([settings.C]), settings))
         C, l1_ratio, accuracy, max_iter = settings
@@ -95,7 +101,7 @@ class Problem:
             solution = solve_penalised(objective, accuracy, theta, max_iter)
         return self._fit(objective, solution)
 
-    def path(self, Cs: Floats, settings: Settings) -> Iterator[Fit]:
+    def path(self, Cs: Floats, settings: Settings) -> Iterator[Solved]:
         """A fit for each of the rising `Cs`, which replace the settings' C."""
         from logitkit.solve.path import follow_path
 
@@ -107,18 +113,9 @@ class Problem:
         if len(moderate):
             for found in follow_path(objective, 1 / moderate, settings.accuracy, settings.max_iter):
                 coef = self._coef(objective, found.theta)
-                yield Fit(coef, found.iterations, found.status, found.point.loss)
+                yield Solved(coef, found.iterations, found.status, found.point.loss)
         for C in Cs[len(moderate) :].tolist():
             yield self.solve(settings._replace(C=C), coef)
-
-    def record(
-        self, rows: TrainingRows, settings: Settings, fit: Fit, notices: list[str]
-    ) -> Record:
-        design = self.design
-        return Record(
-            settings, design.intercept, fit.iterations, fit.loss, design.n_rows,
-            design.class_weights, rows.weighted, notices,
-        )  # fmt: skip
 
     def loss(self, coef: Floats) -> float:
         objective = self._objective(1.0, 1.0)
@@ -130,10 +127,12 @@ class Problem:
             raise DataError("Every sample weight is zero, so there is nothing to fit.")
         return self.design.intercept and not all(weights)
 
-    def _without_absent_classes(self, Cs: Floats, settings: Settings) -> Iterator[Fit]:
+    def _without_absent_classes(self, Cs: Floats, settings: Settings) -> Iterator[Solved]:
         """A fold or a bootstrap may give a class no weight. Its intercept then tends to -inf."""
         design, present = self.design, self.design.class_weights > 0
-        fits: Iterable[Fit] = [Fit(np.zeros((1, design.width)), 1, "converged", 0.0)] * len(Cs)
+        fits: Iterable[Solved] = [Solved(np.zeros((1, design.width)), 1, "converged", 0.0)] * len(
+            Cs
+        )
         if present.sum() > 1:
             numbers = np.maximum(present.cumsum() - 1.0, 0.0)
             blocks = design.source.derive(
@@ -157,7 +156,7 @@ class Problem:
         ridge = _on_slopes(strength * (1 - l1_ratio), *shape)
         return Objective(design, family, ridge, _on_slopes(strength * l1_ratio, *shape))
 
-    def _fit(self, objective: Objective, solution: Solution) -> Fit:
+    def _fit(self, objective: Objective, solution: Solution) -> Solved:
         # The last step is not evaluated. Along it the objective falls at half its first rate.
         point, theta = solution.point, solution.theta
         loss = point.value + 0.5 * point.gradient.dot(theta - point.theta)
@@ -166,7 +165,7 @@ class Problem:
         if objective.lasso is not None:
             loss -= 0.5 * objective.lasso.dot(np.abs(theta) + np.abs(point.theta))
         coef = self._coef(objective, theta)
-        return Fit(coef, solution.iterations, solution.status, max(float(loss), 0.0))
+        return Solved(coef, solution.iterations, solution.status, max(float(loss), 0.0))
 
     def _coef(self, objective: Objective, theta: Floats) -> Floats:
         centre = self.design.centre
