@@ -29,12 +29,14 @@ if TYPE_CHECKING:
     from logitkit.model.fitting import fit, fit_arrays
     from logitkit.model.model import Model, load
     from logitkit.model.paths import path
+    from logitkit.model.pooled import Pooled, pool
     from logitkit.tables.reading import Reading
 
 __all__ = [
     "ConvergenceError", "DataError", "FormulaError", "LogisticRegression", "LogisticRegressionCV",
-    "LogitkitError", "Model", "ModelFileError", "Notice", "OptionError", "OutcomeError", "Reading",
-    "SeparationError", "example", "example_path", "fit", "fit_arrays", "load", "path", "textbook",
+    "LogitkitError", "Model", "ModelFileError", "Notice", "OptionError", "OutcomeError", "Pooled",
+    "Reading", "SeparationError", "example", "example_path", "fit", "fit_arrays", "load", "path",
+    "pool", "textbook",
 ]  # fmt: skip
 
 # Imported on first use: pandas, numba and scikit-learn take longer to load than most fits take.
@@ -42,6 +44,7 @@ _HOMES = {
     "LogisticRegression": "estimators.logistic",
     "LogisticRegressionCV": "estimators.cross_validated",
     "Model": "model.model",
+    "Pooled": "model.pooled",
     "Reading": "tables.reading",
     "example": "examples",
     "example_path": "examples",
@@ -49,6 +52,7 @@ _HOMES = {
     "fit_arrays": "model.fitting",
     "load": "model.model",
     "path": "model.paths",
+    "pool": "model.pooled",
 }
 
 if not TYPE_CHECKING:

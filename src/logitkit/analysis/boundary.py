@@ -70,11 +70,20 @@ def boundary(fit: Fit, threshold: float | None = None) -> Boundary:
     else:
         cuts, event_first = _crossings(fit, name, level)
     rule = _ranges(name, [slices.spelt(variable, cut) for cut in cuts], event_first)
+    low, high = variable.bounds
+    if variable.binary:
+        rule = _levels(fit, name, level)
+    elif low < high and len(cuts) == 1 and not low <= cuts[0] <= high:
+        which = "every" if event_first == (cuts[0] > high) else "no"
+        ends = " to ".join(slices.spelt(variable, end) for end in (low, high))
+        rule = f"at {which} value of {name} in its range ({ends})"
     return Boundary(threshold, intercept, weights, name, tuple(cuts), f"{start} {rule}.")
 
 
 def _levels(fit: Fit, name: str, level: float) -> str:
-    texts = np.array(slices.describe(fit, name).levels or ("false", "true"))
+    variable = slices.describe(fit, name)
+    two = ("false", "true") if variable.type == "boolean" else ("0", "1")
+    texts = np.array(variable.levels or two)
     values = slices.level_values(fit, name)
     scores = slices.log_odds_at(fit, {name: values if len(values) else np.arange(2.0)}, {})[0]
     chosen = texts[scores > level]

@@ -35,6 +35,7 @@ Each command has its own --help.""",
 }
 _DATA = "a CSV, Parquet, Excel, Stata, SPSS or SAS file, a folder or glob, or - for standard input"
 _UNSEEN = "for a category not seen in training, give no probability (default) or the mean effect"
+_INCOMPLETE = "rows that lack a predictor: drop them (the default), or keep them with an indicator"
 _ORDINAL = "proportional odds for ordered classes: numbers, or these from low to high"
 _FOLDS = "K held-out folds or, with time:K, on K later stretches of rows that are in order of time"
 _POSITIVE = "the outcome's value that is the event, where that is not plain"
@@ -155,6 +156,13 @@ def _by_term(text: str) -> tuple[str, float]:
     return term.strip(), number
 
 
+def _label(text: str) -> tuple[str, str]:
+    name, _, label = text.rpartition("=")
+    if not name:
+        raise argparse.ArgumentTypeError(f"write NAME=TEXT, not {text!r}")
+    return name.strip(), label.strip()
+
+
 def _bounds(text: str) -> tuple[str, tuple[float | None, ...]]:
     term, _, limits = text.rpartition("=")
     try:
@@ -192,6 +200,28 @@ def _decision(add: Any) -> None:
     add("--costs", ("FP", "FN"), costs, type=float, nargs=2)
 
 
+def _answers(parser: _Parser) -> None:
+    add = _flags(parser, "odds ratios and risks")
+    add("--odds-ratios", "VARIABLE", "add its ratios through every term that has it")
+    add("--values", "VALUE", "the levels, or the points of a curve, to compare", nargs="+")
+    add("--reference", "VALUE", "what they are compared with")
+    add("--margins", None, "add adjusted risk differences and risk ratios")
+    add("--scale", ["difference", "ratio"], "only one of the two (default with --json: difference)")
+    add("--margins-subset", "EXPR", "average them over these rows alone, such as 'age >= 65'")
+    by = "subgroups for --odds-ratios (also as age=40,60) and --margins; repeatable"
+    add("--by", "COLUMN", by, action="append")
+    named = "rename a variable, or a level as sex=male=Men; repeatable"
+    add("--label", "NAME=TEXT", named, type=_label, action="append")
+    add(
+        "--per",
+        "TERM=N",
+        "a number's ratio for N units; repeatable",
+        type=_by_term,
+        action="append",
+    )
+    add("--digits", "N", "decimals of the ratios in --table and --plot", type=int)
+
+
 def _fit(parser: _Parser) -> None:
     parser.usage = "logitkit fit DATA [FORMULA] [--target COLUMN] [options]"
     parser.add_argument("data", metavar="DATA", help=_DATA)
@@ -206,13 +236,15 @@ def _fit(parser: _Parser) -> None:
     add("--weights", "COLUMN", "how many times each row occurred")
     add("--sampling-weights", "COLUMN", "survey or inverse-probability weights")
     add("--subset", "EXPR", "the rows to use, such as 'age >= 18'; a survey keeps its design")
+    add("--incomplete", "HOW", _INCOMPLETE, choices=["drop", "indicator"])
     add("--offset", "EXPR", "added to the log odds, such as 'log(exposure)'")
     add("--prevalence", "P", "the population's event rate, for case-control data", type=float)
     add = _flags(parser, "output")
     add("--out -o", "MODEL", "save the model as JSON")
     add("--report", "HTML", "write a self-contained page with tables and plots")
     add("--json", None, "print JSON instead of the summary")
-    add("--table", "FILE", "write crude and adjusted odds ratios: .md, .html, .tex or .csv")
+    add("--table", "FILE", "write crude and adjusted odds ratios: .docx, .md, .html, .tex or .csv")
+    add("--plot", "FILE", "draw a forest plot, or that of --odds-ratios: .pdf, .svg, .png or .tif")
     add = _flags(parser, "inference")
     add("--ci", ["wald", "profile"], "the kind of interval")
     add("--level", "P", "the intervals' confidence (default: 0.95)", type=float, default=0.95)
@@ -223,11 +255,11 @@ def _fit(parser: _Parser) -> None:
     add("--separation", ["shrink", "limit"], "the remedy for separation (default: shrink)")
     add("--firth", "flic", "Firth's method; with flic, refit the intercept", nargs="?", type=_firth)
     add("--anova", None, "add a likelihood-ratio test of each term")
-    add("--margins", None, "add average marginal effects")
     add("--diagnostics", None, "add variance inflation and the most influential rows")
     add("--contrast", "EXPR", "test a sum of coefficients, as 'a - b'; repeatable", action="append")
     add("--cv", "K", f"add scores on {_FOLDS}; also the folds of --alpha cv", type=_folds)
     add("--seed", "N", "for the folds (default: 0)", type=int)
+    _answers(parser)
     add = _flags(parser, "penalty")
     add(
         "--alpha", "A", "the strength (glmnet's lambda), or 'cv' to choose it", type=_number_or_word

@@ -4,19 +4,19 @@ from argparse import Namespace
 from dataclasses import asdict, replace
 from typing import Any
 
-from logitkit.cli import terminal
+from logitkit.cli import answers, terminal
 from logitkit.errors import OptionError
 from logitkit.inference.wald import critical_value
 from logitkit.layout import Sections, render
 from logitkit.model.model import Model
 from logitkit.report import sections
 from logitkit.report.summary import sections as summary_of
-from logitkit.words import number, p_value
 
 
 def check_requests(asked: Namespace) -> None:
     """Refuse before the fit what would be refused after it."""
     critical_value(asked.level)
+    answers.check(asked)
     if asked.table:
         from logitkit.report.markup import writer
 
@@ -27,26 +27,21 @@ def check_requests(asked: Namespace) -> None:
             raise OptionError(f"--{flag} needs standard errors, and a penalised fit has none.")
 
 
-def as_text(model: Model, asked: Namespace) -> str:
+def as_text(model: Model, asked: Namespace, data: Any) -> str:
     summary = summary_of(model, asked.ci, asked.level)
     terminal.mark_as_shown(summary.warnings + summary.notes)
-    if asked.ci == "profile":
-        summary.notes.insert(1, "The intervals come from the profile likelihood.")
-    elif asked.ci == "wald":
-        summary.notes = [note for note in summary.notes if "come from the profile" not in note]
     more = {}
     if asked.anova:
         more["Tests by term"] = sections.tests_by_term(model)
     if asked.contrast:
-        more["Contrasts"] = _contrasts(model, asked)
-    if asked.margins:
-        more["Average marginal effects"] = sections.marginal_effects(model, asked.level)
+        more["Contrasts"] = sections.contrasts(model, asked.contrast, asked.level)
+    more |= answers.sections(model, asked, data)
     if asked.diagnostics and model.table_encoding.terms:
         more["Collinearity"] = sections.collinearity(model)
     if asked.diagnostics and "leverage" not in model.family.lacks:
         more["Most influential rows"] = sections.influential_rows(model)
     if asked.diagnostics and model.outcome.kind == "ordinal":
-        more["Proportional odds"] = sections.proportional_odds(model)
+        more["Proportional odds"] = sections.proportional_odds(model, asked.level)
     tables = (f"{title}\n\n{_rendered(part)}" for title, part in more.items())
     return "\n\n\n".join([_rendered(summary), *tables])
 
@@ -56,6 +51,9 @@ def _rendered(part: Sections) -> str:
     return render(replace(part, warnings=warnings, notes=notes))
 
 
+<<<<<<< ours
+def as_json(model: Model, asked: Namespace) -> dict[str, Any]:
+=======
 def _contrasts(model: Model, asked: Namespace) -> Sections:
     header = [
         "contrast",
@@ -74,7 +72,8 @@ def _contrasts(model: Model, asked: Namespace) -> Sections:
     return Sections([], [], header, rows, [])
 
 
-def as_json(model: Model, asked: Namespace) -> dict[str, Any]:
+def as_json(model: Model, asked: Namespace, data: Any) -> dict[str, Any]:
+>>>>>>> theirs
     coefficients: dict[Any, Any] = model.table(asked.ci, asked.level).to_dict("index")
     multinomial, penalty = model.outcome.kind == "multinomial", model.result.penalty
     if multinomial:
@@ -108,8 +107,7 @@ def as_json(model: Model, asked: Namespace) -> dict[str, Any]:
     if asked.contrast:
         contrasts = model.contrast(asked.contrast, asked.level)
         found["contrasts"] = contrasts.reset_index().to_dict("records")
-    if asked.margins:
-        found["margins"] = model.margins(level=asked.level).to_dict("records")
+    found |= answers.as_json(model, asked, data)
     if asked.diagnostics and model.table_encoding.terms:
         found["vif"] = model.vif().to_dict("index")
     if asked.diagnostics and "leverage" not in model.family.lacks:

@@ -6,7 +6,7 @@ from argparse import Namespace
 from dataclasses import fields
 from typing import Any
 
-from logitkit.cli import findings, terminal
+from logitkit.cli import answers, findings, terminal
 from logitkit.cli.files import check_outputs, opened
 from logitkit.errors import OptionError
 from logitkit.feedback import notify
@@ -29,25 +29,26 @@ _ROLES = (
     "strata",
     "fpc",
     "subset",
+    "incomplete",
 )
 
 
 def fit(arguments: Namespace) -> None:
     paths, formula = _paths_and_formula([arguments.data, *arguments.more])
     outputs = {"--out": arguments.out, "--report": arguments.report, "--table": arguments.table}
-    check_outputs(outputs, paths)
+    check_outputs(outputs | {"--plot": arguments.plot}, paths)
     findings.check_requests(arguments)
     with opened(paths, arguments) as table:
         formula = _completed(formula, arguments.target, table.header)
         model = fitting.fit(formula, table, **_options(arguments))
-        result = (findings.as_json if arguments.json else findings.as_text)(model, arguments)
+        result = (findings.as_json if arguments.json else findings.as_text)(model, arguments, table)
         for notice in model.result.notices:
             notify(notice)
         # The model is written last, so that a job that fails leaves an earlier one as it was.
-        if arguments.table:
-            model.publication_table(path=arguments.table, level=arguments.level, ci=arguments.ci)
+        answers.write_files(model, arguments)
         if arguments.report:
-            model.report(arguments.report)
+            shown = {"ci": arguments.ci, "level": arguments.level}
+            model.report(arguments.report, contrast=arguments.contrast or None, **shown)
         if arguments.out:
             model.save(arguments.out)
     if isinstance(result, str):

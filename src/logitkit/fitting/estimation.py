@@ -77,6 +77,9 @@ def fit_rows(rows: Rows, options: Options) -> Fit:
             corrections.make_robust(result, training, options)
     if options.prevalence is not None:
         corrections.correct_for_prevalence(result, options.prevalence)
+    if rows.roles.incomplete == "indicator" and (found := result.estimate.dependences) is not None:
+        # Columns that were only ever missing together must not cost a later row its score.
+        result.estimate = replace(result.estimate, dependences=replace(found, refuse_rows=False))
     fit = Fit(rows.formula, rows.encoding, rows.outcome, rows.roles, options, result, training)
     result.notices = notices + result.notices + cautions.few_events(fit)
     result.warnings = rows.warnings + result.warnings + cautions.tiny_levels(fit)

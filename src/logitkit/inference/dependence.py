@@ -28,6 +28,8 @@ class Dependences:
     tolerances: Floats
     #: By slot, the size of a typical value.
     scales: Floats
+    #: Whether a row that breaks one has no prediction. If not, dropped columns count as zero in it.
+    refuse_rows: bool = True
 
     @classmethod
     def among(cls, design: DesignMatrix, rank: Rank | None) -> "Dependences | None":
@@ -51,6 +53,8 @@ class Dependences:
 
     def broken_by_rows(self, block: Block) -> Mask:
         """Which rows of a centred block have no estimable prediction."""
+        if not self.refuse_rows:
+            return np.zeros(len(block), bool)
         return rows_moved_by(block, self.combinations, self.tolerances, ROUNDING)
 
     def broken_by(self, functions: Floats) -> Mask:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 from logitkit.data.labels import check_paired, column_labels
 from logitkit.errors import DataError, OptionError
@@ -37,6 +37,7 @@ def fit(
     strata: str | None = None,
     fpc: str | None = None,
     subset: str | None = None,
+    incomplete: Literal["drop", "indicator"] = "drop",
     reading: Reading | None = None,
     memory_limit: str | int | None = None,
     **options: Any,
@@ -59,6 +60,7 @@ def fit(
         strata: A column of a survey's strata. Clusters are then its units, nested in them.
         fpc: A column with the number of units in each stratum's population, or the share sampled.
         subset: A condition, such as "age >= 18", on the rows to use. A survey keeps its design.
+        incomplete: "indicator" keeps rows that lack a predictor, and gives every new row a score.
         reading: How to read an ambiguous file.
         memory_limit: Such as "1GB". Larger files are streamed.
         **options: For inference, `cov`, `separation`, `firth` and `prevalence`. For a penalty,
@@ -75,6 +77,7 @@ def fit(
         "strata": strata, "fpc": fpc, "subset": subset,
     }  # fmt: skip
     roles, checked = _checked(positive, multinomial, ordinal, columns, options)
+    roles = replace(roles, incomplete=incomplete)
     table = open_table(data, reading=reading, memory_limit=memory_limit)
     return finished(fit_rows(prepare(formula, table, replace(roles, **columns)), checked))
 
@@ -104,6 +107,8 @@ def fit_arrays(
     frame's columns. The options are those of `fit`, with arrays in place of column names. X is
     not copied, so `memory_limit` has nothing to limit.
     """
+    if options.pop("incomplete", "drop") != "drop":
+        raise OptionError("incomplete= needs a formula: fit('y ~ .', table, incomplete=...).")
     columns: dict[str, Any] = {
         "trials": trials, "weights": weights, "sampling_weights": sampling_weights,
         "offset": offset, "cluster": cluster, "matched": matched,

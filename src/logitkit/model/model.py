@@ -19,6 +19,7 @@ from logitkit.analysis import (
     matched,
     ordinal,
     scoring,
+    variable_ratios,
 )
 from logitkit.arrays import Array, Floats
 from logitkit.errors import OptionError
@@ -109,11 +110,45 @@ class Model(Fit):
         """Brant's test that an ordinal model's slopes are the same at every cutpoint."""
         return ordinal.proportional_odds(with_rows(self, data))
 
-    def margins(
-        self, data: Any = None, *, variables: str | Sequence[str] | None = None, level: float = 0.95
+    def odds_ratios(
+        self,
+        variable: str,
+        *,
+        by: str | Sequence[str] | Mapping[str, Any] | None = None,
+        values: Any = None,
+        reference: Any = None,
+        per: float | None = None,
+        ci: Interval = None,
+        level: float = 0.95,
+        data: Any = None,
     ) -> pd.DataFrame:
-        """Average marginal effects on the probability, through every term that has the variable."""
-        return effects.margins(with_rows(self, data), variables, level)
+        """A variable's ratios through every term that has it: `values` against `reference`.
+
+        Columns are those of `table`. With `by`, they are given in each subgroup, and
+        `.attrs["interaction"]` is the test that they do not differ.
+        """
+        fit = with_rows(self, data)
+        found = variable_ratios.variable_ratios(
+            fit, variable, by, values, reference, per, ci, level
+        )
+        return variable_ratios.as_frame(fit, found)
+
+    def margins(
+        self,
+        data: Any = None,
+        *,
+        variables: str | Sequence[str] | None = None,
+        level: float = 0.95,
+        scale: Literal["difference", "ratio"] = "difference",
+        by: str | Sequence[str] | None = None,
+        subset: str | None = None,
+    ) -> pd.DataFrame:
+        """Average marginal effects on the probability, through every term that has the variable.
+
+        For a ratio, `se` is of its logarithm. `by` and `subset` choose the rows to average, and
+        need the training table as `data` for a column that the model does not use.
+        """
+        return effects.margins(with_rows(self, data), variables, level, scale, by, subset, data)
 
     def effect(
         self, variable: str, values: Any = None, level: float = 0.95, data: Any = None
@@ -130,7 +165,7 @@ class Model(Fit):
         return diagnostics.vif(with_rows(self, data))
 
     def publication_table(self, format: str | None = None, **options: Any) -> Any:
-        """Crude and adjusted odds ratios: a DataFrame, or "markdown", "html", "latex" or "csv".
+        """Crude and adjusted odds ratios: a DataFrame, or markdown, html, latex, csv or docx.
 
         The options are `path`, `labels`, `per`, `digits`, `level`, `ci` and `data`.
         """
@@ -211,11 +246,19 @@ class Model(Fit):
 
         return Plots(self)
 
-    def report(self, path: str | os.PathLike[str], data: Any = None) -> None:
-        """Write one self-contained HTML page about the model."""
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        data: Any = None,
+        *,
+        ci: Interval = None,
+        level: float = 0.95,
+        contrast: Any = None,
+    ) -> None:
+        """Write one self-contained HTML page. The options are as in `table` and `contrast`."""
         from logitkit.report.page import write_report
 
-        write_report(self, path, data)
+        write_report(self, path, data, ci, level, contrast)
 
     # Shipping
 

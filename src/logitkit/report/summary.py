@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import compress
 from typing import Any
 
@@ -14,7 +14,8 @@ from logitkit.analysis import coefficients
 from logitkit.analysis.hypotheses import overall_test
 from logitkit.analysis.intervals import profiled_by_default, too_many_to_profile, wants_profile
 from logitkit.analysis.ordinal import cutpoint_figures, cutpoint_names
-from logitkit.analysis.ratios import arbitrary
+from logitkit.analysis.ratios import against_first_class, arbitrary
+from logitkit.analysis.steps import needed_steps
 from logitkit.fitting.record import Fit
 from logitkit.formula.encoding import Encoding
 from logitkit.formula.levels import spell
@@ -96,11 +97,16 @@ def _against_the_data(fit: Fit) -> list[str]:
     return found
 
 
-def sections(fit: Fit, ci: Any = None, level: float = 0.95) -> Sections:
+def sections(
+    fit: Fit, ci: Any = None, level: float = 0.95, per: Mapping[str, float] | None = None
+) -> Sections:
+    """`per` has the steps of the odds ratios, unless they are to be per unit where that is sane."""
+    if per is None:  # the steps of arrays would take rounds over the rows
+        per = needed_steps(fit) if isinstance(fit.encoding, Encoding) else {}
     warnings = warnings_of(fit)
     if not fit.converged:
         warnings.append("Not converged: the solver stopped before it reached the optimum.")
-    header, rows = _coefficient_rows(fit, ci, level)
+    header, rows = _coefficient_rows(fit, ci, level, per)
     return Sections(warnings, _facts(fit), header, rows, _notes(fit, ci))
 
 
@@ -174,13 +180,18 @@ def method_facts(fit: Fit) -> list[tuple[str, str]]:
         facts.append(("Errors", errors))
     elif result.cov != "model":
         facts.append(("Errors", "robust" + f" ({result.cov.upper()})" * (result.cov != "sampling")))
+    if imputations := fit.estimate.imputations:
+        rules = "by Rubin's rules, so counts are means and each test has its own degrees of freedom"
+        facts.append(("Pooled", f"{imputations:,} imputations {rules}"))
     if options.prevalence is not None:
         moved = f"the intercept is corrected by {result.prevalence_shift:+.4g}"
         facts.append(("Prevalence", f"{100 * options.prevalence:.4g}% in the population; {moved}"))
     return facts
 
 
-def _coefficient_rows(fit: Fit, ci: Any, level: float) -> tuple[list[str], list[list[str]]]:
+def _coefficient_rows(
+    fit: Fit, ci: Any, level: float, per: Mapping[str, float]
+) -> tuple[list[str], list[list[str]]]:
     table, separation = coefficients.as_table(fit, ci, level), fit.separation
     shrunk = set(separation.terms) if separation and separation.remedy == "shrink" else set()
     header = ["term", "coef", "std err", "p", "odds ratio", f"{100 * level:g}% interval"]
@@ -188,17 +199,21 @@ def _coefficient_rows(fit: Fit, ci: Any, level: float) -> tuple[list[str], list[
     if len(table) > MOST_ROWS and fit.estimate.root is None:
         shown = sorted((-table["coef"].abs().to_numpy()).argsort()[:MOST_ROWS])  # type: ignore[assignment]
     rows, unreadable, unsettled = [], _without_a_ratio(fit), arbitrary(fit)
+    by_equation = table[["coef", "lower", "upper"]].to_numpy().reshape(fit.family.equations, -1, 3)
+    logs = against_first_class(fit, by_equation).reshape(-1, 3)
+    baseline = len(table) - len(logs)  # a penalised multinomial fit has rows for that class too
     for place, row in zip(shown, table.iloc[list(shown)].itertuples(index=False), strict=True):
-        coef, se, _, p, _, _, ratio, lower, upper = row
+        coef, se, _, p, *_ = row
         name = names[place]
         column = name[1] if isinstance(name, tuple) else name
         intercept = column == "Intercept"
+        step = per.get(column, 1.0)
+        with np.errstate(over="ignore"):
+            ratio, lower, upper = np.exp(step * logs[max(place - baseline, 0)])
         interval = "" if math.isnan(lower) else f"{_ratio(lower)} to {_ratio(upper)}"
-        odds = (
-            ["", ""]
-            if intercept or column in unreadable or unsettled[place]
-            else [_ratio(ratio), interval]
-        )
+        odds = [_ratio(ratio) + ("" if step == 1 else f" per {step:,.10g}"), interval]
+        if intercept or column in unreadable or unsettled[place] or place < baseline:
+            odds = ["", ""]
         mark = " *" * (name in shrunk and not intercept)
         rows.append([label(name) + mark, number(coef) or "-", number(se), p_value(p), *odds])
     if fit.outcome.kind == "ordinal" and len(fit.classes) <= _MOST_CUTPOINTS + 1:
@@ -221,7 +236,7 @@ def _curve_notes(fit: Fit) -> list[str]:
         return []
     notes = [
         "The coefficients of a curve or an interaction are not odds ratios one by one. "
-        "publication_table() gives the ratios, and effect() the curve."
+        "odds_ratios() and publication_table() give the ratios, and effect() the curve."
     ]
     curves = [found for found in predictors(fit.table_encoding) if found.factor is None]
     for curve in curves[:_MOST_CURVES] if fit.estimate.root is not None else []:
@@ -248,21 +263,25 @@ def odds_of(fit: Fit) -> str:
 def _notes(fit: Fit, ci: str | None) -> list[str]:
     stats, notes = fit.stats, []
     against = (
-        "each class's odds against the baseline"
+        f"each class's odds against {fit.classes[0]}"
         if fit.outcome.kind == "multinomial"
         else odds_of(fit)
     )
     notes.append(
-        f"An odds ratio multiplies {against} for one more unit of a number, or for a level "
-        "against its reference, with the other terms held fixed. 1 means no association."
+        f"An odds ratio multiplies {against} for one more unit of a number, unless marked, or "
+        "for a level against its reference, with the other terms held fixed. 1 means no "
+        "association."
     )
     figures = [f"Log-likelihood {stats.loglik:,.2f}", f"McFadden's R² {stats.mcfadden_r2:.3f}"]
     if not math.isnan(stats.aic):
         figures[1:1] = [f"AIC {stats.aic:,.2f}", f"BIC {stats.bic:,.2f}"]
+    # With a prior, the likelihood's figures are not those of the coefficients shown.
+    shrunk = fit.separation is not None and fit.separation.remedy == "shrink"
+    at_the_limit = " (at the limit, with no prior)" if shrunk else ""
     if not math.isnan(stats.loglik):
-        notes.append(", ".join(figures) + ".")
+        notes.append(f"{', '.join(figures)}{at_the_limit}.")
     if not math.isnan((test := overall_test(fit)).p):
-        kind = "" if test.test == "likelihood ratio" else f" ({test.test})"
+        kind = at_the_limit if test.test == "likelihood ratio" else f" ({test.test})"
         notes.append(f"Against the model with no predictors{kind}: {spelt_test(test)}.")
     notes += _curve_notes(fit)
     if fit.outcome.kind == "ordinal" and len(fit.classes) > 2:
@@ -297,7 +316,12 @@ def spelt_test(test: ChiSquared) -> str:
 
 
 def _kind_of_intervals(fit: Fit, ci: str | None) -> str | None:
-    """For Firth's estimates and shrunk terms, where they come from."""
+    """Where they come from, unless they are Wald's."""
+    if ci == "profile" and not fit.options.firth:
+        which = " The diverging terms' intervals and p-values come from the penalised one."
+        return (
+            f"The intervals come from the profile likelihood.{which if wants_profile(fit) else ''}"
+        )
     if ci == "wald" or not wants_profile(fit):
         return None
     if ci == "profile" or profiled_by_default(fit):
