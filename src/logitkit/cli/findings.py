@@ -51,29 +51,7 @@ def _rendered(part: Sections) -> str:
     return render(replace(part, warnings=warnings, notes=notes))
 
 
-<<<<<<< ours
-def as_json(model: Model, asked: Namespace) -> dict[str, Any]:
-=======
-def _contrasts(model: Model, asked: Namespace) -> Sections:
-    header = [
-        "contrast",
-        "estimate",
-        "std err",
-        "p",
-        "odds ratio",
-        f"{100 * asked.level:g}% interval",
-    ]
-    rows = [
-        [name, number(coef) or "-", number(se), p_value(p), number(ratio),
-         f"{number(lower)} to {number(upper)}" if number(lower) else ""]
-        for name, coef, se, _, p, _, _, ratio, lower, upper
-        in model.contrast(asked.contrast, asked.level).itertuples()
-    ]  # fmt: skip
-    return Sections([], [], header, rows, [])
-
-
 def as_json(model: Model, asked: Namespace, data: Any) -> dict[str, Any]:
->>>>>>> theirs
     coefficients: dict[Any, Any] = model.table(asked.ci, asked.level).to_dict("index")
     multinomial, penalty = model.outcome.kind == "multinomial", model.result.penalty
     if multinomial:
