@@ -115,7 +115,9 @@ class RandomPart:
     def variables(self, known: Mapping[str, Variable]) -> dict[str, Variable]:
         """The raw columns that it needs. Groups that were numbers may be given any label."""
         groups = {
-            name: Variable("label") if kind in ("label", "number") else Variable(kind, -HUGE, HUGE)
+            name: Variable("label")
+            if kind in ("label", "number")
+            else Variable(kind, -HUGE, HUGE, 0.0)
             for grouping in self.groupings
             for name, kind in zip(grouping.columns, grouping.types, strict=True)
         }
