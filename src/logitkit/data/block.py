@@ -24,7 +24,7 @@ _NO_CODES: Ints = np.empty((0, 0), np.int32)
 _NO_INDICES: Ints = np.empty(0, np.int32)
 _PER_ROW = (
     "codes", "averaged", "y", "weight", "trials", "offset", "cluster", "stratum", "group",
-    "positions",
+    "random_groups", "random_columns", "positions",
 )  # fmt: skip
 _CACHED = ("columns", "group_starts")
 
@@ -51,6 +51,9 @@ class Block:
     stratum: Ints | None = None
     #: The number of each row's matched set. Once `sets` has put them in order, none is ever cut.
     group: Ints | None = None
+    #: In a mixed model: rows by groupings, -1 for a new group; and rows by random effects.
+    random_groups: Ints | None = None
+    random_columns: Floats | None = None
     #: Each row's place in the user's data, from 0. None means consecutive from `start`.
     positions: Ints | None = None
     start: int = 0
