@@ -1,7 +1,7 @@
 """The groups of a mixed model: learning them from the rows, and recognising them again."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress, permutations
@@ -11,8 +11,9 @@ import numpy as np
 
 from logitkit.arrays import Floats, Ints, Mask
 from logitkit.errors import DataError
-from logitkit.formula.labels import Folding
-from logitkit.formula.levels import Lookup, group_numbers, spell
+from logitkit.formula.labels import HOW_TO_KEEP_APART, Folding, column_folding
+from logitkit.formula.levels import Lookup, Tally, group_numbers, spell
+from logitkit.formula.roles import Roles
 from logitkit.formula.summaries import Learning, together
 from logitkit.tables.columns import ColumnType, Frame
 
@@ -102,12 +103,30 @@ def _combined(lookups: Sequence[Lookup], columns: Sequence[str], frame: Frame) -
     return np.where(known, codes, -1)
 
 
+def learn_groups(name: str | None, roles: Roles, notices: list[str]) -> Learning[Lookup | None]:
+    """What numbers one column's groups alike in every part."""
+    if name is None:
+        return None
+    tally = yield lambda frame, weights: Tally.of(name, frame.columns[name], None, math.inf)
+    if tally.type != "label":
+        return Lookup(tally.values)
+    folding = column_folding(tally.labels(), roles.keep_case)
+    groups = Lookup(list(tally.levels(folding)), folding)
+    if n_merged := len(tally.labels()) - len(groups.levels):
+        # Notices are saved with the model, and a group's label may be a person's name.
+        notices.append(
+            f"The groups in {name!r} have other spellings of one label ({n_merged:,}), which "
+            f"are read alike. {HOW_TO_KEEP_APART}"
+        )
+    return groups
+
+
 def learn_groupings(
-    wanted: Sequence[tuple[str, ...]], learn_column: Callable[[str], Learning[Any]]
+    wanted: Sequence[tuple[str, ...]], roles: Roles, notices: list[str]
 ) -> Learning[tuple[Grouping, ...]]:
-    """`learn_column` gives the `Lookup` of one column's groups."""
     names = list(dict.fromkeys(name for columns in wanted for name in columns))
-    types, *found = yield from together([_learn_types(names), *map(learn_column, names)])
+    learners = [learn_groups(name, roles, notices) for name in names]
+    types, *found = yield from together([_learn_types(names), *learners])
     lookups = dict(zip(names, found, strict=True))
     groupings = yield from together([_learn_one(columns, lookups, types) for columns in wanted])
     pairs = list(permutations(range(len(groupings)), 2))

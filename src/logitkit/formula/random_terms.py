@@ -123,7 +123,7 @@ class RandomPart:
         }
         return groups | {name: known[name] for name in self.slope_variables}
 
-    def add_to(self, block: Block, values: Evaluated, frame: Frame, average: bool) -> None:
+    def add_to(self, block: Block, values: Evaluated, frame: Frame) -> None:
         """Give the block its rows' groups and random columns."""
         numbers = [grouping.numbers(frame) for grouping in self.groupings]
         block.random_groups = np.array(numbers).T
@@ -133,7 +133,7 @@ class RandomPart:
             if term.intercept:
                 columns.append(np.ones(len(frame)))
             if term.pieces:
-                columns += list(fill(term.pieces, values, len(frame), average).dense.T)
+                columns += list(fill(term.pieces, values, len(frame)).dense.T)
         block.random_columns = np.array(columns).T
 
     def count_new(self, block: Block, unusable: Mask) -> dict[str, int]:
