@@ -1,10 +1,12 @@
 """Marginal effects, curves and prediction intervals, against numerical derivatives."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
+from cases import DESIGNS, design_rows, designs, table_t
 from inference.cells import with_an_empty_cell
 from inference.simulated import design_matrix, with_no_events
 from numpy.testing import assert_allclose
@@ -143,3 +145,99 @@ def test_an_effect_is_refused_where_there_is_no_prediction(terms, variable, valu
 def test_variables_may_be_any_sequence():
     model = lk.fit("y ~ x + g", ROWS)
     assert model.margins(variables=pd.Index(["x", "g"])).equals(model.margins())
+
+
+@pytest.mark.parametrize("name", designs("validation"))
+def test_adjusted_risks_match_r(name):
+    case = DESIGNS[name]
+    model = lk.fit(case["formula_python"], design_rows(name))
+    exposure, expected = case["exposure"], case["adjusted"]
+    assert_allclose(model.effect(exposure)["prob"], expected["risk"], rtol=1e-8)
+    difference = model.margins(variables=exposure).set_index("contrast").loc["1 - 0"]
+    assert difference["estimate"] == approx(expected["difference"], abs=1e-6 * difference["se"])
+    assert difference["se"] == approx(expected["difference_se"], rel=1e-6)
+    (ratio,) = model.margins(variables=exposure, scale="ratio").itertuples()
+    assert np.log(ratio.estimate) == approx(np.log(expected["ratio"]), abs=1e-6 * ratio.se)
+    assert (ratio.contrast, ratio.se) == ("1 / 0", approx(expected["log_ratio_se"], rel=1e-6))
+    assert ratio.upper == approx(expected["ratio"] * np.exp(1.959964 * ratio.se))
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ x + g + d + z", {"weights": "w"}),
+        ("y ~ ns(x, 3) * g + d + z", {"sampling_weights": "w", "cluster": "site"}),
+        ("k ~ x + g + d + z", {"multinomial": True}),
+        ("y ~ x + g + d + z", {"multinomial": True}),
+        ("k ~ x * g + d + z", {"ordinal": ["low", "mid", "high"]}),
+        ("y ~ x + g + d + z", {"ordinal": True}),
+    ],
+)
+def test_ratios_and_differences_in_subgroups(formula, options):
+    model = lk.fit(formula, ROWS, **options)
+    asked = {"variables": ["x", "g"], "by": "d", "subset": "z > -0.5"}
+    differences, ratios = model.margins(**asked), model.margins(scale="ratio", **asked)
+    rows = ROWS[(ROWS.d == 1) & (ROWS.z > -0.5)]
+    weights = rows.w if "w" in options.values() else None
+
+    def effects(scale):
+        def mean(**values):
+            p = model.probability(rows.assign(**values))
+            return scale(np.atleast_1d(np.average(p, 0, weights)))
+
+        slope = (mean(x=rows.x + 1e-4) - mean(x=rows.x - 1e-4)) / 2e-4
+        return np.concatenate([slope, mean(g="b") - mean(g="a"), mean(g="c") - mean(g="a")])
+
+    ratios["estimate"] = np.log(ratios["estimate"])
+    for found, scale in (differences, np.asarray), (ratios, np.log):
+        assert list(found["d"].unique()) == [0, 1]
+        expected = delta_method(model, partial(effects, scale))
+        assert_allclose(found[found["d"] == 1][["estimate", "se"]].T, expected, rtol=2e-5)
+
+
+def test_subgroups_by_a_column_that_the_model_lacks(tmp_path):
+    rows = ROWS.assign(x=ROWS.x.mask(ROWS.index % 7 == 0), g=ROWS.g.mask(ROWS.index == 1))
+    rows.to_csv(path := tmp_path / "rows.csv", index=False)
+    model = lk.fit("y ~ x + d", path)
+    with pytest.raises(lk.DataError, match=r"no column 'g'.*data="):
+        model.margins(by="g")
+    with pytest.warns(lk.Notice, match="1 of the model's rows are in no subgroup"):
+        found = model.margins(path, variables="d", scale="ratio", by="g", subset="k != 'mid'")
+    for level, part in rows.dropna().query("k != 'mid'").groupby("g"):
+        risks = [model.probability(part.assign(d=d)).mean() for d in (0, 1)]
+        assert found.set_index("g")["estimate"][level] == approx(risks[1] / risks[0])
+
+
+def test_a_saturated_risk_ratio_is_that_of_the_counts():
+    """Katz's interval: 6 of 8 against 2 of 8."""
+    (found,) = lk.fit("y ~ x", table_t()).margins(scale="ratio").itertuples()
+    assert [found.estimate, found.se**2] == approx([3, 1 / 6 - 1 / 8 + 1 / 2 - 1 / 8])
+
+
+def test_subgroups_of_arrays():
+    X = ROWS[["x", "d"]].to_numpy()
+    expected = lk.fit("y ~ x + d", ROWS).margins(scale="ratio", by="d", subset="x > 0")
+    found = lk.fit_arrays(X, ROWS.y).margins(scale="ratio", by="x1", subset="x0 > 0")
+    assert_allclose(found[["estimate", "se"]], expected[["estimate", "se"]])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"scale": "odds"}, "'difference' or 'ratio'"),
+        ({"by": "z"}, "200 subgroups"),
+        ({"by": 1}, "a column's name"),
+        ({"subset": "z > 99"}, "None of the model's rows"),
+        ({"subset": "z"}, "true or false"),
+    ],
+)
+def test_refusals_of_scales_and_subgroups(options, message):
+    with pytest.raises(lk.LogitkitError, match=message):
+        lk.fit("y ~ z + g", ROWS).margins(**options)
+
+
+def test_a_matched_model_has_no_risks():
+    model = lk.fit("y ~ x", ROWS, matched="many")
+    for call in model.margins, partial(model.effect, "x"), model.plot.effect, model.plot.curve:
+        with pytest.raises(lk.OptionError, match="matched models"):
+            call()

@@ -1,8 +1,9 @@
-"""The publication table and the report's sections."""
+"""The publication table."""
 
 import csv
 import io
 
+import docx
 import numpy as np
 import pytest
 import scipy.sparse
@@ -180,3 +181,45 @@ def test_a_crude_fit_has_only_its_own_columns(form):
     assert by_row(model)[CRUDE]["x1", "per unit"] == cell(alone, "x0")
     crude = fit_alone(model, model.training().rows, model.table_encoding.terms[1:2])
     assert [block.dense.shape[1] for block in crude.training().rows.blocks] == [1]
+
+
+def test_sampling_weights_leave_counts_unweighted_beside_weighted_percentages():
+    rows = design_matrix().assign(w=lambda t: 100.5 * t.w)
+    table = by_row(lk.fit("y ~ g + x", rows, sampling_weights="w"))
+    for level, part in [*rows.groupby("g"), ("per unit", rows)]:
+        found = table.xs(level, level="Level").iloc[0]
+        assert found["Events/n"] == f"{part.y.sum()}/{len(part)}"
+        assert found["Weighted %"] == f"{100 * np.average(part.y, weights=part.w):.1f}"
+    assert "the same 300 observations" in table.attrs["notes"][0]
+
+
+def test_ordinal_and_matched_tables():
+    rows = design_matrix().assign(pair=lambda t: t.index // 4)
+    part, order = rows[rows.g == "b"], ["low", "mid", "high"]
+    for outcome, options, counts in [
+        ("k", {"ordinal": order}, {"n": str(len(part))}),
+        ("y", {"matched": "pair"}, {"Events/n": f"{part.y.sum()}/{len(part)}"}),
+    ]:
+        model, alone = (lk.fit(f"{outcome} ~ {x}", rows, **options) for x in ("x + g", "g"))
+        expected = counts | {CRUDE: cell(alone, "g[T.b]"), ADJUSTED: cell(model, "g[T.b]")}
+        assert dict(by_row(model).loc["g", "b"][list(expected)]) == expected
+
+
+def test_a_unit_far_beyond_the_range_gives_way_to_a_step():
+    model = lk.fit("y ~ x", design_matrix().assign(x=lambda t: t.x / 1000))
+    assert by_row(model)[ADJUSTED]["x", "per 0.001"] == cell(model, "x", 0.001)
+    assert list(model.publication_table(per={"x": 1})["Level"]) == ["per unit"]
+    assert f"{np.exp(model.coef['x'] / 1000):#.4g} per 0.001" in model.summary()
+
+
+def test_a_word_document_has_the_table_and_its_notes(tmp_path):
+    nasty = {"a": "<w:b/>&amp;", "b": "喫煙\x07", "c": "=1+1"}
+    model = lk.fit("y ~ x + g", design_matrix().assign(g=lambda t: t.g.map(nasty)))
+    content, expected = model.publication_table(path=tmp_path / "t.docx"), model.publication_table()
+    assert (tmp_path / "t.docx").read_bytes() == content
+    document = docx.Document(tmp_path / "t.docx")
+    header, *rows = ([cell.text for cell in row.cells] for row in document.tables[0].rows)
+    assert header == list(expected.columns)
+    assert [row[2:] for row in rows] == expected.iloc[:, 2:].to_numpy().tolist()
+    assert [row[:2] for row in rows[1:]] == [["g", "<w:b/>&amp;"], ["", "=1+1"], ["", r"喫煙\x07"]]
+    assert [paragraph.text for paragraph in document.paragraphs] == expected.attrs["notes"]

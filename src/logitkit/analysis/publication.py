@@ -22,6 +22,7 @@ from logitkit.data.design import design_matrix
 from logitkit.data.source import Source
 from logitkit.errors import ConvergenceError, SeparationError
 from logitkit.fitting.crude import fit_alone
+from logitkit.fitting.pooled import imputed_fits, pooled
 from logitkit.fitting.record import Fit
 from logitkit.formula.factors import Term
 from logitkit.inference import contrasts, remedies
@@ -69,15 +70,19 @@ class Publication(NamedTuple):
 
 def publication(fit: Fit, ci: Any, level: float) -> Publication:
     """The model must hold its rows."""
-    training, encoding = fit.training(), fit.table_encoding
-    adjusted, (indicators, by_slot) = _Reader(fit, ci, level), _counts(fit, training.rows.blocks)
+    encoding, adjusted = fit.table_encoding, _Reader(fit, ci, level)
+    # A pool of imputations has crude fits of each, and their mean counts.
+    tables = [(one, one.training().rows) for one in imputed_fits(fit)]
+    flags, counted = zip(*(_counts(one, rows.blocks) for one, rows in tables), strict=True)
+    indicators, by_slot = np.all(flags, axis=0), np.mean(counted, axis=0)
     slot_of = dict(zip(encoding.names, encoding.slots, strict=True))
     entries, totals = [], by_slot[0]
     for predictor in contrasts.predictors(encoding):
         own, crude, counts = _own_terms(predictor), None, None
         if own:
             try:
-                reader = _Reader(fit_alone(fit, training.rows, own), ci, level)
+                alone = pooled([fit_alone(one, rows, own) for one, rows in tables])
+                reader = _Reader(alone, ci, level)
             except (ConvergenceError, SeparationError):  # as when no limit is finite
                 pass
             else:

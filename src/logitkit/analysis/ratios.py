@@ -130,7 +130,8 @@ class Ratios:
         by_outcome = against_first_class(fit, np.array(np.hsplit(functions, estimate.equations)))
         functions = np.hstack(list(by_outcome))
         values, errors = wald.values_and_errors(estimate, functions)
-        table = coefficients.wald_table(values, errors, self._level, estimate.df)
+        df = wald.degrees_of_freedom(estimate, functions)
+        table = coefficients.wald_table(values, errors, self._level, df)
         figures = table[[coefficients.COLUMNS.index(name) for name in FIGURES]]
         causes, diverging = wald.why_blank(estimate, functions), self._diverge(functions)
         known = np.isfinite(values) & functions.any(axis=0)
