@@ -366,4 +366,5 @@ _COMMANDS = {
     "explain": (_explain, "commands:explain", "Write the lesson on your own data, as a page."),
     "sql": (_sql, "commands:sql", "Print a model's probability as an SQL expression."),
     "example": (_example, "commands:example", "Write one of the example tables."),
+    "compile": (lambda _: None, "warm_up:compile_kernels", "Compile ahead, as for a container."),
 }

@@ -15,11 +15,15 @@ def register(kind: type) -> None:
     try:
         skl2onnx.get_model_alias(kind)
     except RuntimeError:
-        options = {"zipmap": [False], "nocl": [True, False], "raw_scores": [True, False]}
+        options = {"zipmap": [True, False], "nocl": [True, False], "raw_scores": [True, False]}
         skl2onnx.update_registered_converter(
             kind, f"Logitkit{kind.__name__}", output_shapes, convert, options=options,
-            parser=_parse_sklearn_simple_model,
+            parser=_parse,
         )  # fmt: skip
+
+
+def _parse(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
+    return _parse_sklearn_simple_model(scope, model, inputs, custom_parsers)
 
 
 def convert(scope: Any, operator: Any, container: Any) -> None:
