@@ -22,6 +22,7 @@ from logitkit.inference.dependence import Dependences
 from logitkit.inference.profile import Profile
 from logitkit.inference.remedies import Separation
 from logitkit.inference.stats import Stats
+from logitkit.inference.survey import SurveyCounts
 
 #: Longer arrays are written as bytes, which take half the room and a fiftieth of the time.
 MOST_LISTED = 100_000
@@ -35,6 +36,7 @@ CLASSES: dict[type[schema.Record], type] = {
     schema.Separation: Separation,
     schema.Penalty: Penalty,
     schema.SetCounts: SetCounts,
+    schema.SurveyCounts: SurveyCounts,
     schema.Profile: Profile,
     schema.Result: Result,
     schema.HosmerLemeshow: HosmerLemeshow,

@@ -159,6 +159,13 @@ class Penalty(Record):
     path: Floats | None
 
 
+class SurveyCounts(Record):
+    strata: Whole
+    units: Whole
+    strata_used: Whole
+    units_used: Whole
+
+
 class SetCounts(Record):
     n: Whole
     n_informative: Whole
@@ -191,6 +198,7 @@ class Result(Record):
     digest: Floats | None
     warnings: list[str] = []
     sets: SetCounts | None = None
+    survey: SurveyCounts | None = None
 
 
 # Scores on held-out rows
