@@ -1,12 +1,12 @@
 """The lesson's sentences, against figures worked out here, on the tables that students bring."""
 
-import html
 import re
 from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
+from pages import words
 from scipy.special import expit, logit
 
 import logitkit as lk
@@ -88,12 +88,6 @@ def lesson(tmp_path_factory):
         return words(path)
 
     return text
-
-
-def words(path):
-    source = re.sub(r"<(style|script).*?</\1>", "", path.read_text("utf-8"), flags=re.S)
-    source = re.sub(r"<[^>]*>", " ", re.sub(r"</?(i|code)>", "", source))
-    return " ".join(html.unescape(source).replace("−", "-").split())
 
 
 def numbers(pattern, text):

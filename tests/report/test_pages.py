@@ -1,7 +1,6 @@
 """The pages, as text and in a browser. LOGITKIT_TEST_BROWSER=1 demands the browser."""
 
 import base64
-import html
 import os
 import re
 import shutil
@@ -11,7 +10,7 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.figure import Figure
+from pages import words
 
 import logitkit as lk
 from logitkit.lesson.page import write_explanation
@@ -24,11 +23,6 @@ LESSONS = {
     "heart": (HEART, "disease", ["age"]),
     "two features": (HEART, "disease", ["sex", "age"]),
 }
-
-
-def words(path):
-    text = re.sub(r"<(style|script).*?</\1>", "", path.read_text("utf-8"), flags=re.S)
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", text)).split())
 
 
 @pytest.fixture(scope="module")
@@ -137,12 +131,6 @@ def test_a_report_has_no_ratio_at_age_zero_or_for_a_piece_of_a_curve(tmp_path):
     assert f"sex[T.male] at age = 54.44 (mean) {at_the_mean:#.4g}" in text
     assert f"rather than female goes with {at_the_mean:#.3g} times the odds" in text
     assert f"{np.exp(coef['sex[T.male]']):#.4g}" not in text
-    labels = model.plot.odds_ratios(ax=Figure().add_subplot()).get_yticklabels()
-    assert [label.get_text() for label in labels] == [
-        "sex[T.male] at age = 54.44 (mean)",
-        "age at sex = female",
-        "age at sex = male",
-    ]
 
 
 def test_a_loaded_model_says_which_rows_it_has(tmp_path):

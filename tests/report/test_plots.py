@@ -43,11 +43,8 @@ def test_a_curved_boundary_lies_at_the_threshold():
     assert_allclose(model.probability({"radius": x, "texture": y}), 0.3, atol=1e-3)
 
 
-def test_odds_ratios_effect_roc_and_cost():
+def test_effect_roc_and_cost():
     model = lk.fit("disease ~ age + sex + chest_pain", HEART, solver="gd")
-    ax = drawn(model.plot.odds_ratios)
-    assert [label.get_text() for label in ax.get_yticklabels()] == list(model.coef.index[1:])
-    assert_allclose(ax.lines[1].get_xdata(), np.exp(model.coef[1:]))
     for name in ("age", "chest_pain"):
         line = drawn(model.plot.effect, name).lines[0]
         assert_allclose(line.get_ydata(), model.effect(name)["prob"])
@@ -64,14 +61,10 @@ def test_path_and_cv():
     assert_allclose(drawn(model.plot.cv).lines[0].get_ydata(), penalty.cv_mean)
 
 
-def test_many_rows_and_terms_draw_few_marks():
+def test_many_rows_draw_few_marks():
     rng = np.random.default_rng(0)
     X = scipy.sparse.random_array((30_000, 150), density=0.03, rng=rng, format="csr")
     model = lk.fit_arrays(X, rng.logistic(size=30_000) + 3 * X[:, [7]].toarray()[:, 0] > 0)
-    ax = drawn(model.plot.odds_ratios)
-    assert "of 150" in ax.get_title("right") and "x7" in [
-        t.get_text() for t in ax.get_yticklabels()
-    ]
     assert len(drawn(model.plot.roc).lines[1].get_xdata()) < 1000
     points = drawn(model.plot.boundary, "x7", "x1").collections[:2]
     assert sum(len(group.get_offsets()) for group in points) == 2000

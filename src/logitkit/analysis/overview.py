@@ -10,6 +10,8 @@ from logitkit.fitting import restore
 from logitkit.fitting.record import Fit
 from logitkit.formula.encoded import Rows
 
+_MOST_ORDERED_CLASSES = 20
+
 
 class Overview(NamedTuple):
     #: The model, holding its training rows if they could be had.
@@ -17,6 +19,11 @@ class Overview(NamedTuple):
     rows: Rows | None
     #: The most telling first: on new rows, on held-out folds, on the training rows.
     scores: list[Evaluation]
+
+
+def is_like_a_number(fit: Fit) -> bool:
+    """Whether an ordinal outcome has so many classes that figures for each would say nothing."""
+    return fit.outcome.kind == "ordinal" and len(fit.classes) > _MOST_ORDERED_CLASSES
 
 
 def overview(fit: Fit, data: Any) -> Overview:
@@ -30,6 +37,7 @@ def overview(fit: Fit, data: Any) -> Overview:
     if not is_training:
         fit.require("probabilities", "A report on new rows")
     scores = [] if fit.cv_scores is None else [fit.cv_scores]
-    if rows is not None and "probabilities" not in fit.family.lacks:
+    pointless = is_training and is_like_a_number(fit)
+    if rows is not None and "probabilities" not in fit.family.lacks and not pointless:
         scores.insert(len(scores) if is_training else 0, evaluate_rows(fit, rows, is_training))
     return Overview(fit, rows, scores)

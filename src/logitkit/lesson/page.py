@@ -19,10 +19,9 @@ from logitkit.lesson.facts import Lesson
 from logitkit.lesson.features import Feature, figure
 from logitkit.lesson.race import STEPS
 from logitkit.model.fitting import fit
-from logitkit.analysis.associations import associations
 from logitkit.report.findings import Findings
-from logitkit.report.odds_ratios import odds_ratios
 from logitkit.report.html import Plate, chart, write_page
+from logitkit.report.odds_ratios import odds_ratios
 from logitkit.words import listed
 
 if TYPE_CHECKING:
@@ -168,5 +167,5 @@ def _all_rows(model: Model) -> list[str]:
     if model.separation is not None:
         return ["They are separated too, so they have no best θ either."]
     coefficients = ", ".join(f"{term} {figure(value, 6)}" for term, value in model.coef.items())
-    found = Findings(model, odds_ratios(model), associations(model))
+    found = Findings(model, odds_ratios(model))
     return [f"The coefficients are: {coefficients}.", *found.sentences()]

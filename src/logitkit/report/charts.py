@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     from logitkit.evaluate.evaluation import Evaluation
     from logitkit.evaluate.scores import ClassScores
 
-#: A forest plot of more terms shows the strongest, as their names could not be read.
-MOST_TERMS = 120
 _MOST_PATHS, _NAMED_PATHS = 300, 7
 
 
@@ -110,67 +108,6 @@ def _operating_point(ax: Axes, scores: Evaluation, x: float, y: float) -> list[t
         return []
     dot = ax.plot([x], [y], "o", color=RED, markeredgecolor="white", markersize=8)[0]
     return [(dot, f"threshold {scores.threshold:.3g}")]
-
-
-def forest_size(terms: int) -> tuple[float, float]:
-    return style.SIZE[0], 1.3 + min(terms, MOST_TERMS) * (0.28 if terms <= 25 else 0.17)
-
-
-def plot_forest(names: Sequence[str], limits: Floats, ax: Axes | None = None) -> Axes:
-    """`limits` has columns of coefficient, lower and upper limit; the limits may be NaN."""
-    ax, title = style.axes(ax, forest_size(len(names))), "Odds ratios"
-    if np.isfinite(limits[:, 1:]).any():
-        title += " with 95% intervals"
-    room = min(MOST_TERMS, max(int(ax.bbox.height / ax.figure.dpi * 72 / 7), 5))
-    if len(names) > room:
-        strength = np.abs(limits[:, 0]) / np.nan_to_num(limits[:, 2] - limits[:, 1], nan=1.0)
-        kept = np.sort(np.argsort(-np.nan_to_num(strength), kind="stable")[:room])
-        title += f": the strongest {room} of {len(names):,}"
-        names, limits = [names[i] for i in kept], limits[kept]
-    left, right = _forest_range(limits)
-    ratio, lower, upper = np.exp(limits.clip(left, right)).T
-    places = np.arange(len(names))
-    ax.axvline(1, color=GREY, linewidth=1)
-    ax.hlines(places, lower, upper, color=BLUE, linewidth=1.6)
-    inside = (limits[:, 0] > left) & (limits[:, 0] < right)
-    ax.plot(
-        ratio[inside], places[inside], "o", color=BLUE, markersize=5.5 - 1.5 * (len(names) > 25)
-    )
-    for edge, beyond, arrow in (left, limits <= left, "<"), (right, limits >= right, ">"):
-        if len(rows := places[beyond.any(axis=1)]):
-            ax.plot(np.full(len(rows), np.exp(edge)), rows, arrow, color=BLUE, clip_on=False)
-    ax.set(xscale="log", xlim=np.exp([left, right]), ylim=(len(names) - 0.4, -0.6))
-    _ratio_ticks(ax, right - left)
-    size = "medium" if len(names) <= min(25, room / 2) else 7.5
-    ax.set_yticks(places, [style.plain(name, 34) for name in names], fontsize=size)
-    ax.tick_params(axis="y", length=0)
-    ax.tick_params(axis="x", labeltop=len(names) > 40)
-    style.label(ax, "Odds ratio (log scale)", "")
-    ax.set_title(title, loc="right", fontsize="medium")
-    return ax
-
-
-def _forest_range(limits: Floats) -> tuple[float, float]:
-    """Log limits that let a huge interval run off the side."""
-    if (known := ~(limits[:, 2] - limits[:, 1] > 15)).any():
-        limits = limits[known]
-    finite, estimates = limits[np.isfinite(limits)], limits[np.isfinite(limits[:, 0]), 0]
-    left = max(finite.min(initial=0), estimates.min(initial=0) - 5, -28)
-    right = min(finite.max(initial=0), estimates.max(initial=0) + 5, 28)
-    margin = 0.06 * (right - left) or 1.0
-    return left - margin, right + margin
-
-
-def _ratio_ticks(ax: Axes, span: float) -> None:
-    steps = (1, 2, 5) if span < 6 else (1,)
-    locator = (
-        ticker.MaxNLocator(5)
-        if span < 2
-        else ticker.LogLocator(subs=steps, numticks=6 + 6 * (span < 6))
-    )
-    ax.xaxis.set_major_locator(locator)
-    ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:.10g}" if span < 2 else "{x:g}"))
-    ax.xaxis.set_minor_locator(ticker.NullLocator())
 
 
 def plot_costs(costs: Floats, rate: float, ax: Axes | None = None) -> Axes:

@@ -9,10 +9,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from logitkit.analysis import coefficients
-from logitkit.analysis.associations import Association, clearest_pair
+from logitkit.analysis.associations import Association, associations, clearest_pair
 from logitkit.fitting.record import Fit
 from logitkit.inference.contrasts import Predictor
 from logitkit.report.odds_ratios import OddsRatios, strengths
+from logitkit.report.sections import LIMIT, SHRUNK, marked
 from logitkit.report.summary import odds_of
 from logitkit.words import listed, p_value
 
@@ -27,7 +28,8 @@ class Findings:
     fit: Fit
     #: With limits by `ci` and `level`.
     ratios: OddsRatios
-    associations: Sequence[Association]
+    #: The tests by term, if they were made.
+    anova: pd.DataFrame | None = None
     ci: str | None = None
     level: float = 0.95
 
@@ -40,16 +42,40 @@ class Findings:
             found.insert(0, "The data cannot put a size on the separated terms named above.")
         return found
 
+    def basis(self) -> str:
+        """What the sentences rest on."""
+        text = (
+            "These are associations, each with the model's other terms held fixed. They do not "
+            "show what causes what."
+        )
+        if not self._associations:
+            return text
+        test = "the coefficient's own test or, for several, a Wald test"
+        if self.anova is not None:
+            test = f"a {self.anova.attrs['test']} test of all of the variable's terms at once"
+        return (
+            f"{text} Each p is from {self._of_the_tests(test)}. The clearest of a variable's "
+            "several ratios tends to overstate it."
+        )
+
     def strongest_variables(self) -> list[str]:
         """In order, without those that a lasso dropped."""
         if self.fit.estimate.root is not None:
-            names = [name for one in self.associations for name in one.predictor.variables]
+            names = [name for one in self._associations for name in one.predictor.variables]
             return list(dict.fromkeys(names))
         table = coefficients.as_table(self.fit)
         by_column = strengths(table, self.ratios.changes).groupby(level=-1, sort=False).max()
         terms = {column: term for term in self.fit.table_encoding.terms for column in term.columns}
         kept = by_column[by_column > 0].sort_values(ascending=False, kind="stable").index
         return list(dict.fromkeys(n for c in kept if c in terms for n in terms[c].variables))
+
+    @cached_property
+    def _associations(self) -> list[Association]:
+        return associations(self.fit, self.anova)
+
+    def _of_the_tests(self, text: str) -> str:
+        by_likelihood = self.anova is not None and self.anova.attrs["test"] != "Wald"
+        return marked(self.fit, text, LIMIT if by_likelihood else SHRUNK)
 
     @cached_property
     def _finite(self) -> pd.DataFrame:
@@ -80,23 +106,24 @@ class Findings:
 
     def _tested(self) -> list[str]:
         alpha = 1 - self.level
-        clear = [one for one in self.associations if one.p < alpha]
-        spare = [one for one in self.associations if self._is_spare(one)]
-        unclear = [one for one in self.associations if one.p >= alpha and not self._is_spare(one)]
-        untested = [one for one in self.associations if math.isnan(one.p) and not one.diverges]
+        clear = [one for one in self._associations if one.p < alpha]
+        spare = [one for one in self._associations if self._is_spare(one)]
+        unclear = [one for one in self._associations if one.p >= alpha and not self._is_spare(one)]
+        untested = [one for one in self._associations if math.isnan(one.p) and not one.diverges]
         sized = [one for one in clear if not one.diverges]
         found = [self._of_variable(one) for one in sized[:_MOST_SENTENCES]]
         if more := sized[_MOST_SENTENCES:]:
             found.append(f"Also associated with {self.fit.outcome.name}: {_with_p(more)}.")
         if diverging := [one for one in clear if one.diverges]:
-            found.append(f"Separated, and the fit is clearly worse without: {_with_p(diverging)}.")
+            opening = self._of_the_tests(f"Separated, and associated with {self.fit.outcome.name}")
+            found.append(f"{opening}: {_with_p(diverging)}.")
         if spare:
             found.append(
                 f"The rows are separated just as well without any one of {_names(spare)}, so the "
                 "tests cannot tell whether those matter."
             )
         if unclear:
-            given = "Given the other terms, there" if len(self.associations) > 1 else "There"
+            given = "Given the other terms, there" if len(self._associations) > 1 else "There"
             found.append(
                 f"{given} is no clear evidence for {_with_p(unclear)}. That is not the same as "
                 "having no association."
@@ -118,12 +145,7 @@ class Findings:
 
     def _of_variable(self, association: Association) -> str:
         predictor, p = association.predictor, _spelt_p(association.p)
-        labels = list(predictor.terms[0].columns)
-        if not predictor.is_plain:
-            contrasted = self.ratios.contrasted.index.unique(-1)
-            labels = [
-                row for row in contrasted if row.split(" at ")[0].split("[T.")[0] == predictor.name
-            ]
+        labels = self.ratios.labels.get(predictor.name, [])
         rows = self._finite[self._finite.index.get_level_values(-1).isin(labels)]
         worded = rows[rows.index.get_level_values(-1).isin(self.ratios.changes.keys())]
         one_ratio = len(labels) * self.fit.estimate.equations == 1
@@ -176,9 +198,7 @@ class Findings:
     def _row_in_words(self, row: Any, p: str = "") -> str:
         figures, odds, label = self.ratios.table.loc[row], self._odds(), row
         if isinstance(row, tuple):
-            odds, label = f"{odds} of {row[0]}", row[1]
-            if self.fit.estimate.equations < len(self.fit.classes):
-                odds += f" against {self.fit.classes[0]}"
+            odds, label = f"{odds} of {row[0]} against {self.ratios.baseline}", row[1]
         change = self.ratios.changes[label]
         logs = [change.step * figures[column] for column in ("coef", "lower", "upper")]
         where = f", at {change.subgroup}" if change.subgroup else ""
@@ -198,12 +218,12 @@ def _spelt_p(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p_value(p)}"
 
 
-def _names(associations: Sequence[Association]) -> str:
-    return listed((one.predictor.name for one in associations), _MOST_LISTED)
+def _names(found: Sequence[Association]) -> str:
+    return listed((one.predictor.name for one in found), _MOST_LISTED)
 
 
-def _with_p(associations: Sequence[Association]) -> str:
-    return listed((f"{a.predictor.name} ({_spelt_p(a.p)})" for a in associations), _MOST_LISTED)
+def _with_p(found: Sequence[Association]) -> str:
+    return listed((f"{a.predictor.name} ({_spelt_p(a.p)})" for a in found), _MOST_LISTED)
 
 
 def _ratio(log_ratio: float, nearest: float) -> str:

@@ -10,7 +10,6 @@ from matplotlib import colors, ticker
 from matplotlib.lines import Line2D
 from scipy import special
 
-from logitkit.analysis import response as responses
 from logitkit.analysis import slices
 from logitkit.analysis.response import MOST_POINTS, Plane, Response, levels_of
 from logitkit.analysis.slices import Observed
@@ -24,7 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 #: The letters that fit along the bottom of a chart.
-_AXIS_WIDTH = 48
+_AXIS_WIDTH = 54
 #: Probabilities that all lie this near to 0 or to 1 get an axis that stops short of the other end.
 _NEAR_AN_END = 0.3
 
@@ -56,7 +55,7 @@ def probability_range(response: Response) -> tuple[float, float]:
 
 
 def plot_response(fit: Fit, response: Response, ax: Axes | None) -> Axes:
-    name, single = response.name, len(response.curves) == 1 and len(fit.classes) == 2
+    name, single = response.name, len(fit.classes) == 2
     sideways = response.discrete and _is_crowded(fit, name)
     height = 1.5 + 0.3 * len(response.grid) if sideways else 0
     ax = style.axes(ax, (style.SIZE[0], max(style.SIZE[1], height)))
@@ -72,13 +71,13 @@ def plot_response(fit: Fit, response: Response, ax: Axes | None) -> Axes:
     low, high = probability_range(response)
     padded = low - 0.03 * (high - low), high + 0.03 * (high - low)
     mark_values(fit, ax.yaxis if sideways else ax.xaxis, name)
-    labels, along = (name, probability_of(fit)), _extent(response)
+    labels, along = (name, _probability_of(fit)), _extent(response)
     if sideways:  # the first level at the top
         ax.set(xlim=padded, ylim=along[::-1])
         labels = labels[::-1]
     else:
         ax.set(xlim=along, ylim=padded)
-    style.legend(ax, entries)
+    style.legend(ax, entries, title=None if single else fit.outcome.name)
     if response.held is None:
         return style.label(ax, *labels, "Adjusted for the other variables")
     return style.label(ax, *labels, _held_text(fit, [name], response.held))
@@ -144,7 +143,7 @@ def _dots(
     return ax.plot(x, y, linestyle="", markersize=5, zorder=4, **look)[0]
 
 
-def probability_of(fit: Fit) -> str:
+def _probability_of(fit: Fit) -> str:
     outcome = fit.outcome
     if outcome.kind == "counts":
         return "Probability of a success"
@@ -261,31 +260,3 @@ def _held_text(fit: Fit, shown: Sequence[str], held: Mapping[str, float]) -> str
     if fit.roles.offset is not None or getattr(fit.encoding, "has_offset", False):
         parts.append("(no offset)")
     return " ".join(parts)
-
-
-def plot_curve(fit: Fit, rows: Any, name: str, ax: Axes | None) -> Axes:
-    return plot_response(fit, responses.at_typical_values(fit, rows, name), ax)
-
-
-def plot_boundary(fit: Fit, rows: Any, names: Sequence[str], ax: Axes | None) -> Axes:
-    return plot_plane(fit, responses.plane(fit, rows, names), fit.threshold, ax)
-
-
-def draw_probability(ax: Axes, x: Floats, curve: Floats, discrete: bool, series: int) -> Any:
-    (p, lower, upper), shade = curve, style.colour(series)
-    if discrete:
-        ax.vlines(x, lower, upper, color=shade, linewidth=2)
-        return ax.plot(x, p, "s", color=shade, markersize=6)[0]
-    line = ax.plot(x, p, color=shade, linewidth=2.2)[0]
-    if not np.isfinite(lower).any():
-        return line
-    return ax.fill_between(x, lower, upper, color=shade, alpha=0.17, linewidth=0), line
-
-
-def finish_probability(fit: Fit, ax: Axes, name: str) -> None:
-    """The whole of 0 to 1, unless a rare event would then be a flat line."""
-    top = ax.dataLim.y1 * 1.15 if 0 < ax.dataLim.y1 < 0.25 else 1.0
-    ax.set_ylim(-0.03 * top, 1.03 * top)
-    mark_values(fit, ax.xaxis, name)
-    if levels_of(fit, name) is not None:
-        ax.margins(x=0.25 / max(len(ax.get_xticks()) - 1, 1))

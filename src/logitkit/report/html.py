@@ -51,13 +51,17 @@ class Plate(NamedTuple):
     caption: str
 
 
-def chart(draw: Callable[..., Any], size: tuple[float, float] = SIZE) -> Chart:
-    """Call `draw(ax=...)` on a figure that pyplot knows nothing of. It grows to hold its text."""
+def chart(draw: Callable[..., Any], size: tuple[float, float] | None = None) -> Chart:
+    """Call `draw(ax=...)` on a figure that pyplot knows nothing of.
+
+    Without a size, in inches, it has the usual one and grows to hold its text.
+    """
     with _house_style():
-        figure, out = Figure(size, dpi=72, layout="constrained"), io.BytesIO()
+        figure, out = Figure(size or SIZE, dpi=72, layout="constrained"), io.BytesIO()
         ax: Axes = style.axes(figure.add_subplot())
         draw(ax=ax)
-        figure.set_figheight(style.height_needed(ax, size[1]))
+        if size is None:
+            figure.set_figheight(style.height_needed(ax, SIZE[1]))
         figure.savefig(
             out, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
         )

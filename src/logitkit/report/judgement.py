@@ -15,7 +15,7 @@ from logitkit.evaluate.evaluation import Evaluation
 from logitkit.layout import Grid
 from logitkit.report import charts
 from logitkit.report.html import Plate, chart
-from logitkit.words import decimal, percent
+from logitkit.words import decimal, listed, percent
 
 #: A threshold that finds a smaller share of the rarer outcome all but ignores it.
 LEAST_FOUND = 0.25
@@ -80,8 +80,9 @@ def useful_threshold(scores: Evaluation) -> Operating | None:
 def verdict(scores: Evaluation) -> list[str]:
     found = [_accuracy(scores)]
     if scores.threshold is None:
-        if missed := [c.label for c in scores.by_class if c.count and math.isnan(c.ppv)]:
-            found[0] += f" It never predicts {len(missed)} of the {len(scores.classes)} classes."
+        missed = [f"“{c.label}”" for c in scores.by_class if c.count and math.isnan(c.ppv)]
+        if missed and classes_predicted(scores) > 1:
+            found[0] += f" It never answers {listed(missed, 4)}."
         return found
     if math.isnan(scores.auc):
         return found
@@ -125,7 +126,9 @@ def _accuracy(scores: Evaluation) -> str:
 
 
 def _rates(at: Operating) -> str:
-    return f"catches {at.sensitivity:.1%} of the events and clears {at.specificity:.1%} of the others"
+    return (
+        f"catches {at.sensitivity:.1%} of the events and clears {at.specificity:.1%} of the others"
+    )
 
 
 def _plates(scores: Evaluation) -> list[Plate]:

@@ -2,43 +2,48 @@
 
 from __future__ import annotations
 
+import math
 import os
 import warnings
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from logitkit.analysis import slices
-from logitkit.analysis.associations import associations
 from logitkit.analysis.boundary import boundary
-from logitkit.analysis.overview import overview
+from logitkit.analysis.overview import is_like_a_number, overview
 from logitkit.errors import LogitkitError
 from logitkit.evaluate import summary as score_summary
 from logitkit.evaluate.evaluation import Evaluation
 from logitkit.feedback import Notice
 from logitkit.fitting.record import Fit
 from logitkit.layout import Grid, Sections
-from logitkit.report import charts, judgement, sections, summary
+from logitkit.report import answers, judgement, sections, summary
 from logitkit.report.findings import Findings
+from logitkit.report.forest import MOST_RATIOS, forest_of
 from logitkit.report.html import Plate, chart, write_page
-from logitkit.report.odds_ratios import OddsRatios, odds_ratios, worth_drawing
+from logitkit.report.odds_ratios import OddsRatios, odds_ratios
 from logitkit.report.plots import Plots
 from logitkit.report.sections import LIMIT, SHRUNK, marked
-from logitkit.report.shapes import shapes
-from logitkit.words import decimal, label, number, p_value
+from logitkit.report.shapes import MOST_CURVES, shapes
+from logitkit.words import decimal
 
 _KINDS = {
     "ordinal": "Ordinal logistic regression",
     "matched": "Conditional logistic regression",
     "multinomial": "Multinomial logistic regression",
 }
+#: In inches. A taller one would have to shrink too far to fit a printed page.
+_TALLEST_CHART = 11
 _ROWS = {"training": "training rows", "new": "rows given", "cross-validation": "cross-validated"}
 _TWO_FITS = (
     "This page has figures from two fits, and marks each. The “limit” is what the likelihood "
     "tends to with no prior, as the separated rows are predicted ever more surely. The “shrunk "
-    "fit” is the one with the prior, and is the model that predicts. Terms without a * are the "
+    "fit” is the one with the prior, and is the model that predicts. Slopes without a * are the "
     "same in both."
 )
 
@@ -50,19 +55,33 @@ def write_report(
     ci: str | None = None,
     level: float = 0.95,
     contrast: Any = None,
+    more: Mapping[str, Sections] | None = None,
 ) -> None:
-    """`data` is a loaded model's training rows, or new rows to score and draw it on."""
+    """`data` is a loaded model's training rows, or new rows to score and draw it on.
+
+    `more` is tables that were asked for, each of which replaces the page's own of that title.
+    """
     with warnings.catch_warnings(action="ignore", category=Notice):  # the page says it all
         fit, rows, scores = overview(fit, data)
-        ratios = odds_ratios(fit)
+        ratios = odds_ratios(fit, ci, level)
         parts = summary.sections(fit, ci, level)
-        asked = {} if contrast is None else {"Contrasts": sections.contrasts(fit, contrast, level)}
-        anova, tables = sections.inference_sections(fit, level)
-        found = Findings(fit, ratios, associations(fit, anova), ci, level)
+        of_ratios = {}
+        if (subgroups := answers.by_subgroup(fit, ratios)) is not None:
+            of_ratios["Odds ratios by subgroup"] = subgroups
+        if contrast is not None:
+            of_ratios["Contrasts"] = sections.contrasts(fit, contrast, level)
+        anova, tables = sections.inference_sections(fit, level, ratios.steps)
+        for title, table in (more or {}).items():
+            if (own := marked(fit, title, SHRUNK)) in tables:
+                tables[own] = table
+            else:
+                of_ratios[title] = table
+        found = Findings(fit, ratios, anova, ci, level)
         useful = judgement.useful_threshold(scores[0]) if scores else None
         threshold = fit.threshold if useful is None else useful.threshold
         doubts = [warning for table in tables.values() for warning in table.warnings]
         curves = shapes(fit, rows, found.strongest_variables(), threshold, level)
+        by_class = not is_like_a_number(fit)
         write_page(
             "report.html",
             path,
@@ -72,15 +91,17 @@ def write_report(
             tiles=_tiles(fit, scores),
             facts=parts.facts,
             findings=found.sentences() + doubts + _predictions(fit, scores, threshold),
-            basis=_basis(fit, anova),
+            basis=found.basis(),
             shrunk=marked(fit, "", SHRUNK),
-            shapes=curves,
+            shapes=curves + _ratio_curves(fit, ratios, ci),
             coefficients=Grid("", parts.header, parts.rows),
             notes=parts.notes,
-            ratios=[*filter(None, [_by_subgroup(ratios)]), *_grids(asked)],
+            ratios=_grids(of_ratios),
             forest=_forest(ratios),
             inference=_grids(tables),
-            judged=[judgement.judgement(one, in_full=one is scores[0]) for one in scores],
+            judged=[
+                judgement.judgement(one, in_full=by_class and one is scores[0]) for one in scores
+            ],
             fitting=_fitting(fit),
             has_rows=fit.has_rows,
         )
@@ -95,7 +116,7 @@ def write_evaluation(fit: Fit, scores: Evaluation, path: str | os.PathLike[str])
         warnings=summary.warnings_of(fit),
         tiles=[(f"{scores.rows_used:,}", "rows scored"), *judgement.tiles(scores)],
         facts=score_summary.facts(scores),
-        one=judgement.judgement(scores),
+        one=judgement.judgement(scores, in_full=not is_like_a_number(fit)),
     )
 
 
@@ -135,58 +156,33 @@ def _predictions(fit: Fit, scores: list[Evaluation], threshold: float) -> list[s
     return [f"{marked(fit, text.removesuffix('.'), SHRUNK)}." for text in found]
 
 
-def _basis(fit: Fit, anova: Any) -> str:
-    """What the findings rest on."""
-    text = (
-        "These are associations, each with the model's other terms held fixed. They do not show "
-        "what causes what."
-    )
-    if fit.estimate.root is None:
-        return text
-    text += " The clearest of a variable's many ratios tends to overstate it."
-    if anova is None:
-        test = marked(fit, "as in the table of coefficients or, for several, Wald's", SHRUNK)
-        return f"{text} Each p tests all of a variable's coefficients at once: {test}."
-    name = anova.attrs["test"]
-    test = marked(fit, f"a {name} test", SHRUNK if name == "Wald" else LIMIT)
-    return f"{text} Each p is from {test} of all of a variable's terms at once."
-
-
 def _grids(tables: dict[str, Sections]) -> list[Grid]:
     return [Grid(title, t.header, t.rows, " ".join(t.notes)) for title, t in tables.items()]
 
 
-def _by_subgroup(ratios: OddsRatios) -> Grid | None:
-    table, rows = ratios.contrasted, []
-    if table.empty:
-        return None
-    for name, *logs, p, diverges in table.itertuples():
-        with np.errstate(over="ignore"):
-            ratio, lower, upper = map(number, np.exp(logs))
-        shown = f"{label(name)} *" if diverges else label(name)
-        limits = f"{lower} to {upper}" if lower else ""
-        rows.append([shown, ratio or "not estimable", limits, p_value(p)])
-    note = (
-        "In an interaction, a variable's ratio depends on the others. Each is for one more unit, "
-        "or for a level against its reference, in the subgroup named."
-    )
-    return Grid("Odds ratios by subgroup", ["ratio", "odds ratio", "95% interval", "p"], rows, note)
+def _ratio_curves(fit: Fit, ratios: OddsRatios, ci: str | None) -> list[Plate]:
+    plates = []
+    for name in ratios.curves[:MOST_CURVES]:
+        with suppress(LogitkitError):  # too many subgroups to draw, say
+            picture = chart(partial(Plots(fit).odds_ratio, name, level=ratios.level, ci=ci))
+            caption = "Above 1, the odds are higher than at the reference value."
+            plates.append(Plate(picture, f"The odds ratio along {name}", caption))
+    return plates
 
 
 def _forest(ratios: OddsRatios) -> list[Plate]:
-    table, names = worth_drawing(ratios.table), []
-    if len(table) < 2:
+    whole = forest_of(ratios)
+    if len(whole) < 2:
         return []
-    # The steps of the sentences above, since one unit may be a sliver of a range or beyond it.
-    limits = table[["coef", "lower", "upper"]].to_numpy(float, copy=True)
-    for row, term in enumerate(table.index):
-        change = ratios.changes.get(term[1] if isinstance(term, tuple) else term)
-        step = 1 if change is None else change.step
-        limits[row] *= step
-        names.append(label(term) if step == 1 else f"{label(term)} (per {step:,.10g})")
-    picture = chart(partial(charts.plot_forest, names, limits), charts.forest_size(len(names)))
-    caption = "Right of 1, the odds go up; left of 1, down. Each is per unit unless marked."
-    return [Plate(picture, "Odds ratios", caption)]
+    if len(whole) > MOST_RATIOS or whole.size[1] <= _TALLEST_CHART:
+        return [Plate(chart(whole.draw, whole.size), "Odds ratios", whole.caption)]
+    count, plates = math.ceil(whole.size[1] / _TALLEST_CHART), []
+    for number, places in enumerate(np.array_split(range(len(whole)), count), 1):
+        part = replace(whole, rows=[whole.rows[place] for place in places])
+        title = f"Odds ratios, part {number} of {count}"
+        caption = f"{part.caption} Each part has its own axis."
+        plates.append(Plate(chart(part.draw, part.size), title, caption))
+    return plates
 
 
 def _fitting(fit: Fit) -> list[Plate]:

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
-from logitkit.analysis import associations, diagnostics, effects, hypotheses, ordinal
+from logitkit.analysis import associations, diagnostics, hypotheses, ordinal
+from logitkit.analysis.overview import is_like_a_number
 from logitkit.errors import LogitkitError
 from logitkit.feedback import Notice
 from logitkit.fitting.record import Fit
 from logitkit.layout import Sections
+from logitkit.report.answers import marginal_effects
 from logitkit.report.summary import MOST_ROWS
 from logitkit.words import listed, number, p_value
 
 if TYPE_CHECKING:
     import pandas as pd
 
-#: An ordinal outcome with more classes is as good as a number, and gets no table by class.
-_MOST_CLASSES = 20
 #: The two fits that separated rows have.
 LIMIT, SHRUNK = "limit", "shrunk fit"
 
@@ -35,23 +35,27 @@ def marked(fit: Fit, text: str, source: str) -> str:
 
 
 def inference_sections(
-    fit: Fit, level: float = 0.95
+    fit: Fit, level: float, steps: Mapping[str, float]
 ) -> tuple[pd.DataFrame | None, dict[str, Sections]]:
     """The tests by term if they were made, and by title the tables that this model can have."""
     terms = fit.table_encoding.terms if fit.estimate.root is not None else ()
     if not terms or not fit.has_rows:
         return None, {}
     anova, lacks = cache(partial(hypotheses.anova, fit)), fit.family.lacks
-    is_ordinal, many_classes = fit.outcome.kind == "ordinal", len(fit.classes) > _MOST_CLASSES
     tests = _too_many_terms()
     if associations.can_test_each_term(fit):
         tests = _attempted(lambda: _tests(fit, anova()))
     found = {marked(fit, "Tests by term", LIMIT if fit.result.cov == "model" else SHRUNK): tests}
-    if is_ordinal and len(fit.classes) > 2 and not many_classes:
+    if is_like_a_number(fit):
+        found["Figures by class"] = _note(
+            f"With {len(fit.classes):,} classes, the report has no cutpoints, effects or scores "
+            "for each. model.cutpoints, model.margins() and model.evaluate() give them."
+        )
+    elif fit.outcome.kind == "ordinal" and len(fit.classes) > 2:
         found["Proportional odds"] = _attempted(partial(proportional_odds, fit, level))
     of_the_estimate: dict[str, Callable[[], Sections]] = {}
-    if "probabilities" not in lacks and not (is_ordinal and many_classes):
-        of_the_estimate["Average marginal effects"] = partial(marginal_effects, fit, level)
+    if "probabilities" not in lacks and not is_like_a_number(fit):
+        of_the_estimate["Average marginal effects"] = partial(marginal_effects, fit, level, steps)
     if len(terms) > 1:
         of_the_estimate["Collinearity"] = partial(collinearity, fit)
     if "leverage" not in lacks:
@@ -67,7 +71,7 @@ def _attempted(make: Callable[[], Sections]) -> Sections:
         with warnings.catch_warnings(record=True, action="always", category=Notice) as heard:
             table = make()
     except LogitkitError as error:
-        return Sections([], [], [], [], [str(error)])
+        return _note(str(error))
     table.notes += [str(warning.message) for warning in heard if warning.category is Notice]
     return table
 
@@ -79,13 +83,16 @@ def _table(header: list[str], rows: list[list[str]], note: str) -> Sections:
     return Sections([], [], header, rows[:MOST_ROWS], notes)
 
 
+def _note(text: str) -> Sections:
+    return Sections([], [], [], [], [text])
+
+
 def _too_many_terms() -> Sections:
-    note = (
+    return _note(
         f"A report has likelihood-ratio tests for up to {associations.MOST_TESTED_TERMS} terms, "
         "since each takes a refit. model.anova(), or --anova on the command line, gives them for "
         "any number."
     )
-    return Sections([], [], [], [], [note])
 
 
 def tests_by_term(fit: Fit, test: str | None = None) -> Sections:
@@ -138,20 +145,6 @@ def proportional_odds(fit: Fit, level: float = 0.95) -> Sections:
             "ratio as an average over the cutpoints."
         )
     return table
-
-
-def marginal_effects(fit: Fit, level: float = 0.95) -> Sections:
-    table = effects.margins(fit, level=level)
-    keys, rows = list(table.columns[:-6]), []
-    for *names, value, se, _, p, lower, upper in table.itertuples(index=False):
-        names[1] = "per unit" if names[1] == "dY/dX" else names[1]
-        limits = "" if math.isnan(se) else f"{number(lower, 3)} to {number(upper, 3)}"
-        rows.append([*map(str, names), number(value, 3) or "-", limits, p_value(p)])
-    note = (
-        "The change in the probability, averaged over the rows, for one more unit of a number or "
-        "for a level against its reference. 0.05 is five percentage points."
-    )
-    return _table([*keys, "effect", f"{100 * level:g}% interval", "p"], rows, note)
 
 
 def collinearity(fit: Fit) -> Sections:

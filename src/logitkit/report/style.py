@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import os
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from matplotlib.text import Text
 from matplotlib.transforms import ScaledTranslation
 
 from logitkit.analysis.observed import wilson_limits
 from logitkit.arrays import Floats
+from logitkit.report.fonts import families_for
 from logitkit.words import printable
 
 if TYPE_CHECKING:
@@ -28,9 +31,9 @@ MOST_SERIES = 2 * len(_COLOURS)
 MOST_WITH_DETAIL = 5
 SIZE = (6.0, 4.0)
 #: Text is measured in Latin letters. This many of a legend's fit across a chart.
-_LEGEND_WIDTH = 66
+_LEGEND_WIDTH = 60
 #: In the same measure, what a legend's key and the gap after its text take.
-_KEY_WIDTH = 7
+_KEY_WIDTH = 5
 _POINTS_AN_INCH = 72
 
 Entry = tuple[Any, Any]
@@ -84,9 +87,20 @@ def plain(text: Any, width: int = 48) -> str:
     return _cut(printable(text), width).replace("$", r"\$")
 
 
+def _what_differs(texts: list[str], context: int) -> list[str]:
+    """Without the start and the end that all share, but for a little of each."""
+    for _ in range(2):  # from the start and then, reversed, from the end
+        shared = os.path.commonprefix(texts)  # noqa: RUF071, these are not paths
+        dropped = len(shared) - len(_start(shared[::-1], context))
+        texts = [(f"…{text[dropped:]}" if dropped > 3 else text)[::-1] for text in texts]
+    return texts
+
+
 def names(texts: Iterable[Any], width: int = 34, lines: int = 2) -> list[str]:
     """Users' texts on about so many `lines`, or on more where cutting would make two alike."""
     whole = list(map(printable, texts))
+    if len(set(whole)) > 1 and max(map(width_of, whole)) > width:
+        whole = _what_differs(whole, width // 3)
     room = width * lines
     while len({_cut(text, room) for text in whole}) < len(set(whole)):
         room += width
@@ -108,10 +122,14 @@ def axes(ax: Axes | None, size: tuple[float, float] = SIZE) -> Axes:
 
 
 def label(ax: Axes, x: str, y: str, title: str = "") -> Axes:
+    """The last step of a chart, which also finds fonts for all its text."""
     ax.set_xlabel(plain(x, 52))
     ax.set_ylabel(names([y], 36)[0])
     if title:
         ax.set_title(names([title], 54)[0], loc="left", fontsize="medium")
+    for text in ax.findobj(Text):
+        if not text.get_text().isascii():
+            text.set_fontfamily(families_for(text.get_text()))
     return ax
 
 
@@ -135,8 +153,8 @@ def legend(ax: Axes, entries: Sequence[Entry], title: str | None = None) -> None
         place |= {"ncols": max(columns, 1), "borderaxespad": 0}
     box = ax.legend(
         [artist for artist, _ in entries], [" "] * len(entries), title=title and plain(title),
-        fontsize="small", title_fontsize="small", edgecolor="none", columnspacing=1.2,
-        handletextpad=0.5, labelspacing=0.3, **place,
+        edgecolor="none", columnspacing=1, handlelength=1.5,
+        handletextpad=0.4, labelspacing=0.3, alignment="left", **place,
     )  # fmt: skip
     for shown, text in zip(box.get_texts(), texts, strict=True):
         shown.set_text(text)
