@@ -179,7 +179,8 @@ def test_two_groups_get_the_odds_ratio_of_their_table(lesson):
 def test_the_odds_ratio_is_for_a_step_of_a_sensible_size(case, lesson):
     table = CASES[case].set_axis(["x", "y"], axis=1)
     step, ratio = numbers(r"increase of # in \w+ goes with # times", lesson(case))
-    assert 1.05 < ratio < 5
+    spread = table.x.quantile(0.75) - table.x.quantile(0.25)
+    assert spread / 10 < step < spread
     assert ratio == pytest.approx(np.exp(step * lk.fit("y ~ x", table).coef["x"]), abs=0.005)
 
 

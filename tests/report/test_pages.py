@@ -108,8 +108,12 @@ def test_the_lesson_tells_the_truth_about_the_line(tmp_path):
         ("disease ~ age + cholesterol", {"alpha": 0.07, "l1_ratio": 1}, "to exactly zero"),
         ("disease ~ I(age > 76) + sex", {}, "cannot put a size"),
         ("disease ~ I(age > 76) + age", {"separation": "limit"}, "cannot put a size"),
-        ("chest_pain ~ age * sex", {"multinomial": True}, "typical: age at sex = male"),
-        ("disease ~ age * sex", {"alpha": 0.01}, "age at sex = female"),
+        (
+            "chest_pain ~ age * sex",
+            {"multinomial": True},
+            "typical vs asymptomatic; age, at sex = male",
+        ),
+        ("disease ~ age * sex", {"alpha": 0.01}, "age, at sex = female"),
         ("disease ~ 1", {"cv": 2}, "no predictors"),
         ("vessels ~ age * sex", {"trials": "n"}, "counting its interaction with"),
     ],
@@ -128,7 +132,7 @@ def test_a_report_has_no_ratio_at_age_zero_or_for_a_piece_of_a_curve(tmp_path):
     model.report(tmp_path / "fit.html")
     text, coef = words(tmp_path / "fit.html"), model.coef
     at_the_mean = np.exp(coef["sex[T.male]"] + HEART.age.mean() * coef["sex[T.male]:age"])
-    assert f"sex[T.male] at age = 54.44 (mean) {at_the_mean:#.4g}" in text
+    assert f"sex: male vs female, at age = 54.44 (mean) {at_the_mean:.2f}" in text
     assert f"rather than female goes with {at_the_mean:#.3g} times the odds" in text
     assert f"{np.exp(coef['sex[T.male]']):#.4g}" not in text
 

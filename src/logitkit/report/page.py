@@ -64,7 +64,7 @@ def write_report(
     with warnings.catch_warnings(action="ignore", category=Notice):  # the page says it all
         fit, rows, scores = overview(fit, data)
         ratios = odds_ratios(fit, ci, level)
-        parts = summary.sections(fit, ci, level)
+        parts = summary.sections(fit, ci, level, ratios.steps)
         of_ratios = {}
         if (subgroups := answers.by_subgroup(fit, ratios)) is not None:
             of_ratios["Odds ratios by subgroup"] = subgroups
