@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -123,7 +124,7 @@ class Survey:
     def _named(self, chosen: Mask) -> str:
         if self.strata is None:
             return "the sample"
-        levels = [self.strata.lookup.levels[place] for place in np.flatnonzero(chosen)]
+        levels = list(compress(self.strata.lookup.levels, chosen))
         spelt = (repr(level) if isinstance(level, str) else spell(level) for level in levels)
         noun = "stratum" if len(levels) == 1 else "strata"
         return f"the {noun} {listed(spelt)} of {self.strata.name!r}"

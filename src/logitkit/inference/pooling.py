@@ -26,7 +26,7 @@ def pooled_estimate(estimates: Sequence[Estimate], complete_df: float) -> Estima
     thetas = np.column_stack([_recentred(one, first, one.theta) for one in estimates])
     theta, roots = thetas.mean(axis=1), side_by_side("root")
     assert roots is not None
-    within = np.linalg.qr(roots.T, mode="r").T
+    within = np.transpose(np.linalg.qr(roots.T, mode="r"))
     between = (thetas - theta[:, None]) * math.sqrt((1 + 1 / m) / (m - 1))
     return replace(
         first, theta=theta, root=np.hstack([within, between]), imputations=m, df=complete_df,
@@ -54,7 +54,8 @@ def variance_roots(estimate: Estimate, functions: Floats) -> tuple[Floats, Float
 
 def variance_increase(estimate: Estimate, functions: Floats) -> Floats:
     within, between = (np.square(root).sum(axis=1) for root in variance_roots(estimate, functions))
-    return np.divide(between, within, out=np.full(len(within), np.nan), where=within > 0)
+    increase: Floats = between / np.where(within > 0, within, np.nan)
+    return increase
 
 
 def barnard_rubin_df(estimate: Estimate, increase: Floats) -> Floats:

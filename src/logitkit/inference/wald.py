@@ -148,9 +148,12 @@ def joint_chi2(estimate: Estimate, functions: Floats, targets: Floats | float = 
 
 def _squared_lengths(root: Floats, vectors: Floats) -> Floats:
     """v' (RR')⁻¹ v for each column v, or NaN if RR' is singular."""
-    errors = np.linalg.norm(root, axis=1, keepdims=True).clip(min=np.finfo(float).tiny)
-    solved, _, rank, _ = np.linalg.lstsq(root / errors, vectors / errors, 1e-12)
-    return np.square(solved).sum(axis=0) if rank == len(root) else np.full(vectors.shape[1], np.nan)
+    errors = np.linalg.norm(root, axis=1, keepdims=True)
+    if errors.all():
+        solved, _, rank, _ = np.linalg.lstsq(root / errors, vectors / errors, 1e-12)
+        if rank == len(root):
+            return np.asarray(np.square(solved).sum(axis=0))
+    return np.full(vectors.shape[1], np.nan)
 
 
 def joint_test(estimate: Estimate, functions: Floats, targets: Floats | float = 0.0) -> ChiSquared:
