@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -91,7 +93,7 @@ class Encoding:
             Term(
                 ":".join(factor.name for factor in factors),
                 ":".join(factor.text for factor in factors),
-                tuple(name for coding in codings for name in column_names(coding)),
+                tuple(chain.from_iterable(map(column_names, codings))),
                 frozenset(part.name for factor in factors for part in factor.parts or [factor]),
                 tuple(dict.fromkeys(name for factor in factors for name in factor.variables)),
                 tuple(codings),
@@ -99,10 +101,9 @@ class Encoding:
             for factors, codings in zip(products, by_term, strict=True)
             if codings
         )
-        names = ("Intercept",) * intercept + tuple(name for term in terms for name in term.columns)
+        names = ("Intercept",) * intercept + tuple(chain.from_iterable(t.columns for t in terms))
         if len(set(names)) < len(names):
-            seen: set[str] = set()
-            twice = next(name for name in names if name in seen or seen.add(name))  # type: ignore[func-returns-value]
+            ((twice, _),) = Counter(names).most_common(1)
             raise FormulaError(f"Two coefficients would be named {twice!r}. Rename that column.")
         if not names:
             raise FormulaError("The formula has neither an intercept nor a predictor.")

@@ -150,6 +150,8 @@ def count_columns(coding: Coding) -> int:
 def column_names(coding: Coding) -> list[str]:
     """The first factor's levels change fastest."""
     names = [factor.names(reduced) for factor, reduced in reversed(coding)]
+    if len(names) == 1:
+        return names[0]
     return [":".join(reversed(product)) for product in itertools.product(*names)]
 
 

@@ -62,8 +62,19 @@ def is_word(label: str) -> bool:
     return len(set(filter(str.isalpha, label.casefold()))) >= _LETTERS_OF_A_WORD
 
 
-def keys_of(labels: Iterable[str], folding: Folding) -> set[str]:
-    return set(map(label_key, labels, repeat(folding)))
+def label_keys(labels: Collection[str], folding: Folding) -> Iterable[str]:
+    """Each label's key; quickly for plain ASCII, since identifiers can be very many."""
+    text = "\n".join(labels) + "\n"
+    if text.isascii() and ".\n" not in text:
+        if text == text.lower():
+            return labels
+        if folding == Folding.ALL:
+            return map(str.lower, labels)
+    return map(label_key, labels, repeat(folding))
+
+
+def keys_of(labels: Collection[str], folding: Folding) -> set[str]:
+    return set(label_keys(labels, folding))
 
 
 def is_yes_no(labels: Collection[str]) -> bool:
@@ -110,6 +121,8 @@ def spelling_notices(name: str, level_of: Mapping[str, str]) -> list[str]:
 
 def case_notices(name: str, levels: Sequence[str]) -> list[str]:
     """Point out short labels that stay apart although they differ only in case."""
+    if len(set(map(str.casefold, levels))) == len(levels):
+        return []
     first: dict[str, str] = {}
     for level in levels:
         if (other := first.setdefault(level.casefold(), level)) != level:

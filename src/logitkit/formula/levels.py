@@ -4,18 +4,26 @@ from __future__ import annotations
 
 import hashlib
 import re
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property, partial
-from itertools import compress
+from itertools import compress, count, repeat
 from typing import Any
 
 import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.errors import DataError
-from logitkit.formula.labels import Folding, is_yes_no, keys_of, label_key, spelling_notices
+from logitkit.formula.labels import (
+    Folding,
+    is_yes_no,
+    keys_of,
+    label_key,
+    label_keys,
+    spelling_notices,
+)
 from logitkit.tables import values as cells
 from logitkit.tables.columns import Column, ColumnType, Declared, Labels, Numbers
 
@@ -23,6 +31,8 @@ MAX_LEVELS = 1_000_000
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?", re.ASCII)
 #: PostgreSQL exports its booleans as these letters.
 _INITIALS = {"false": "f", "true": "t"}
+#: Threads that work on parts of one frame wait for one table of places, and do not each make it.
+_MAKING_TABLE = threading.Lock()
 _EPOCH = datetime(1970, 1, 1)
 
 
@@ -102,12 +112,13 @@ class Tally:
         Labels with the same `key` are merged under their commonest spelling.
         """
         values = self.values if self.type == "label" else self.values.tolist()
-        pairs = [pair for pair in zip(values, self.weights.tolist(), strict=True) if pair[1]]
+        weights = self.weights.tolist()
+        found = dict(compress(zip(values, weights, strict=True), weights))
         if key is not None and self.type == "label":
-            pairs = _merged(pairs, key)
-            if is_yes_no([label for label, _ in pairs]) and not self.declared:
-                return dict(sorted(pairs, key=lambda pair: pair[0].casefold()))
-        return dict(pairs if self.declared else sorted(pairs))
+            found = dict(_merged(list(found.items()), key))
+            if is_yes_no(found) and not self.declared:
+                return {label: found[label] for label in sorted(found, key=str.casefold)}
+        return found if self.declared else {value: found[value] for value in sorted(found)}
 
     def labels(self) -> list[str]:
         """The labels that occur, in every spelling and in no order; none if it counts numbers."""
@@ -176,11 +187,11 @@ class Lookup:
         """Each level's place by its key."""
         if not self.folded:
             return self._as_spelt
-        return {label_key(level, self.folded): place for place, level in enumerate(self.levels)}
+        return dict(zip(label_keys(self.levels, self.folded), count()))
 
     @cached_property
     def _as_spelt(self) -> dict[Any, int]:
-        return {level: place for place, level in enumerate(self.levels)}
+        return dict(zip(self.levels, count()))
 
     @cached_property
     def by_number(self) -> dict[float | None, int]:
@@ -204,15 +215,24 @@ class Lookup:
         place = self.places.get(key)
         if place is None and self.folded == Folding.ALL and self.places.keys() <= {"f", "t"}:
             place = self.places.get(_INITIALS.get(key))
-        return self.by_number.get(as_number(key), -1) if place is None else place
+        if place is None and (number := as_number(key)) is not None:
+            place = self.by_number.get(number)
+        return -1 if place is None else place
+
+    def _table(self, labels: tuple[str, ...]) -> Ints:
+        """The place of each label, and then of a missing one."""
+        with _MAKING_TABLE:
+            if self._last[0] is not labels:  # parts cut from one frame share their levels
+                table = np.array([*map(self._as_spelt.get, labels, repeat(-1)), -1], np.int32)
+                for other in np.flatnonzero(table[:-1] < 0).tolist():
+                    table[other] = self.find(labels[other])
+                self._last = labels, table
+            places: Ints = self._last[1]
+        return places
 
     def __call__(self, column: Column) -> Ints:
         if isinstance(column, Labels):
-            levels, table = self._last  # parts cut from one frame share their levels
-            if levels is not column.levels:
-                table = np.array([*map(self.find, column.levels), -1], np.int32)
-                self._last = column.levels, table
-            places: Ints = table.take(column.codes)
+            places: Ints = self._table(column.levels).take(column.codes)
             return places
         values, order = self._sorted
         nearest = np.searchsorted(values, column.values)

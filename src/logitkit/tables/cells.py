@@ -13,10 +13,20 @@ import numpy as np
 from logitkit.arrays import Floats, Ints
 from logitkit.tables.columns import ColumnType, Declared, Numbers
 from logitkit.tables.marks import marked_values, matching_marks
-from logitkit.tables.values import DATES, NUMERIC, Kind, Value, clean, interpret, spell
+from logitkit.tables.values import (
+    DATES,
+    NUMERIC,
+    Kind,
+    Value,
+    clean,
+    interpret,
+    may_mean_more,
+    spell,
+)
 
 #: How many distinct words and numbers the evidence keeps.
 SAMPLE = 32
+_MANY = 200
 _NO_VALUE = Value(Kind.MISSING)
 
 
@@ -110,20 +120,26 @@ def from_distinct(
     known: Mapping[int, Value] | None = None,
 ) -> Cells:
     """Interpret distinct texts. `known` gives the entries that were numbers before being spelt."""
-    cleaned = [clean(text) for text in texts]
-    values = [interpret(text) for text in cleaned]
-    for index, value in (known or {}).items():
-        values[index] = value
-    counts = np.bincount(codes + 1, minlength=len(texts) + 1)[1:].tolist()
+    cleaned, known = list(map(clean, texts)), known or {}
+    counts = np.bincount(codes + 1, minlength=len(texts) + 1)[1:]
+    # Identifiers can be very many. Those that are surely words need only be counted.
+    skipped = np.full(len(texts), len(texts) > _MANY and not missing and not known)
+    if skipped.any():
+        skipped[may_mean_more(cleaned)] = False
+        skipped[np.flatnonzero(skipped & (counts > 0))[:SAMPLE]] = False
+    examined = np.flatnonzero(~skipped)
+    values = [known.get(index) or interpret(cleaned[index]) for index in examined.tolist()]
     evidence = Evidence()
-    for index, (text, (kind, number, _, unit)) in enumerate(zip(cleaned, values, strict=True)):
+    entries = zip(examined.tolist(), counts[examined].tolist(), values, strict=True)
+    for place, (index, count, (kind, number, _, unit)) in enumerate(entries):
+        text = cleaned[index]
         matched = missing and matching_marks(text, missing, "." if kind is Kind.NATIVE else None)
-        if matched and counts[index]:
+        if matched and count:
             evidence.matched.update(matched)
         if kind is Kind.MISSING or matched:
-            cleaned[index], values[index] = "", _NO_VALUE
-        elif counts[index]:
-            evidence.rows[kind] = evidence.rows.get(kind, 0) + counts[index]
+            cleaned[index], values[place] = "", _NO_VALUE
+        elif count:
+            evidence.rows[kind] = evidence.rows.get(kind, 0) + count
             if kind not in evidence.kinds:
                 evidence.kinds[kind] = Example(int((codes == index).argmax()), text)
             if number and unit not in evidence.units and (unit or kind in NUMERIC):
@@ -135,6 +151,8 @@ def from_distinct(
                     evidence.words.add(text)
             elif len(evidence.numbers) < SAMPLE:
                 evidence.numbers.add(number)
-    values.append(_NO_VALUE)
-    first, second = np.array([v.first for v in values]), np.array([v.second for v in values])
+    if n_words := int(counts[skipped].sum()):
+        evidence.rows[Kind.WORD] += n_words
+    first, second = np.full((2, len(texts) + 1), np.nan)
+    first[examined], second[examined] = [v.first for v in values], [v.second for v in values]
     return Cells(codes, first, second, cleaned, evidence)

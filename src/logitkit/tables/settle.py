@@ -261,11 +261,13 @@ def follow(plan: Plan, column: Numbers | Cells) -> Column:
         values = column.second if plan.convention in (",", "mdy") else column.first
         return Numbers(values if column.codes is None else values[column.codes], plan.type)
     assert column.texts is not None and column.codes is not None
+    distinct = set(column.texts)
+    if len(distinct) == len(column.texts) and distinct.isdisjoint(["", *plan.missing]):
+        return Labels(column.codes, tuple(column.texts), column.declared)
     levels: dict[str, int] = {}
     recode = [
         levels.setdefault(text, len(levels)) if text and text not in plan.missing else -1
         for text in column.texts
     ]
-    unchanged = len(levels) == len(recode)
-    codes = column.codes if unchanged else np.array([*recode, -1], np.int32)[column.codes]
+    codes = np.array([*recode, -1], np.int32)[column.codes]
     return Labels(codes, tuple(levels), column.declared)

@@ -4,7 +4,9 @@ import datetime as dt
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
 from enum import IntEnum, auto
+from itertools import compress
 from typing import Any, NamedTuple
 
 
@@ -75,6 +77,7 @@ _KNOWN_IN_ANY_CASE = {
     )
     for word in words.split()
 }
+_KNOWN_IN_LOWER_CASE = frozenset(map(str.lower, [*_KNOWN, *_KNOWN_IN_ANY_CASE]))
 
 PADDING = "".join(c for c in map(chr, range(0x3001)) if c.isspace()) + "\0\u200b\u200e\u200f\ufeff"
 _TO_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans(
@@ -151,6 +154,14 @@ def interpret(text: str) -> Value:
     if not text.isascii():
         text = text.translate(_TO_ASCII)
     return _number(text) or _date(text.lower()) or _WORD
+
+
+def may_mean_more(texts: Sequence[str]) -> list[int]:
+    """The places of the cleaned texts that `interpret` might not take for a mere word."""
+    places = range(len(texts))
+    quantities = compress(places, map(_MAY_BE_QUANTITY, texts))
+    known = compress(places, map(_KNOWN_IN_LOWER_CASE.__contains__, map(str.lower, texts)))
+    return [*quantities, *known]
 
 
 def kind_of(cell: str) -> Kind:
