@@ -97,7 +97,7 @@ WORDS = [
         ("y ~ lgo(x)", "Did you mean 'log'"),
         ("y ~ my col", "`my col`"),
         ("y ~ factor(k)", r"C\(x\)"),
-        ("y ~ x + (1 | g)", "cluster="),
+        ("y ~ x + 1 | g", "brackets of its own"),
         ("y ~ y + x", "cannot also be a predictor"),
         ("y ~ log(g)", "holds categories"),
         ("y ~ C(g, contr.sum)", "Treatment"),

@@ -91,6 +91,8 @@ class Gaps:
     #: Unseen categories that get the mean effect, and gaps of a kind that training lacked.
     averaged: Counter[str] = field(default_factory=Counter)
     filled: Counter[str] = field(default_factory=Counter)
+    #: In a mixed model, by grouping.
+    new_groups: Counter[str] = field(default_factory=Counter)
     #: An unseen category of each column that has any.
     examples: dict[str, str] = field(default_factory=dict)
 
@@ -104,6 +106,7 @@ class Gaps:
             examples=other.examples | self.examples,
             averaged=self.averaged + other.averaged,
             filled=self.filled + other.filled,
+            new_groups=self.new_groups + other.new_groups,
         )
 
     def notices(self) -> list[str]:
@@ -136,6 +139,11 @@ class Gaps:
             notices.append(
                 "The median or the mean effect stands in for a missing value in "
                 f"{listed(self.filled)}, where the training data had none."
+            )
+        if self.new_groups:
+            notices.append(
+                f"The model has no effect for the groups in {listed(self.new_groups)}, so their "
+                "probabilities are averaged over the distribution of such groups."
             )
         if self.outside:
             notices.append(f"Values lie outside the training range in {listed(self.outside)}.")

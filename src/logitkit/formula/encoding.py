@@ -37,6 +37,7 @@ from logitkit.formula.factors import (
 )
 from logitkit.formula.levels import as_number, spell
 from logitkit.formula.operations import HUGE
+from logitkit.formula.random_terms import RandomPart
 from logitkit.tables.columns import Column, ColumnType, Frame, Labels, Numbers
 from logitkit.tables.reading import Conventions
 from logitkit.tables.values import clean
@@ -68,6 +69,7 @@ class Encoding:
     pieces: tuple[Piece, ...] = field(repr=False)
     #: What the training table's cells meant. New tables are read with these.
     conventions: Conventions = NO_CONVENTIONS
+    random: RandomPart | None = None
 
     @classmethod
     def build(
@@ -77,6 +79,7 @@ class Encoding:
         variables: Mapping[str, Variable],
         offset: Factor | None = None,
         conventions: Conventions = NO_CONVENTIONS,
+        random: RandomPart | None = None,
     ) -> Encoding:
         by_term = [[c for c in term if count_columns(c)] for term in full_rank(products, intercept)]
         pieces = lay_out([coding for term in by_term for coding in term])
@@ -111,10 +114,12 @@ class Encoding:
         slots = np.concatenate([np.arange(int(intercept)), *ranges])
         used = [f.expression for piece in pieces for f, _ in piece.coding]
         needed = {n: variables[n] for n in columns_of(*used, offset.expression if offset else None)}
+        if random:
+            needed |= {n: v for n, v in random.variables(variables).items() if n not in needed}
         written = tuple(map(tuple, products))
         return cls(
             names, slots, width, n_dense, intercept, terms, needed, offset, written,
-            tuple(pieces), conventions,
+            tuple(pieces), conventions, random,
         )  # fmt: skip
 
     @cached_property
@@ -122,6 +127,7 @@ class Encoding:
         """Every factor that is in a column, each after its parts, and then the offset."""
         in_columns = (factor for piece in self.pieces for factor, _ in piece.coding)
         found = dict.fromkeys(one for factor in in_columns for one in (*factor.parts, factor))
+        found |= dict.fromkeys(self.random.factors if self.random else ())
         return (*found, self.offset) if self.offset else tuple(found)
 
     @cached_property
@@ -166,7 +172,10 @@ class Encoding:
             for factor, columns in values.items():
                 blank = gaps.unusable if factor.levels else gaps.unusable[:, None]
                 values[factor] = np.where(blank, 0, columns)
-        return self._fill(values, frame), replace(gaps, n_unusable=count)
+        block = self._fill(values, frame)
+        if self.random:
+            gaps.new_groups.update(self.random.count_new(block, gaps.unusable))
+        return block, replace(gaps, n_unusable=count)
 
     def _evaluate(self, frame: Frame) -> Evaluated:
         return {factor: evaluate_factor(factor, frame) for factor in self.factors}
@@ -176,11 +185,17 @@ class Encoding:
         block.positions = frame.positions
         if self.offset:
             block.offset = np.array(values[self.offset][:, 0])
+        if self.random:
+            self.random.add_to(block, values, frame)
         return block
 
     def _check_column(self, name: str, frame: Frame, gaps: Gaps) -> Mask | None:
         """Count a raw column's gaps, and return the rows that they make unusable, if any."""
         variable, column = self.variables[name], frame.columns[name]
+        if self.random and variable.type == "label" and not variable.levels:  # of groups
+            absent = column.missing()
+            _refuse(gaps, gaps.missing, name, absent)
+            return absent
         if isinstance(column, Labels) != (variable.type == "label"):
             raise DataError(f"{name!r} held {variable.type}s in training, not {column.type}s.")
         if not len(frame):
@@ -242,6 +257,8 @@ class Encoding:
         total.sparse = add_slopes(total.dense, self.pieces, values, slopes)
         if self.offset:
             total.offset = np.array(slope(self.offset.expression, frame, variable))
+        if self.random:
+            self.random.add_slopes_to(total, values, slopes)
         return total
 
     def row_scorer(
@@ -255,7 +272,12 @@ class Encoding:
 
     def to_json(self) -> dict[str, Any]:
         return saved.encoding_to_json(
-            self.products, self.intercept, self.variables, self.offset, self.conventions
+            self.products,
+            self.intercept,
+            self.variables,
+            self.offset,
+            self.conventions,
+            self.random,
         )
 
     @classmethod

@@ -208,6 +208,16 @@ class Lookup:
         values = np.asarray(self.levels, float)[order]
         return np.append(values, np.nan), np.append(order, -1).astype(np.int32)
 
+    @cached_property
+    def _by_whole_number(self) -> Ints | None:
+        """Places from the lowest level on, then -1, if the levels are close whole numbers."""
+        values, order = (array[:-1] for array in self._sorted)
+        if len(values) < 16 or values[-1] - values[0] > 8 * len(values) or (values % 1).any():
+            return None
+        table = np.full(int(values[-1] - values[0]) + 2, -1, np.int32)
+        table[(values - values[0]).astype(np.intp)] = order
+        return table
+
     def find(self, label: str) -> int:
         if (place := self._as_spelt.get(label)) is not None:
             return place
@@ -235,6 +245,10 @@ class Lookup:
             places: Ints = self._table(column.levels).take(column.codes)
             return places
         values, order = self._sorted
+        if (table := self._by_whole_number) is not None:  # ten times as quick as a search
+            with np.errstate(invalid="ignore"):
+                steps = (column.values - values[0]).astype(np.intp).clip(-1, len(table) - 1)
+            return np.where(values[0] + steps == column.values, table[steps], np.int32(-1))
         nearest = np.searchsorted(values, column.values)
         places = order.take(nearest)
         places[values.take(nearest) != column.values] = -1

@@ -12,6 +12,7 @@ from typing import Any
 
 from logitkit.errors import FormulaError, LogitkitError
 from logitkit.formula.expression import MAX_DEPTH, columns_of, nodes
+from logitkit.formula.random_syntax import WrittenRandom, take_random
 from logitkit.formula.syntax import STRING, Written, read_factor, written_column
 
 MAX_LENGTH = 1_000_000
@@ -20,7 +21,7 @@ MAX_ORDER = 8
 _MAX_STEPS = 5_000_000  # formulaic handles a term in each; about a second in all
 _STEPS_PER_PRODUCT = 50
 
-_TOKEN = re.compile(r"\s*(?:`([^`]*)`|([\w.]+)(\s*\()?|(\{)|(\*\*|%in%|[-+*/:^~()])|(\S))")
+_TOKEN = re.compile(r"\s*(?:`([^`]*)`|([\w.]+)(\s*\()?|(\{)|(\*\*|%in%|\|\||[-+*/:^~()|])|(\S))")
 _SUM_OF_PRODUCTS = re.compile(r"(0 \+ )?factor( [+:] factor)*+")
 _INSIDE = re.compile(rf"""{STRING}|`[^`]*`|[(){{}}'"`]""")
 
@@ -33,16 +34,22 @@ class Formula:
     has_dot: bool
     #: The columns that the right side names, even if only to take them away.
     mentioned: tuple[str, ...]
+    random: tuple[WrittenRandom, ...] = ()
+
+    @property
+    def group_columns(self) -> list[str]:
+        return [name for term in self.random for name in term.group]
 
     @property
     def factors(self) -> list[Written]:
         """Those of the terms, each once."""
-        return list({factor.name: factor for term in self.terms for factor in term}.values())
+        terms = [*self.terms, *(term for random in self.random for term in random.terms)]
+        return list({factor.name: factor for term in terms for factor in term}.values())
 
     def __str__(self) -> str:
         terms = [":".join(factor.text for factor in term) for term in self.terms]
         right = " + ".join(terms if self.intercept else ["0", *terms])
-        return f"{self.outcome.text} ~ {right or 1}"
+        return " + ".join([f"{self.outcome.text} ~ {right or 1}", *map(str, self.random)])
 
 
 def parse(formula: str, columns: Sequence[str], not_in_dot: Collection[str] = ()) -> Formula:
@@ -66,9 +73,11 @@ def parse(formula: str, columns: Sequence[str], not_in_dot: Collection[str] = ()
         node[0] == "scale" for node in nodes(outcome.expression)
     ):
         raise FormulaError(f"{outcome.name} cannot be the outcome.")
+    mentioned = columns_of(*(token.expression for token in right if isinstance(token, Written)))
+    right, random = take_random(right, lambda tokens: _expand(tokens, []))
     dot = []
     if "." in right:
-        used = columns_of(outcome.expression)
+        used = columns_of(outcome.expression) + [name for term in random for name in term.group]
         dot = [written_column(c) for c in columns if c not in used and c not in not_in_dot]
     intercept, terms = _expand(right, dot)
     _check_size(len(terms))
@@ -76,8 +85,7 @@ def parse(formula: str, columns: Sequence[str], not_in_dot: Collection[str] = ()
         raise FormulaError(f"An interaction may have at most {MAX_ORDER} factors.")
     if not terms and not intercept:
         raise FormulaError("The formula has neither an intercept nor a predictor.")
-    mentioned = columns_of(*(token.expression for token in right if isinstance(token, Written)))
-    return Formula(outcome, intercept, terms, "." in right, tuple(mentioned))
+    return Formula(outcome, intercept, terms, "." in right, tuple(mentioned), random)
 
 
 def _check_size(n_terms: float, steps: float = 0) -> None:
@@ -96,10 +104,9 @@ def _tokens(formula: str, columns: Collection[str]) -> Iterator[Written | str]:
         at, count = match.end(), count + 1
         _check_size(count // (2 * MAX_ORDER))
         if other is not None:
-            hint = " Random effects are not fitted; see cluster=." if other == "|" else ""
             raise FormulaError(
                 f"Unexpected {other!r} at character {at} of the formula. Put an unusual name in "
-                f"`backticks`, and arithmetic or a comparison in I().{hint}"
+                "`backticks`, and arithmetic or a comparison in I()."
             )
         if call or brace:
             start, at = match.start(2) if call else at, _closing(formula, at)

@@ -1,6 +1,5 @@
 """From a formula and a table to an encoding, an outcome and blocks that are ready to fit."""
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,11 +12,12 @@ from logitkit.formula.dot import unfit_columns
 from logitkit.formula.encoded import Rows
 from logitkit.formula.encoding import Encoding
 from logitkit.formula.expression import BadRow, columns_of, nodes
-from logitkit.formula.labels import HOW_TO_KEEP_APART, column_folding, outcome_folding
+from logitkit.formula.groupings import learn_groups
+from logitkit.formula.labels import outcome_folding
 from logitkit.formula.learn import (
     learn_comparisons,
 )
-from logitkit.formula.levels import Lookup, Tally
+from logitkit.formula.levels import Tally
 from logitkit.formula.outcome import Outcome, RatesError
 from logitkit.formula.outcome_rows import (
     Totals,
@@ -240,6 +240,7 @@ def _read_offset(roles: Roles, names: Sequence[str]) -> Written | None:
 def _used_columns(formula: Formula, role_of: dict[str, str], names: Sequence[str]) -> list[str]:
     outcome = formula.outcome.expression
     right = columns_of(*(factor.expression for factor in formula.factors))
+    right += formula.group_columns
     if outcome[0] == "column" and outcome[1] in right:
         raise FormulaError(f"The outcome {outcome[1]!r} cannot also be a predictor.")
     used, known = list(dict.fromkeys([*columns_of(outcome), *right, *role_of])), set(names)
@@ -257,12 +258,12 @@ def _optional_columns(formula: Formula, offset: Written | None, roles: Roles) ->
         return set()
     predictors = columns_of(*(factor.expression for factor in formula.factors))
     needed = columns_of(formula.outcome.expression, offset.expression if offset else None)
-    return set(predictors).difference(needed, roles.columns())
+    return set(predictors).difference(needed, roles.columns(), formula.group_columns)
 
 
 def _lenient(formula: Formula, offset: Written | None, roles: Roles) -> list[str]:
     """The columns that are only ever categories, so that words among numbers are no fault."""
-    categorical = [roles.cluster, roles.matched, roles.strata]
+    categorical = [roles.cluster, roles.matched, roles.strata, *formula.group_columns]
     numeric = [roles.weights, roles.trials, roles.fpc]
     for factor in [formula.outcome, *formula.factors, *([offset] if offset else [])]:
         as_classes = factor is formula.outcome and roles.trials is None
@@ -285,22 +286,5 @@ def _pulled_in(formula: Formula) -> list[str]:
 
 def _learn_groupings(roles: Roles, notices: list[str]) -> Learning[Groupings]:
     columns = roles.cluster, roles.matched
-    found = yield from together([_learn_groups(name, roles, notices) for name in columns])
+    found = yield from together([learn_groups(name, roles, notices) for name in columns])
     return Groupings(*found)
-
-
-def _learn_groups(name: str | None, roles: Roles, notices: list[str]) -> Learning[Lookup | None]:
-    if name is None:
-        return None
-    tally = yield lambda frame, weights: Tally.of(name, frame.columns[name], None, math.inf)
-    if tally.type != "label":
-        return Lookup(tally.values)
-    folding = column_folding(tally.labels(), roles.keep_case)
-    groups = Lookup(list(tally.levels(folding)), folding)
-    if n_merged := len(tally.labels()) - len(groups.levels):
-        # Notices are saved with the model, and a group's label may be a person's name.
-        notices.append(
-            f"The groups in {name!r} have other spellings of one label ({n_merged:,}), which "
-            f"are read alike. {HOW_TO_KEEP_APART}"
-        )
-    return groups

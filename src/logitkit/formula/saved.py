@@ -14,9 +14,11 @@ from logitkit.errors import ModelFileError
 from logitkit.formula.basis import Basis
 from logitkit.formula.expression import MAX_DEPTH, Expression, choices_as_numbers, nodes
 from logitkit.formula.factors import Factor, Variable
+from logitkit.formula.groupings import Grouping
 from logitkit.formula.labels import Folding, is_yes_no
 from logitkit.formula.operations import OPERATIONS
 from logitkit.formula.parse import MAX_ORDER, MAX_TERMS
+from logitkit.formula.random_terms import RandomPart, RandomTerm
 from logitkit.tables.reading import Conventions, Reading
 
 
@@ -32,9 +34,11 @@ def encoding_to_json(
     variables: Mapping[str, Variable],
     offset: Factor | None,
     conventions: Conventions,
+    random: RandomPart | None = None,
 ) -> dict[str, Any]:
     """From the arguments of `Encoding.build`."""
-    factors = {factor.name: factor for product in products for factor in product}
+    every = [*products, *(p for term in (random.terms if random else ()) for p in term.products)]
+    factors = {factor.name: factor for product in every for factor in product}
     return {
         "intercept": intercept,
         "variables": {name: _fields(variable) for name, variable in variables.items()},
@@ -42,10 +46,19 @@ def encoding_to_json(
         "terms": [[factor.name for factor in product] for product in products],
         "offset": _fields(offset) if offset else None,
         "conventions": _fields(conventions),
+        "random": _random_to_json(random) if random else None,
     }
 
 
-def _fields(record: Variable | Factor | Basis | Conventions) -> dict[str, Any]:
+def _random_to_json(random: RandomPart) -> dict[str, Any]:
+    terms = [
+        _fields(term) | {"products": [[f.name for f in product] for product in term.products]}
+        for term in random.terms
+    ]
+    return {"groupings": list(map(_fields, random.groupings)), "terms": terms}
+
+
+def _fields(record: Any) -> dict[str, Any]:
     values = {name: getattr(record, name) for name in record.__dataclass_fields__}
     if isinstance(record, Factor):
         values["parts"] = tuple(map(_fields, record.parts))
@@ -74,7 +87,41 @@ def encoding_parts(record: Any) -> Iterator[tuple[Any, ...]]:
         _require(not (offset and (offset.levels or offset.basis)), "the offset is not a number")
         products = [[factors[name] for name in term] for term in terms]
         conventions = _conventions(record.get("conventions", {"missing": []}))
-        yield products, _typed(record["intercept"], bool), variables, offset, conventions
+        random = _random(record["random"], factors) if record.get("random") else None
+        groups = {name for g in (random.groupings if random else ()) for name in g.columns}
+        labels = (v for name, v in variables.items() if v.type == "label" and name not in groups)
+        _require(all(variable.levels for variable in labels), "a column of labels has no levels")
+        yield products, _typed(record["intercept"], bool), variables, offset, conventions, random
+
+
+def _random(record: Any, factors: Mapping[str, Factor]) -> RandomPart:
+    groupings = tuple(map(_grouping, record["groupings"]))
+    terms = tuple(
+        RandomTerm(
+            _typed(term["grouping"], int),
+            _typed(term["intercept"], bool),
+            tuple(tuple(factors[name] for name in _items(p, str)) for p in term["products"]),
+            _typed(term["correlated"], bool),
+        )
+        for term in record["terms"]
+    )
+    places, used = set(range(len(groupings))), {term.grouping for term in terms}
+    nested = all(places.issuperset(grouping.within) for grouping in groupings)
+    _require(terms and used == places and nested, "its random terms do not fit its groups")
+    return RandomPart(groupings, terms)
+
+
+def _grouping(fields: Any) -> Grouping:
+    columns, types = _items(fields["columns"], str), _items(fields["types"], str)
+    _require(set(types) <= {"label", "number", "boolean", "date"}, "a column's type is unknown")
+    values = tuple(
+        _items(values, str if kind == "label" else float)
+        for values, kind in zip(fields["values"], types, strict=True)
+    )
+    folded, groups = tuple(map(_folding, fields["folded"])), list(zip(*values, strict=True))
+    alike = 0 < len(columns) == len(types) == len(folded)
+    _require(alike and len(set(groups)) == len(groups), "its groups are malformed")
+    return Grouping(columns, types, folded, values, _items(fields["within"], int))
 
 
 def _conventions(fields: Any) -> Conventions:
@@ -137,7 +184,6 @@ def _variable(fields: Any) -> Variable:
     low, high, mean = (_typed(fields[key], expected) for key in ("low", "high", "mean"))
     levels, shares = _levels(fields)
     _require(reference in (levels or [None]), "a reference is not among the levels")
-    _require(levels or kind != "label", "a column of labels has no levels")
     folded = _folding(fields.get("folded", kind == "label" and is_yes_no(levels)))
     binary = _typed(fields["binary"], bool)
     takes_gaps = _typed(fields.get("takes_gaps", False), bool)

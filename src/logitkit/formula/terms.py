@@ -8,6 +8,7 @@ from logitkit.errors import DataError
 from logitkit.formula.encoding import Encoding
 from logitkit.formula.expression import columns_of
 from logitkit.formula.factors import Factor, Variable
+from logitkit.formula.groupings import learn_groupings
 from logitkit.formula.incomplete import fill_gaps, where_known
 from logitkit.formula.labels import column_folding
 from logitkit.formula.learn import (
@@ -20,6 +21,7 @@ from logitkit.formula.learn import (
 from logitkit.formula.levels import Tally
 from logitkit.formula.pairs import learn_pairs
 from logitkit.formula.parse import Formula
+from logitkit.formula.random_terms import RandomPart, wanted_groupings
 from logitkit.formula.roles import Roles
 from logitkit.formula.summaries import Learning, together
 from logitkit.formula.syntax import Written, written_column
@@ -62,7 +64,11 @@ def learn_encoding(
     by_name = {factor.name: factor for factor in factors}
     products = [[by_name[factor.name] for factor in term] for term in formula.terms]
     terms = (yield from learn_pairs(products)) + [[indicator] for indicator in indicators]
-    encoding = Encoding.build(terms, formula.intercept, variables, shift)
+    random = None
+    if formula.random:
+        groupings = yield from learn_groupings(wanted_groupings(formula.random), roles, notices)
+        random = RandomPart.of(formula.random, groupings, by_name)
+    encoding = Encoding.build(terms, formula.intercept, variables, shift, random=random)
     notices.extend(
         f"{factor.name} is {factor.levels[0]!r} in every row used, so it is left out."
         for factor in factors
