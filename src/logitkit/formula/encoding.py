@@ -146,7 +146,7 @@ class Encoding:
         return {name: variable.type for name, variable in self.variables.items()}
 
     @cached_property
-    def _had_gaps(self) -> set[str]:
+    def had_gaps(self) -> set[str]:
         """The columns for whose missing values there is an indicator or a level."""
         marking = (f for f in self.factors if f.marks_gaps or f.missing_place not in (None, f.size))
         return {name for factor in marking for name in factor.variables}
@@ -216,7 +216,7 @@ class Encoding:
             _count(gaps.missing, name, column.missing())
         else:
             absent &= ~column.missing()
-            if name not in self._had_gaps:
+            if name not in self.had_gaps:
                 _count(gaps.filled, name, column.missing())
         gaps.unusable[absent] = True
         return absent

@@ -79,6 +79,12 @@ class Factor:
     def variables(self) -> list[str]:
         return columns_of(self.expression)
 
+    @property
+    def column(self) -> str | None:
+        """The column that it is made from, if nothing is computed from that but to fill gaps."""
+        source = self.expression[1] if self.expression[0] == "or_else" else self.expression
+        return source[1] if source[0] == "column" else None
+
     @cached_property
     def unseen_place(self) -> int | None:
         """The level of a value that training lacked: `size` for the mean effect, None for none."""
@@ -164,6 +170,10 @@ class Term:
     factors: frozenset[str]
     variables: tuple[str, ...]
     codings: tuple[Coding, ...] = field(repr=False)
+
+    @property
+    def marks_gaps(self) -> bool:
+        return self.codings[0][0][0].marks_gaps
 
 
 def full_rank(terms: Sequence[Sequence[Factor]], intercept: bool) -> list[list[Coding]]:

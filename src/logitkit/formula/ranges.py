@@ -9,12 +9,13 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.errors import FormulaError
 from logitkit.formula.curves import listed_numbers
-from logitkit.formula.expression import Expression
-from logitkit.formula.factors import Factor
+from logitkit.formula.design import evaluate_factor
+from logitkit.formula.expression import Expression, nodes
+from logitkit.formula.factors import Factor, Variable
 from logitkit.formula.levels import spell
 from logitkit.formula.summaries import Learning, values_of
 from logitkit.formula.syntax import Written
-from logitkit.tables.columns import Frame
+from logitkit.tables.columns import Frame, Numbers
 
 
 def learn_ranges(written: Written, factor: Factor, notices: list[str]) -> Learning[Factor]:
@@ -45,6 +46,21 @@ def learn_ranges(written: Written, factor: Factor, notices: list[str]) -> Learni
         values=tuple(map(float, range(len(levels)))),
         shares=tuple((totals[occupied] / totals.sum()).tolist()),
     )
+
+
+def value_of_each_level(factor: Factor, variable: Variable) -> dict[str, float]:
+    """A number that falls in each level of a step function of one column, such as `cut`.
+
+    The levels come in their own order. It is empty unless a number is found for them all.
+    """
+    (name,) = factor.variables
+    constants = np.array([node[1] for node in nodes(factor.expression) if node[0] == "number"])
+    beside = (np.nextafter(constants, side) for side in (-np.inf, np.inf))
+    tried = np.concatenate([variable.bounds, constants, *beside, [np.nan]])
+    frame = Frame({name: Numbers(tried)}, np.arange(len(tried)))
+    places, first = np.unique(evaluate_factor(factor, frame), return_index=True)
+    found = tried[first[places >= 0]].tolist()
+    return dict(zip(factor.levels, found, strict=True)) if len(found) == factor.size else {}
 
 
 def _breaks(written: Written) -> tuple[list[float], list[str]]:
