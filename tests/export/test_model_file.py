@@ -33,7 +33,7 @@ FITS = {
     "descent": ("disease ~ age", {"solver": "gd", "offset": "st_depression / 9"}),
     "clustered": ("thal ~ age", {"positive": "fixed", "cluster": "age", "weights": "cholesterol"}),
     "counts": ("vessels ~ sex", {"trials": "age", "sampling_weights": "cholesterol"}),
-    "survey": ("disease ~ age", {"strata": "sex", "cluster": "slope", "subset": "age > 40"}),
+    "survey": ("disease ~ age", {"strata": "sex", "cluster": "st_slope", "subset": "age > 40"}),
     "case-control": ("disease ~ age", {"prevalence": 0.1, "cov": "hc3"}),
     "bounded": ("disease ~ age + sex", {"bounds": {"age": (-np.inf, 0.01)}}),
     "ordinal": ("vessels ~ age + sex", {"ordinal": [0, 1, 2, 3]}),

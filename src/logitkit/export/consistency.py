@@ -37,7 +37,11 @@ def check_estimate(result: Result, encoding: Encoding | MatrixEncoding) -> None:
     require(estimate.df >= 0, "the degrees of freedom are impossible")
     if (dependences := estimate.dependences) is not None:
         count = dependences.tolerances.size
-        shapes = [array.shape for array in vars(dependences).values()]
+        shapes = [
+            dependences.combinations.shape,
+            dependences.tolerances.shape,
+            dependences.scales.shape,
+        ]
         fitting = count > 0 and shapes == [(width, count), (count,), (width,)]
         require(fitting, "the dependences are misshapen")
     require(result.digest is None or result.digest.shape == (3, width), "the digest is misshapen")

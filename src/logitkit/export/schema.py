@@ -85,6 +85,7 @@ class Dependences(Record):
     combinations: Floats
     tolerances: Floats
     scales: Floats
+    refuse_rows: bool = True
 
 
 class Estimate(Record):

@@ -58,7 +58,7 @@ def to_sql(
         rivals = [[score], [f"-{score}"]] if classes else [[f"-{score}"]]
         probabilities = (_probability(database, against) for against in rivals)
     tests = writer.has_values()
-    if dependences is not None:
+    if dependences is not None and dependences.refuse_rows:
         tests += estimable(writer, dependences, centre)
     texts = bounded(_only_where(tests, probability) for probability in probabilities)
 

@@ -166,7 +166,7 @@ class MySQL(Dialect):
     )
     SPELT_NUMBER = f"CASE WHEN :a REGEXP {_NUMBER} THEN CAST(:a AS DOUBLE) END"
     TRANSLATE = None
-    EXACT = "CAST(:a AS BINOMIAL)"
+    EXACT = "CAST(:a AS BINARY)"
     more_booleans = ("\0",), ("\1",)  # BIT(1)
     _LONGEST_INDEXED = 3072
 

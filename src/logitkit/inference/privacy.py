@@ -39,6 +39,8 @@ def without_rare_rows(
         return block.replace(weight=counts)
 
     design = replace(design, source=design.source.derive(counted))
+    if _plainly_common(design, kept):
+        return estimate
     exposed = _exposed_rows(design, np.isin(np.arange(design.width), kept))
     if not len(exposed):
         return estimate
@@ -61,6 +63,22 @@ def without_covariances(estimate: Estimate) -> Estimate:
     return replace(
         estimate, root=nothing, one_cluster=None, withheld=np.eye(size), own_errors=errors
     )
+
+
+def _plainly_common(design: DesignMatrix, kept: Ints) -> bool:
+    """Whether three sets of rows each span every direction, so that no two rows own one."""
+    if not design.source.in_memory:
+        return False
+    block = next(iter(design.source))
+    size = min(len(block) // 3, 3 * len(kept) + 100)
+    for start in (0, size, 2 * size):
+        rows = block.take(slice(start, start + size))
+        gram = products.gram(rows, np.sign(rows.weights()))[kept][:, kept]
+        try:
+            np.linalg.cholesky(gram - np.diag(1e-4 * gram.diagonal()))
+        except np.linalg.LinAlgError:
+            return False
+    return True
 
 
 def _exposed_rows(design: DesignMatrix, kept: Mask) -> Ints:
