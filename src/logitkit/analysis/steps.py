@@ -50,7 +50,7 @@ def steps(fit: Fit) -> dict[str, float]:
     columns = {
         factor.name: fit.encoding.variables[factor.variables[0]]
         for factor in fit.encoding.factors
-        if factor.expression[0] == "column" and not factor.levels and not factor.basis
+        if factor.column and not factor.levels and not factor.basis
     }
     spans = {name: float(np.ptp(bulk(v))) for name, v in columns.items() if not v.binary}
     found = _shared_steps(spans)

@@ -155,8 +155,8 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
 
 def _spelt_knots(fit: Fit, name: str, knots: Sequence[float]) -> str:
     encoding = fit.table_encoding
-    expression = next(factor.expression for factor in encoding.factors if factor.name == name)
-    is_date = expression[0] == "column" and encoding.variables[expression[1]].type == "date"
+    column = next(factor.column for factor in encoding.factors if factor.name == name)
+    is_date = column is not None and encoding.variables[column].type == "date"
     spelt = (spell(round(knot), "date") if is_date else f"{knot:.6g}" for knot in knots)
     return f"{name} at {listed(spelt)}"
 
