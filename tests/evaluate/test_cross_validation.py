@@ -183,7 +183,7 @@ def test_clusters_of_one_row_give_delongs_error_over_folds():
     for size in 30, 50, 4:
         z = rng.normal(size=size).round(1)
         y = (rng.random(size) < special.expit(z)).astype(float)
-        rows = MemorySource([Scored(z, y, None, np.arange(size))])
+        rows = MemorySource([Scored(z, y, None, 100 * size + np.arange(size))])
         folds.append(Fold(rows, collect(rows, 2, 0.5)))
     about = {"rows": "cross-validation", "outcome": "y", "rows_used": 84, "rows_dropped": 0}
     linearised = from_folds(folds, ("0", "1"), 0.5, False, **about).auc_se

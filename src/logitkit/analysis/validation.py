@@ -1,44 +1,48 @@
-"""Judging a model: on its training rows, on new ones, or by cross-validation."""
+"""Judging a model: on its training rows, on new ones, by cross-validation or by the bootstrap."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+import warnings
 from dataclasses import replace
-from functools import partial
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from logitkit.analysis import scoring
-from logitkit.data.block import Block
+from logitkit.analysis.bootstrap import corrected_for_optimism
+from logitkit.analysis.cross_validation import cross_validated
+from logitkit.analysis.judging import Cut, Judging
+from logitkit.analysis.row_groups import row_groups
 from logitkit.data.threads import borrowed_cores_for
-from logitkit.errors import DataError, LogitkitError, OptionError, did_you_mean
-from logitkit.evaluate.evaluation import Evaluation, Fold, from_folds
-from logitkit.evaluate.totals import Scored, collect
-from logitkit.feedback import notify, progress
+from logitkit.errors import LogitkitError, OptionError, did_you_mean
+from logitkit.evaluate.evaluation import Evaluation
+from logitkit.evaluate.scores import ON_TRAINING_ROWS
+from logitkit.evaluate.totals import Sums
+from logitkit.feedback import Notice, notify
 from logitkit.fitting import restore
-from logitkit.fitting.folds import make_folds
 from logitkit.fitting.options import check_options
 from logitkit.fitting.record import Fit
-from logitkit.fitting.refit import refit, units
+from logitkit.fitting.splitter import Splitter
 from logitkit.formula.encoded import Rows
 from logitkit.formula.encoding import check_unseen
-from logitkit.inference.estimate import NOT_ESTIMABLE, Estimate
-from logitkit.words import listed
+from logitkit.tables.table import open_table
 
 if TYPE_CHECKING:
     from logitkit.tables.reading import Reading
 
-_OPTIONS = ("threshold", "costs", "cv", "unseen")
-#: How the notices begin that tell of outcomes pooled and of categories averaged.
-_AFFECT_THE_SCORES = ("These values of", "The mean effect")
+_OPTIONS = ("threshold", "costs", "cv", "seed")
+_MOST_RESAMPLES = 1_000_000
+#: How the notices begin that tell of outcomes pooled, categories averaged and rows left out.
+_AFFECT_THE_SCORES = ("These values of", "The mean effect", "The subset ")
 
 
 def evaluate(
     fit: Fit,
     data: Any = None,
     *,
+    bootstrap: int | None = None,
+    by: Any = None,
     reading: Reading | None = None,
     memory_limit: str | int | None = None,
     unseen: str | None = None,
@@ -46,164 +50,114 @@ def evaluate(
 ) -> Evaluation:
     """Score the model on `data`, or on its training rows.
 
-    Options: `threshold`, or the `costs` of a false positive and a false negative, in place of
-    the model's; `cv`, a number of folds in which to refit on the training rows.
+    `bootstrap` is a number of resamples by which to correct for optimism, and `by` a column by
+    whose groups or periods to score as well. Other options: `threshold`, or the `costs` of a false
+    positive and a false negative, in place of the model's; `cv`, a number of folds or a splitter by
+    which to refit on the training rows; and the `seed` of the folds or resamples.
 
     A row with a category that is new to the model is left out, or with `unseen="average"` scored
-    at the mean effect. That is the default for a category that is new to a fold.
+    at the mean effect. That is the default for a category that is new to a fold or a resample.
     """
     fit.require("probabilities", "evaluate")
     for name in options.keys() - _OPTIONS:
-        raise OptionError(f"evaluate has no option {name!r}.{did_you_mean(name, _OPTIONS)}")
-    if unseen is None:
-        unseen = "missing" if options.get("cv") is None else "average"
-    check_unseen(unseen)
+        hint = did_you_mean(name, (*_OPTIONS, "bootstrap", "by", "unseen"))
+        raise OptionError(f"evaluate has no option {name!r}.{hint}")
     given = check_options(options, fit.roles.kinds())
-    cut = _cut(fit)
+    refits = _check_refits(fit, bootstrap, given.cv, by)
+    check_unseen(unseen := unseen or ("average" if refits else "missing"))
+    cut = Cut.of(fit)
     if given.costs is not None:
-        cut = given.costs[0] / sum(given.costs), given.costs
+        cut = Cut(given.costs[0] / sum(given.costs), given.costs)
     elif options.get("threshold") is not None:
-        cut = given.threshold, None
+        cut = Cut(given.threshold)
+
+    table = None
+    if isinstance(by, str) and data is not None and not isinstance(data, tuple):
+        known = fit.table_encoding.conventions
+        data = table = open_table(data, reading=reading, memory_limit=memory_limit, known=known)
     rows = restore.rows_for(fit, data, reading, memory_limit, unseen)
+    if refits and data is not None:
+        fit = restore.restored(fit, rows)  # which refuses any but the training rows
+    judging = Judging(fit, rows, cut, None if by is None else row_groups(by, data, table, rows))
+
+    seed = fit.options.seed if options.get("seed") is None else given.seed
     if given.cv is not None:
-        if data is not None:
-            restore.restored(fit, rows)  # refuses any but the training rows
-        return _cross_validate(fit, rows, given.cv, cut, unseen)
+        return cross_validated(judging, given.cv, seed, unseen)
+    if bootstrap is not None:
+        return corrected_for_optimism(judging, _as_fitted(judging, True), bootstrap, seed, unseen)
     if data is None:
-        return evaluate_rows(fit, rows, True, cut)
-    scores = evaluate_rows(fit, rows, False, cut)
+        return _as_fitted(judging, True)
+    scores = _as_fitted(judging, False)
     scores.notes[:0] = rows.warnings + [n for n in rows.notices if n.startswith(_AFFECT_THE_SCORES)]
     for warning in rows.warnings:
         notify(warning)
     return scores
 
 
-def cross_validate(fit: Fit, k: int) -> Evaluation:
-    """Score each of k folds by a model fitted to the others."""
-    return _cross_validate(fit, fit.training().rows, k, _cut(fit), "average")
-
-
-#: A threshold, and the costs that set it.
-Cut = tuple[float, tuple[float, float] | None]
-
-
-def _cut(fit: Fit) -> Cut:
-    costs = fit.options.costs
-    current = costs is not None and costs[0] / sum(costs) == fit.threshold
-    return fit.threshold, costs if current else None
-
-
-def _is_sampled(fit: Fit, rows: Rows) -> bool:
-    """New rows may have sampling weights although the model's rows did not."""
-    if fit.options.cov == "model":  # which says that fractional weights are counts all the same
+def _check_refits(fit: Fit, bootstrap: Any, cv: int | Splitter | None, by: Any) -> bool:
+    """Whether the model is to be fitted again."""
+    if bootstrap is None and cv is None:
         return False
-    return fit.options.sampling or rows.roles.sampling
+    if fit.estimate.root is None and fit.result.penalty is None:
+        raise OptionError(
+            "A recalibrated model cannot be refitted by cv= or bootstrap=: its coefficients come "
+            "from rows that it does not have. Evaluate it on further rows."
+        )
+    if bootstrap is None:
+        return True
+    if not isinstance(bootstrap, Integral) or not 2 <= int(bootstrap) <= _MOST_RESAMPLES:
+        raise OptionError(
+            f"bootstrap must be a number of resamples from 2 to {_MOST_RESAMPLES:,}, such as 200, "
+            f"not {bootstrap!r}."
+        )
+    fit.require("resampling", "evaluate(bootstrap=)")
+    if cv is not None:
+        raise OptionError("bootstrap and cv cannot be used together: each corrects for optimism.")
+    if by is not None:
+        raise OptionError(
+            "bootstrap and by cannot be used together: the optimism is that of all the rows. "
+            "For groups, use cv=."
+        )
+    return True
 
 
-def evaluate_rows(fit: Fit, rows: Rows, fitted_on: bool, cut: Cut | None = None) -> Evaluation:
-    cut, estimate = cut or _cut(fit), fit.estimate
+def cross_validate(fit: Fit, cv: int | Splitter) -> Evaluation:
+    """Score each fold by a model fitted to the others."""
+    judging = Judging(fit, fit.training().rows, Cut.of(fit))
+    return cross_validated(judging, cv, fit.options.seed, "average")
+
+
+def evaluate_rows(fit: Fit, rows: Rows, fitted_on: bool) -> Evaluation:
+    return _as_fitted(Judging(fit, rows, Cut.of(fit)), fitted_on)
+
+
+def _as_fitted(judging: Judging, fitted_on: bool) -> Evaluation:
+    """Without refits. Rows not known to be those that were `fitted_on` may turn out to be."""
+    fit, rows, estimate = judging.fit, judging.rows, judging.fit.estimate
     if fitted_on:  # these rows define the dependences, so none can break one
         estimate = replace(estimate, dependences=None)
     with borrowed_cores_for(rows.blocks):
-        scored = rows.blocks.derive(lambda block: _scored(estimate, block))
-        whole = Fold(scored, collect(scored, len(fit.classes), cut[0]))
-        scores = _finish(fit, rows, [whole], cut, "training" if fitted_on else "new")
+        whole = judging.fold(estimate, rows.blocks)
+        fitted_on = fitted_on or are_training_rows(fit, rows, whole.totals.sums)
+        scores = judging.scores([whole], "training" if fitted_on else "new")
     if fitted_on:
-        scores.notes.insert(
-            0, "A model tends to score better on the rows it was fitted on than on new ones."
-        )
+        scores.notes.insert(0, ON_TRAINING_ROWS)
     return scores
 
 
-def _scored(estimate: Estimate, block: Block) -> Scored:
-    classes, left_out = estimate.family.classes, 0
-    if len(block) and (unknown := estimate.not_estimable(block)) is not None and unknown.any():
-        block, left_out = block.take(np.flatnonzero(~unknown)), int(unknown.sum())
-    scores = np.empty(0 if classes == 2 else (0, classes))
-    if not len(block):
-        return Scored(scores, np.empty(0), block.weight, None, left_out)
-    scores = estimate.log_odds(block)
-    return Scored(scores, block.outcomes(), block.weight, block.cluster, left_out)
-
-
-def _finish(
-    fit: Fit, rows: Rows, scored: list[Fold], cut: Cut, kind: str, **about: Any
-) -> Evaluation:
-    sums = [fold.totals.sums for fold in scored]
-    used, not_estimable = sum(s.rows for s in sums), sum(s.not_estimable for s in sums)
-    if not used:
-        cause = NOT_ESTIMABLE if not_estimable else "it lacks a value or has no weight"
-        raise DataError(f"There are no rows to score. For each, {cause}.")
-    outcome, sampling = fit.outcome, _is_sampled(fit, rows)
-    labels = ("failure", "success") if outcome.kind == "counts" else map(str, outcome.classes)
-    about = {"rows_used": used, "rows_dropped": rows.n_dropped + not_estimable} | about
-    scores = from_folds(
-        scored, tuple(labels), cut[0], sampling, rows=kind, costs=cut[1],
-        outcome=outcome.describe() if len(outcome.classes) == 2 else outcome.name, **about,
-    )  # fmt: skip
-    notes = scores.notes
-    if rows.missing:
-        gaps = listed(f"{name} {n:,}" for name, n in rows.missing.items())
-        notes.append(f"Rows with a missing value or an unseen category are not scored: {gaps}.")
-    if not_estimable:
-        notes.append(scoring.not_estimable_notice(not_estimable))
-        notify(notes[-1])
-    notes.extend(_method_notes(scores))
-    if any(s.clustered for s in sums):
-        notes.append("Intervals and tests allow for the clusters.")
-    elif fit.roles.cluster is not None:
-        notes.append("These rows have no clusters, so intervals treat them as independent.")
-    if sampling:
-        notes.append("Intervals and tests take the weights as sampling weights.")
-    if fit.options.prevalence is not None and kind != "new":
-        notes.append("The intercept suits the population, so it is miscalibrated on this sample.")
-    return scores
-
-
-def _method_notes(scores: Evaluation) -> Iterator[str]:
-    """Why a score is undefined or inexact, and what it is a mean of."""
-    counts = dict(zip(scores.classes, scores.confusion.sum(axis=1), strict=True))
-    if absent := [label for label, count in counts.items() if not count]:
-        yield f"No row has the outcome {listed(absent)}, so some scores are undefined."
-    elif unranked := [each.label for each in scores.by_class if math.isnan(each.auc)]:
-        yield (
-            f"No fold has a row with the outcome {listed(unranked)} and another without it. Rows "
-            "are compared only within a fold, so there is no AUC, average precision or "
-            "calibration slope. Use fewer folds."
-        )
-    if scores.auc_error:
-        yield (
-            "There were too many distinct scores to hold, so close ones were pooled. That "
-            f"changes the AUC by at most {scores.auc_error:.1e}."
-        )
-    if len(counts) > 2:
-        yield "AUC, precision, rates and calibration are means over the classes."
-
-
-def _cross_validate(fit: Fit, rows: Rows, k: int, cut: Cut, unseen: str) -> Evaluation:
-    classes, sampling = len(fit.classes), _is_sampled(fit, rows)
-    options = replace(fit.options, sampling=sampling)
-    with borrowed_cores_for(rows.blocks), progress("Cross-validating", k) as advance:
-        folds = make_folds(units(rows), classes, k, options.seed, frequencies=not sampling)
-
-        def on_fold(fold: int) -> Fold:
-            try:
-                found = refit(rows, options, lambda block: 1 - folds.held_out(block, fold))
-            except LogitkitError as error:
-                raise type(error)(
-                    f"Cross-validation cannot fit the model without fold {fold + 1} of {k}. {error}"
-                ) from error
-            blocks = found.blocks(lambda block: folds.held_out(block, fold), unseen)
-            held_out = blocks.derive(partial(_scored, found.estimate))
-            totals = collect(held_out, classes, cut[0], k)
-            advance(1)
-            return Fold(held_out, totals)
-
-        scored = [on_fold(fold) for fold in range(k)]
-        not_estimable = sum(fold.totals.sums.not_estimable for fold in scored)
-        # A row with a frequency weight is in several folds, so their counts cannot be added up.
-        about = {"folds": k, "rows_used": max(fit.stats.rows_used - not_estimable, 1)}
-        scores = _finish(fit, rows, scored, cut, "cross-validation", **about)
-    if (lost := sum(fit.stats.class_counts) - scores.nobs) > 1e-9 * scores.nobs:
-        scores.notes.append(f"{lost:,.6g} rows in all had no prediction from their fold's model.")
-    return scores
+def are_training_rows(fit: Fit, rows: Rows, sums: Sums | None = None) -> bool:
+    """A saved model holds no row, but only its own have its counts and its likelihood."""
+    stats = fit.stats
+    sums = sums or Judging(fit, rows, Cut.of(fit)).fold(fit.estimate, rows.blocks).totals.sums
+    same_counts = np.allclose(sums.confusion.sum(axis=1), stats.class_counts, rtol=1e-9, atol=0)
+    if not same_counts or math.isnan(stats.loglik_kernel):
+        return False
+    if math.isclose(sums.loss, -stats.loglik_kernel, rel_tol=1e-7):
+        return True
+    # The likelihood that was kept may not be the predictions' own, as after separation.
+    try:
+        with warnings.catch_warnings(action="ignore", category=Notice):
+            restore.restored(fit, rows)
+    except LogitkitError:
+        return False
+    return True

@@ -30,23 +30,44 @@ def load_with_threshold(arguments: Namespace) -> "Model":
 
 
 def evaluate(arguments: Namespace) -> None:
-    if arguments.out and arguments.threshold is None and arguments.costs is None:
-        raise OptionError("--out saves a new threshold, so it needs --costs or --threshold.")
-    check_outputs({"--report": arguments.report}, [arguments.model])
-    check_outputs({"--report": arguments.report, "--out": arguments.out}, arguments.data)
-    model = load_with_threshold(arguments)
+    _check_evaluate(arguments)
+    model, changed = load_with_threshold(arguments), None
+    other = arguments.compare and lk.load(arguments.compare)
+    options = {name: getattr(arguments, name) for name in ("bootstrap", "cv", "seed", "unseen")}
+    unseen = arguments.unseen or "missing"
     with opened(arguments.data, arguments) as table:
-        scores = model.evaluate(table, unseen=arguments.unseen)
+        scores = model.evaluate(table, by=arguments.by, **options)
+        if other:
+            scores.comparison = model.compare_auc(other, table, unseen=unseen)
+        if arguments.recalibrate:
+            changed = model.recalibrate(table, arguments.recalibrate == "slope", unseen=unseen)
+            account = changed.result.warnings[0]
+            scores.notes.append(f"These are the original model's scores. The one saved: {account}")
         if arguments.report:
             from logitkit.report.page import write_evaluation
 
             write_evaluation(model, scores, arguments.report)
-    if arguments.out:
-        model.save(arguments.out)
+        if arguments.out:
+            (changed or model).save(arguments.out)
     if arguments.json:
         terminal.show_json(scores.to_json())
     else:
         terminal.show(str(scores))
+
+
+def _check_evaluate(arguments: Namespace) -> None:
+    changes = arguments.threshold, arguments.costs, arguments.recalibrate
+    if arguments.out and changes == (None, None, None):
+        raise OptionError(
+            "--out saves a changed model, so it needs --costs or --threshold, or --recalibrate."
+        )
+    if arguments.recalibrate and not arguments.out:
+        raise OptionError("--recalibrate makes a new model, so it needs --out.")
+    if arguments.compare and (arguments.cv is not None or arguments.bootstrap is not None):
+        raise OptionError("--compare tests the models as they are, without --cv or --bootstrap.")
+    others = [arguments.compare] if arguments.compare else []
+    check_outputs({"--report": arguments.report}, [arguments.model])
+    check_outputs({"--report": arguments.report, "--out": arguments.out}, arguments.data + others)
 
 
 def explain(arguments: Namespace) -> None:

@@ -1,7 +1,7 @@
-"""Whether probabilities mean what they say: by tenths of risk, and by refitting on the scores.
+"""Whether probabilities mean what they say, by tenths of risk.
 
 As in `discrimination`, each fold of a cross-validation is a ranking of its own. Groups of risk
-and the slope compare rows only within a fold.
+compare rows only within a fold.
 """
 
 import math
@@ -13,15 +13,8 @@ import numpy as np
 from scipy import special
 
 from logitkit.arrays import Floats, Ints
-from logitkit.data.block import Block
-from logitkit.data.design import design_matrix, uncentred
-from logitkit.data.from_arrays import split
-from logitkit.errors import LogitkitError
 from logitkit.evaluate.ranking import Ranking
 from logitkit.kernels import link
-from logitkit.solve.loop import FULL
-from logitkit.solve.objective import Objective
-from logitkit.solve.optimise import optimise
 
 
 @dataclass(frozen=True)
@@ -97,6 +90,7 @@ def hosmer_lemeshow(
     if not df:
         return HosmerLemeshow(chi2 * rows_per_weight, df, math.nan, sizes)
     if covariance is None:
+        chi2 *= rows_per_weight
         return HosmerLemeshow(chi2, df, float(special.chdtrc(df, chi2)), sizes)
     effects = _design_effects(groups, covariance, fitted)
     total, squares = float(effects.sum()), float(effects @ effects)
@@ -126,57 +120,3 @@ def independent_rows(groups: Floats, rows_per_weight: float, covariance: Floats 
         worth = np.square(size) * expected * (1 - expected) / covariance.diagonal()
     # A group without events has tiny residuals, which is no evidence of a small error.
     return np.where(worth > 0, np.minimum(worth, most), most)
-
-
-def intercept(ranking: Ranking) -> float:
-    """The shift in log odds that makes the mean probability right."""
-    if not ranking.pairs > 0:
-        return math.nan
-    weight = ranking.events + ranking.others
-    rows = Block(np.empty((len(weight), 0)), 1, y=ranking.events / weight, weight=weight)
-    return _refit(rows.replace(offset=ranking.middles()), 0.0)
-
-
-def slope(folds: Sequence[Ranking], rows_per_weight: float) -> float:
-    """The slope of the outcome on the log odds, with an intercept for each fold."""
-    mixed = [ranking for ranking in folds if ranking.pairs > 0 and len(ranking.scores) > 1]
-    if not mixed:
-        return math.nan
-    if all(_all_below(ranking.others, ranking.events) for ranking in mixed):
-        return math.inf
-    if all(_all_below(ranking.events, ranking.others) for ranking in mixed):
-        return -math.inf
-    z = np.concatenate([ranking.middles() for ranking in mixed])
-    events = np.concatenate([ranking.events for ranking in mixed])
-    weight = events + np.concatenate([ranking.others for ranking in mixed])
-    rows = Block(z[:, None], 1 + len(mixed), y=events / weight, weight=weight)
-    if len(mixed) == 1:
-        return _refit(rows, 1.0)
-    slots = np.array([0, *range(2, 1 + len(mixed))], np.int32)  # the first fold is the reference
-    codes = np.repeat(slots, [len(ranking.scores) for ranking in mixed])[:, None]
-    # An intercept for every m rows inflates a slope by about m / (m - 1): twofold for pairs.
-    rows_per_fold = max(float(weight.sum()) * rows_per_weight / len(mixed), 2.0)
-    return _refit(rows.replace(codes=codes), 1.0) * (1 - 1 / rows_per_fold)
-
-
-def _all_below(low: Floats, high: Floats) -> bool:
-    """Whether two classes are apart or meet at one score, so that no finite slope is best."""
-    return bool(len(low) - 1 - (low[::-1] > 0).argmax() <= (high > 0).argmax())
-
-
-def _refit(block: Block, ideal: float) -> float:
-    """The dense column's coefficient, or without one the intercept.
-
-    It is sought from its ideal value, and then from the solver's own start.
-    """
-    design, slot = design_matrix(split(block)), block.dense.shape[1]
-    perfect = np.zeros(block.width)
-    perfect[: slot + 1] = [*design.centre, ideal]
-    for start in (perfect, None):
-        try:
-            solution = optimise(Objective(design), FULL, start, 100)
-        except LogitkitError:
-            continue
-        if solution.status == "converged":
-            return float(uncentred(solution.theta, design.centre)[slot])
-    return math.nan

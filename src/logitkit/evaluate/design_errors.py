@@ -15,18 +15,22 @@ import scipy.sparse
 from logitkit.arrays import Floats, Ints
 from logitkit.data.source import Source, add
 from logitkit.evaluate.calibration import RiskGroups, probabilities
-from logitkit.evaluate.discrimination import placements
+from logitkit.evaluate.calibration_line import Influence, Line, influences
+from logitkit.evaluate.discrimination import placements, variance_by_units
 from logitkit.evaluate.ranking import Ranking
 from logitkit.evaluate.totals import Scored, as_ranked
 
 #: A unit's sums for each class, by column: its events' and its others' pull on the AUC, the
-#: weight of each, and then its observed less expected events in each risk group.
-_EVENT_PULL, _OTHER_PULL, _EVENTS, _OTHERS, _RESIDUALS = range(5)
+#: weight of each, its pull on the calibration intercept and slope, and then its observed less
+#: expected events in each risk group.
+_EVENT_PULL, _OTHER_PULL, _EVENTS, _OTHERS, _INTERCEPT, _SLOPE, _RESIDUALS = range(7)
 _WIDTH = _RESIDUALS + 10
 
 
 class DesignErrors(NamedTuple):
     auc_se: float
+    #: Those of the calibration intercept and slope.
+    line_errors: Floats
     #: That of the risk groups' observed less expected events.
     residual_covariance: Floats
 
@@ -40,6 +44,7 @@ class _Terms(NamedTuple):
     p: Floats
     group: Ints
     has_pairs: bool
+    lines: Sequence[Influence]
 
 
 class _Products(NamedTuple):
@@ -54,49 +59,68 @@ class _Products(NamedTuple):
 _ByCluster = tuple[Ints, Any]
 
 
+class Findings(NamedTuple):
+    """For one class, the figures that need errors."""
+
+    #: By fold.
+    rankings: Sequence[Ranking]
+    auc: float
+    groups: RiskGroups
+    #: The calibration intercept and slope.
+    lines: tuple[Line, Line]
+
+
 def design_errors(
-    folds: Sequence[Source[Scored]],
-    rankings: Sequence[Sequence[Ranking]],
-    aucs: Sequence[float],
-    groups: Sequence[RiskGroups],
+    folds: Sequence[Source[Scored]], by_class: Sequence[Findings], repeats: float
 ) -> list[DesignErrors]:
-    """One for each class, whose `rankings` are by fold. It takes a round, and memory by cluster."""
-    by_class = [_terms(*found) for found in zip(rankings, aucs, groups, strict=True)]
-    by_fold = zip(folds, zip(*by_class, strict=True), strict=True)
-    total = reduce(add, (_fold_products(rows, terms) for rows, terms in by_fold))
-    residuals = [slice(_RESIDUALS, _RESIDUALS + found.table.shape[1]) for found in groups]
+    """It takes a round, and memory by cluster. Each row is in `repeats` folds on average."""
+    by_fold = zip(folds, zip(*map(_terms, by_class), strict=True), strict=True)
+    # A cluster may span parts and folds, so its sums are complete only at the end.
+    of_rows, (numbers, of_clusters) = reduce(
+        _combined, (rows.reduce(partial(_on_part, terms), _combined) for rows, terms in by_fold)
+    )
+    total: _Products = add(of_rows, _products(of_clusters))
+    # The same row in two folds was taken for two units, which the same cluster was not.
+    products = total.products * (1.0 if len(numbers) else repeats)
     return [
-        DesignErrors(
-            math.nan if math.isnan(auc) else _auc_error(products, nonzero, total.units),
-            products[used, used] * total.units / max(total.units - 1, 1),
-        )
-        for auc, products, nonzero, used in zip(
-            aucs, total.products, total.nonzero, residuals, strict=True
-        )
+        _errors(*found, total.units)
+        for found in zip(by_class, products, total.nonzero, strict=True)
     ]
 
 
-def _terms(folds: Sequence[Ranking], auc: float, groups: RiskGroups) -> list[_Terms]:
-    pairs, found = sum(ranking.pairs for ranking in folds), []
-    for ranking, (starts, numbers) in zip(folds, groups.runs, strict=True):
+def _errors(found: Findings, products: Floats, nonzero: Ints, units: int) -> DesignErrors:
+    pulls, occupied = slice(_EVENT_PULL, _OTHER_PULL + 1), nonzero[[_EVENTS, _OTHERS]]
+    auc_variance = variance_by_units(products[pulls, pulls], occupied, units)
+    covariance = products * units / max(units - 1, 1)
+    of_lines = covariance.diagonal()[[_INTERCEPT, _SLOPE]]
+    residuals = slice(_RESIDUALS, _RESIDUALS + found.groups.table.shape[1])
+    return DesignErrors(
+        math.nan if math.isnan(found.auc) else math.sqrt(auc_variance),
+        np.sqrt(np.where((of_lines > 0) & (units > 1), of_lines, np.nan)),
+        covariance[residuals, residuals],
+    )
+
+
+def _terms(found: Findings) -> list[_Terms]:
+    folds, auc, groups, lines = found
+    pairs, terms = sum(ranking.pairs for ranking in folds), []
+    on_lines = zip(*(influences(line, folds) for line in lines), strict=True)
+    for ranking, (starts, numbers), pulls in zip(folds, groups.runs, on_lines, strict=True):
         event_pull = other_pull = np.zeros(len(ranking.scores))
-        if ranking.pairs > 0:
+        if has_pairs := ranking.pairs > 0:
             of_events, of_others = placements(ranking)
             event_pull = (of_events - auc) * (ranking.others.sum() / pairs)
             other_pull = (of_others - auc) * (ranking.events.sum() / pairs)
         group = np.repeat(numbers, np.diff(starts, append=len(ranking.scores)))
         p = probabilities(ranking)
-        found.append(_Terms(ranking.scores, event_pull, other_pull, p, group, ranking.pairs > 0))
-    return found
+        terms.append(_Terms(ranking.scores, event_pull, other_pull, p, group, has_pairs, pulls))
+    return terms
 
 
-def _fold_products(rows: Source[Scored], terms: Sequence[_Terms]) -> _Products:
-    """A cluster may span parts, so its sums are complete only at the end. It never spans folds."""
-    of_rows, (_, of_clusters) = rows.reduce(
-        partial(_on_part, terms), lambda a, b: (add(a[0], b[0]), _joined(a[1], b[1]))
-    )
-    total: _Products = add(of_rows, _products(of_clusters))
-    return total
+def _combined(
+    first: tuple[_Products, _ByCluster], second: tuple[_Products, _ByCluster]
+) -> tuple[_Products, _ByCluster]:
+    return add(first[0], second[0]), _joined(first[1], second[1])
 
 
 def _on_part(terms: Sequence[_Terms], part: Scored) -> tuple[_Products, _ByCluster]:
@@ -115,7 +139,8 @@ def _row_sums(terms: Sequence[_Terms], part: Scored) -> Any:
         compared = weight if term.has_pairs else 0.0
         events, others = compared * y, compared * (1 - y)
         pulls = events * term.event_pull[at], others * term.other_pull[at]
-        values = np.column_stack([*pulls, events, others, weight * (y - term.p[at])])
+        on_lines = (weight * (y - line.p[at]) * line.lever[at] for line in term.lines)
+        values = np.column_stack([*pulls, events, others, *on_lines, weight * (y - term.p[at])])
         columns = np.tile(np.arange(_RESIDUALS + 1), (n, 1))
         columns[:, _RESIDUALS] += term.group[at]
         entries = values.ravel(), columns.ravel(), np.arange(n + 1) * values.shape[1]
@@ -140,15 +165,3 @@ def _products(sums: Any) -> _Products:
     by_class = [sums[:, start : start + _WIDTH] for start in range(0, width, _WIDTH)]
     nonzero = np.bincount(sums.indices[sums.data != 0], minlength=width).reshape(-1, _WIDTH)
     return _Products(np.array([(part.T @ part).toarray() for part in by_class]), nonzero, units)
-
-
-def _auc_error(products: Floats, nonzero: Ints, units: int) -> float:
-    counts = np.array([nonzero[_EVENTS], nonzero[_OTHERS], units])
-    if counts.min() < 2:
-        return math.nan
-    terms = [
-        products[_EVENT_PULL, _EVENT_PULL],
-        products[_OTHER_PULL, _OTHER_PULL],
-        2 * products[_EVENT_PULL, _OTHER_PULL],
-    ]
-    return math.sqrt(max(counts / (counts - 1) @ terms, 0.0))

@@ -25,6 +25,8 @@ class Discrimination(NamedTuple):
     average_precision: float
     #: The most by which a grid's cells can have changed the AUC.
     auc_error: float
+    #: Kolmogorov and Smirnov's: the widest gap between the shares of each class above a score.
+    ks: float
     #: Rows of false and true positive rates, and of recall and precision.
     roc: Floats
     precision_recall: Floats
@@ -36,7 +38,8 @@ class Discrimination(NamedTuple):
         return low, high
 
 
-_UNDEFINED = Discrimination(math.nan, math.nan, math.nan, 0.0, np.empty((2, 0)), np.empty((2, 0)))
+_NO_CURVE = np.empty((2, 0))
+_UNDEFINED = Discrimination(math.nan, math.nan, math.nan, 0.0, math.nan, _NO_CURVE, _NO_CURVE)
 
 
 def placements(ranking: Ranking) -> tuple[Floats, Floats]:
@@ -47,6 +50,13 @@ def placements(ranking: Ranking) -> tuple[Floats, Floats]:
     below = ranking.others.cumsum()
     above = ranking.events[::-1].cumsum()[::-1]
     return (below - 0.5 * ranking.others) / below[-1], (above - 0.5 * ranking.events) / above[0]
+
+
+def area_under_roc(ranking: Ranking) -> float:
+    """The AUC alone, of one ranking."""
+    if not (pairs := ranking.pairs) > 0:
+        return math.nan
+    return float(ranking.events @ (ranking.others.cumsum() - 0.5 * ranking.others)) / pairs
 
 
 def discriminate(*folds: Ranking, rows_per_weight: float = 1.0) -> Discrimination:
@@ -70,13 +80,17 @@ def discriminate(*folds: Ranking, rows_per_weight: float = 1.0) -> Discriminatio
     )
     variance = sum(_variance_from(side, pair_shares, auc, rows_per_weight) for side in sides)
     pooled_ties = sum(float(r.events @ r.others) for r in mixed if r.cell)
-    average_precisions, rocs, precision_recalls = zip(*map(_curves, mixed), strict=True)
+    average_precisions, gaps, rocs, precision_recalls = zip(*map(_curves, mixed), strict=True)
+    roc = _mean_roc(rocs, pair_shares)
+    # The mean of the folds' own widest gaps would run high, as the largest of noisy figures does.
+    ks = gaps[0] if len(mixed) == 1 else float(np.abs(roc[1] - roc[0]).max())
     return Discrimination(
         auc,
         math.sqrt(variance),
         float(event_shares @ average_precisions),
         0.5 * pooled_ties / float(pairs.sum()),
-        _mean_roc(rocs, pair_shares),
+        ks,
+        roc,
         _mean_precision_recall(precision_recalls, event_shares),
     )
 
@@ -114,8 +128,8 @@ def _variance_from(
     return float(np.square(pair_shares / totals) @ squares * totals.sum() / degrees_of_freedom)
 
 
-def _curves(ranking: Ranking) -> tuple[float, Floats, Floats]:
-    """The average precision, the ROC curve and the precision-recall curve."""
+def _curves(ranking: Ranking) -> tuple[float, float, Floats, Floats]:
+    """The average precision, the widest gap, the ROC curve and the precision-recall curve."""
     events = ranking.events[::-1].copy()
     caught, alarms = events.cumsum(), ranking.others[::-1].cumsum()
     precision = caught / (caught + alarms)
@@ -123,6 +137,7 @@ def _curves(ranking: Ranking) -> tuple[float, Floats, Floats]:
     kept = _thinned(recall + fallout)
     return (
         float(events @ precision / caught[-1]),
+        float(np.abs(recall - fallout).max()),
         np.array([[0.0, *fallout[kept]], [0.0, *recall[kept]]]),
         np.array([[0.0, *recall[kept]], [precision[0], *precision[kept]]]),
     )
@@ -155,16 +170,12 @@ def _thinned(distance: Floats) -> Ints:
     return np.unique(np.r_[after, after - 1, len(distance) - 1].clip(0, len(distance) - 1))
 
 
-def rates_at(ranking: Ranking, thresholds: Floats) -> Floats:
-    """Columns of threshold, share called events, sensitivity, specificity, PPV and NPV."""
-    cuts = np.searchsorted(ranking.middles(), special.logit(thresholds), "right")
-    missed, cleared, caught, alarms = (
-        np.array([w[cut:].sum() if above else w[:cut].sum() for cut in cuts])
-        for above in (False, True)
-        for w in (ranking.events, ranking.others)
-    )
-    called, uncalled = caught + alarms, missed + cleared
-    with np.errstate(invalid="ignore"):
-        rates = caught / (caught + missed), cleared / (cleared + alarms)
-        values = caught / called, cleared / uncalled
-    return np.column_stack([thresholds, called / (called + uncalled), *rates, *values])
+def variance_by_units(products: Floats, occupied: Ints, units: int) -> float:
+    """Obuchowski's (1997), from the products of the units' pulls on an AUC as events and as others.
+
+    `occupied` counts the units that have each of those.
+    """
+    if min(occupied.min(), units) < 2:
+        return math.nan
+    own = float(occupied / (occupied - 1) @ products.diagonal())
+    return max(own + units / (units - 1) * float(products.sum() - products.trace()), 0.0)

@@ -1,7 +1,7 @@
 """An evaluation: from the totals of scored rows to their scores."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -9,20 +9,12 @@ import numpy as np
 from scipy import special
 
 from logitkit.data.source import Source, add
-from logitkit.evaluate import calibration, summary
-from logitkit.evaluate.calibration import RiskGroups
-from logitkit.evaluate.design_errors import DesignErrors, design_errors
-from logitkit.evaluate.discrimination import (
-    Discrimination,
-    discriminate,
-    for_grouped_trials,
-    rates_at,
-)
-from logitkit.evaluate.ranking import Ranking, merge
-from logitkit.evaluate.scores import ClassScores, Scores
+from logitkit.evaluate import calibration, calibration_line, decisions, risk_slices, summary
+from logitkit.evaluate.design_errors import DesignErrors, Findings, design_errors
+from logitkit.evaluate.discrimination import Discrimination, discriminate, for_grouped_trials
+from logitkit.evaluate.ranking import merge
+from logitkit.evaluate.scores import NO_INTERVAL, ClassScores, Scores
 from logitkit.evaluate.totals import Scored, Sums, Totals
-
-_THRESHOLDS = np.array([0.01, 0.02, 0.05, *np.arange(1, 10) / 10])
 
 
 class Evaluation(Scores):
@@ -37,8 +29,9 @@ class Evaluation(Scores):
 
 _AVERAGED = (
     "auc", "auc_error", "average_precision", "sensitivity", "specificity", "ppv", "npv", "f1",
-    "calibration_intercept", "calibration_slope",
+    "calibration_intercept", "calibration_slope", "ks",
 )  # fmt: skip
+_INTERVALS = ("auc_ci", "calibration_intercept_ci", "calibration_slope_ci")
 
 
 class Fold(NamedTuple):
@@ -49,43 +42,60 @@ class Fold(NamedTuple):
 
 
 def from_folds(
-    scored: Sequence[Fold], classes: tuple[str, ...], threshold: float, sampling: bool, **about: Any
-) -> Evaluation:
-    """`about` says which rows they are. Clusters and sampling weights take one more round."""
+    scored: Sequence[Fold], classes: tuple[str, ...], threshold: float, sampling: bool,
+    repeats: float = 1.0, all_fitted: bool = True, **about: Any,
+) -> Evaluation:  # fmt: skip
+    """`about` says which rows they are. Clusters and sampling weights take one more round.
+
+    Each row is in `repeats` folds on average. Without `all_fitted` the rows are only a part of
+    those that were fitted, and so are no more bound to be calibrated than new ones.
+    """
     folds = [fold for fold in scored if fold.totals.sums.rows]
     sums: Sums = reduce(add, [fold.totals.sums for fold in folds])
     confusion, binary = sums.confusion, len(classes) == 2
     total = float(confusion.sum())
     # Sampling weights are not counts. Kish's effective size says how many rows they are worth.
-    rows_per_weight = total / sums.squared_weights if sampling else 1.0
+    within_a_fold = total / sums.squared_weights if sampling else 1.0
+    rows_per_weight = within_a_fold / repeats
     rankings = list(zip(*(fold.totals.rankings() for fold in folds), strict=True))
     ranked = [discriminate(*of_class, rows_per_weight=rows_per_weight) for of_class in rankings]
-    groups = [calibration.risk_groups(of_class, rows_per_weight) for of_class in rankings]
+    findings = [
+        Findings(
+            of_class,
+            found.auc,
+            calibration.risk_groups(of_class, rows_per_weight),
+            (calibration_line.intercept(of_class), calibration_line.slope(of_class, within_a_fold)),
+        )
+        for of_class, found in zip(rankings, ranked, strict=True)
+    ]
     errors: Sequence[DesignErrors | None] = [None] * len(rankings)
     if sums.clustered or sampling:
-        aucs = [found.auc for found in ranked]
-        errors = design_errors([fold.rows for fold in folds], rankings, aucs, groups)
+        errors = design_errors([fold.rows for fold in folds], findings, repeats)
     by_class = [
         _class_scores(classes[k], k, sums, rows_per_weight, *found)
-        for k, found in enumerate(zip(rankings, ranked, groups, errors, strict=True), int(binary))
+        for k, found in enumerate(zip(findings, ranked, errors, strict=True), int(binary))
     ]
     fields: dict[str, Any] = {
-        name: _mean([getattr(scores, name) for scores in by_class]) for name in _AVERAGED
+        name: mean_of_defined(getattr(scores, name) for scores in by_class) for name in _AVERAGED
     }
-    fields |= {"auc_se": math.nan, "auc_ci": (math.nan, math.nan)}
+    fields |= {"auc_se": math.nan} | dict.fromkeys(_INTERVALS, NO_INTERVAL)
+    tails = None
     if binary:
-        event = by_class[0]
+        fields |= {name: getattr(by_class[0], name) for name in ("auc_se", *_INTERVALS)}
         covariance = None if errors[0] is None else errors[0].residual_covariance
         # Between them, the folds' models have seen all the rows.
-        fitted = 0 if about["rows"] == "new" else 2
-        test = calibration.hosmer_lemeshow(groups[0].table, rows_per_weight, fitted, covariance)
-        rates = rates_at(merge(rankings[0]), _THRESHOLDS)
-        fields |= {"auc_se": event.auc_se, "auc_ci": event.auc_ci, "hosmer_lemeshow": test}
+        fitted = 2 if all_fitted and about["rows"] != "new" else 0
+        test = calibration.hosmer_lemeshow(
+            findings[0].groups.table, rows_per_weight, fitted, covariance
+        )
+        tails = decisions.Tails(merge(rankings[0]))
+        rates = decisions.rates_at(tails, decisions.useful_thresholds(tails, threshold))
+        fields |= {"hosmer_lemeshow": test, "decision_curve": decisions.decision_curve(tails)}
         fields |= {"threshold": threshold, "by_threshold": rates}
         if (costs := about.get("costs")) is not None:
             fields["mean_cost"] = float(np.dot(costs, confusion[[0, 1], [1, 0]])) / total
     shares = confusion.sum(axis=1) / total
-    return Evaluation(
+    scores = Evaluation(
         classes=classes,
         nobs=total,
         log_loss=sums.loss / total,
@@ -98,15 +108,22 @@ def from_folds(
         **fields,
         **about,
     )
+    scores.tails = tails
+    return scores
 
 
 def _class_scores(
-    label: str, k: int, sums: Sums, rows_per_weight: float, folds: Sequence[Ranking],
-    found: Discrimination, groups: RiskGroups, errors: DesignErrors | None,
+    label: str, k: int, sums: Sums, rows_per_weight: float, findings: Findings,
+    found: Discrimination, errors: DesignErrors | None,
 ) -> ClassScores:  # fmt: skip
-    confusion, covariance = sums.confusion, None
-    if errors is not None:
+    folds, _, groups, (intercept, slope) = findings
+    confusion, covariance, slices = sums.confusion, None, risk_slices.risk_slices(folds)
+    if errors is None:
+        intercept_se = calibration_line.standard_error(intercept, folds, rows_per_weight)
+        slope_se = calibration_line.standard_error(slope, folds, rows_per_weight)
+    else:
         found, covariance = found._replace(auc_se=errors.auc_se), errors.residual_covariance
+        intercept_se, slope_se = errors.line_errors
     found = for_grouped_trials(found, folds, sums.same_row_pairs)
     sizes = calibration.independent_rows(groups.table, rows_per_weight, covariance)
     _, expected, seen = groups.table
@@ -125,8 +142,13 @@ def _class_scores(
         ppv=_share(caught, alarms),
         npv=_share(cleared, missed),
         f1=_share(2 * caught, missed + alarms),
-        calibration_intercept=calibration.intercept(merge(folds)),
-        calibration_slope=calibration.slope(folds, rows_per_weight),
+        ks=found.ks,
+        calibration_intercept=intercept.value,
+        calibration_slope=slope.value,
+        calibration_intercept_ci=_interval(intercept.value, intercept_se),
+        calibration_slope_ci=_interval(slope.value, slope_se),
+        tenths=risk_slices.tenths(slices),
+        smooth_calibration=risk_slices.smooth_calibration(folds, slices, float(sizes.sum())),
         auc_error=found.auc_error,
         roc=found.roc,
         precision_recall=found.precision_recall,
@@ -134,10 +156,15 @@ def _class_scores(
     )
 
 
+def _interval(value: float, se: float) -> tuple[float, float]:
+    reach = float(special.ndtri(0.975) * se)
+    return value - reach, value + reach
+
+
 def _share(part: float, rest: float) -> float:
     return float(part / (part + rest)) if part + rest > 0 else math.nan
 
 
-def _mean(values: list[float]) -> float:
+def mean_of_defined(values: Iterable[float]) -> float:
     defined = [value for value in values if not math.isnan(value)]
     return sum(defined) / len(defined) if defined else math.nan

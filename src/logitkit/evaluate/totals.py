@@ -1,8 +1,8 @@
 """What one round over scored rows collects: exact sums, and a ranking for each event."""
 
 import math
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -29,6 +29,30 @@ class Scored(NamedTuple):
     cluster: Ints | None = None
     #: How many rows were left out because the model cannot say what their scores are.
     not_estimable: int = 0
+    #: Each row's place in the user's data.
+    positions: Ints | None = None
+
+    def take(self, rows: Ints) -> "Scored":
+        weight, cluster, positions = (
+            None if values is None else values[rows]
+            for values in (self.weight, self.cluster, self.positions)
+        )
+        return Scored(self.scores[rows], self.y[rows], weight, cluster, 0, positions)
+
+
+def joined(parts: Sequence[Scored]) -> Scored:
+    """The rows of several parts as one."""
+    parts = [part for part in parts if len(part.y)] or parts[:1]
+    if len(parts) == 1:
+        return parts[0]
+
+    def whole(name: str) -> Any:
+        values = [getattr(part, name) for part in parts]
+        return None if values[0] is None else np.concatenate(values)
+
+    return Scored(
+        whole("scores"), whole("y"), whole("weight"), whole("cluster"), 0, whole("positions")
+    )
 
 
 class Sums(NamedTuple):
@@ -53,11 +77,11 @@ class Totals(NamedTuple):
     most: float
 
     def join(self, other: "Totals") -> "Totals":
-        def joined(pieces: list[Ranking]) -> list[Ranking]:
+        def thinned(pieces: list[Ranking]) -> list[Ranking]:
             crowded = sum(len(piece.scores) for piece in pieces) > 1.5 * self.most
             return [merge(pieces, self.most)] if crowded else pieces
 
-        pieces = [joined(a + b) for a, b in zip(self.pieces, other.pieces, strict=True)]
+        pieces = [thinned(a + b) for a, b in zip(self.pieces, other.pieces, strict=True)]
         return Totals(add(self.sums, other.sums), pieces, self.most)
 
     def rankings(self) -> list[Ranking]:
@@ -68,11 +92,8 @@ def collect(source: Source[Scored], classes: int, threshold: float, folds: int =
     """One round. Memory is bounded, for all `folds` together, unless the rows are in memory."""
     if classes == 2 and source.in_memory:
         parts, sums = source.sum(lambda part: ([part], _binary_sums(part, threshold)))
-        scores, y, weight = (
-            None if values[0] is None else np.concatenate(values)
-            for values in zip(*(part[:3] for part in parts), strict=True)
-        )
-        return Totals(sums, [[rank(_bounded(scores), y, weight)]], math.inf)  # type: ignore[arg-type]
+        rows = joined([Scored(*part[:3]) for part in parts])
+        return Totals(sums, [[rank(_bounded(rows.scores), rows.y, rows.weight)]], math.inf)
     budget = MOST_SCORES_IN_MEMORY if source.in_memory else MOST_SCORES_STREAMED
     most = max(budget // folds // (1 if classes == 2 else classes), _FEWEST_SCORES)
 

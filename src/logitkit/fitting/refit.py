@@ -1,5 +1,6 @@
 """Fitting a model again on other weights: the one way to a fold's or a resample's fit."""
 
+import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,18 +10,24 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.data.block import Block
+from logitkit.data.design import design_matrix
 from logitkit.data.source import Source
 from logitkit.errors import OutcomeError
 from logitkit.feedback import Notice
 from logitkit.fitting.estimation import fit_rows
 from logitkit.fitting.options import Options
+from logitkit.fitting.record import Fit
 from logitkit.formula.encoded import Rows, outcome_block
 from logitkit.formula.encoding import Encoding
 from logitkit.formula.expression import numbers_in
 from logitkit.formula.labels import Folding
 from logitkit.formula.levels import group_numbers
+from logitkit.formula.operations import OPERATIONS
 from logitkit.formula.prepare import prepare_frames
 from logitkit.inference.estimate import Estimate
+from logitkit.solve.maximum import maximise_likelihood
+from logitkit.solve.objective import Objective
+from logitkit.solve.optimise import MAX_ITER
 from logitkit.tables.columns import Frame, Numbers
 
 #: From a block of `units` to what each of its rows' weights is multiplied by.
@@ -36,6 +43,8 @@ def units(rows: Rows) -> Source[Block]:
 
 def _unit_block(rows: Rows, frame: Frame) -> Block:
     block, roles = outcome_block(rows.outcome, rows.roles, frame), rows.roles
+    if rows.survey is not None and rows.survey.strata is not None:
+        return block.replace(**rows.survey.numbers(frame))
     if roles.cluster is None:
         return block
     folding = Folding.NONE if roles.keep_case else Folding.ALL
@@ -46,7 +55,7 @@ def _unit_block(rows: Rows, frame: Frame) -> Block:
 class Refit:
     #: All the rows, as the whole model had them.
     rows: Rows
-    #: What the refit learnt anew from a table; None for arrays.
+    #: What the refit learnt anew from a table; None if the rows' own blocks serve.
     encoding: Encoding | None
     estimate: Estimate
 
@@ -75,10 +84,70 @@ def refit(rows: Rows, options: Options, shares: Shares) -> Refit:
     with warnings.catch_warnings(action="ignore", category=Notice):
         if rows.typed is None or rows.formula is None:
             kept = rows.blocks.derive(lambda block: _weighed(block, shares(block))).store()
-            return Refit(rows, None, fit_rows(replace(rows, blocks=kept), options).estimate)
+            part = replace(rows, blocks=kept, n_read=0)
+            return Refit(rows, None, fit_rows(part, options).estimate)
         relearnt = _relearnt(rows, rows.formula, shares)
         assert isinstance(relearnt.encoding, Encoding)
         return Refit(rows, relearnt.encoding, fit_rows(relearnt, options).estimate)
+
+
+@dataclass
+class Refitter:
+    """Many refits of one model. Each gives what `refit` does, from the model's optimum if it can.
+
+    It can where the fit is by plain maximum likelihood and the columns are the same on any rows.
+    A refit that meets separation or a level with no rows then goes the long way.
+    """
+
+    fit: Fit
+    rows: Rows
+    #: The same with the blocks that `Shares` take; None if no refit can take the short way.
+    settled: Rows | None
+
+    @classmethod
+    def of(cls, fit: Fit) -> "Refitter":
+        training, options = fit.training(), fit.options
+        rows, maximum = training.rows, training.maximum
+        plain = not options.firth and options.solver == "auto" and options.prevalence is None
+        regular = maximum is not None and maximum.separated is None and maximum.rank is None
+        if not plain or not regular or _learns_from_rows(rows):
+            return cls(fit, rows, None)
+        if rows.typed is None or rows.roles.cluster is None:
+            return cls(fit, rows, rows)
+        numbered_as_units = Refit(rows, fit.table_encoding, fit.estimate).blocks(all_rows).store()
+        return cls(fit, rows, replace(rows, blocks=numbered_as_units))
+
+    def refit(self, options: Options, shares: Shares) -> Refit:
+        found = None if self.settled is None else self._nearby(self.settled, options, shares)
+        return found or refit(self.rows, options, shares)
+
+    def _nearby(self, rows: Rows, options: Options, shares: Shares) -> Refit | None:
+        whole, encoding = self.fit.estimate, rows.encoding
+        kept = rows.blocks.derive(lambda block: _weighed(block, shares(block)))
+        design = design_matrix(kept, whole.family.classes, encoding.intercept, whole.centre)
+        if not design.class_weights.all():
+            return None
+        objective, max_iter = Objective(design, whole.family), options.max_iter or MAX_ITER
+        maximum = maximise_likelihood(objective, encoding.slots, max_iter, whole.theta)
+        if maximum.separated is not None or maximum.rank is not None:
+            return None
+        theta = maximum.optimum.theta
+        return Refit(
+            rows, None, Estimate(theta, whole.centre, whole.family, whole.width, whole.estimated)
+        )
+
+
+def all_rows(block: Block) -> Floats:
+    return np.ones(len(block))
+
+
+def _learns_from_rows(rows: Rows) -> bool:
+    """Whether other rows might give other columns: by knots, centres, pooling or medians."""
+    if not isinstance(rows.encoding, Encoding):
+        return False
+    written = " ".join(factor.text for factor in rows.encoding.factors)
+    calls = set(re.findall(r"(\w+)\s*\(", written)) - {"C", "I", *OPERATIONS}
+    return bool(calls) or "min_count" in written or rows.roles.incomplete != "drop"
 
 
 def _relearnt(rows: Rows, formula: str, shares: Shares) -> Rows:
@@ -93,10 +162,10 @@ def _relearnt(rows: Rows, formula: str, shares: Shares) -> Rows:
     found = prepare_frames(formula, rows.frames.derive(reweighted), roles, rows.outcome)
     for absent in (label for label in rows.outcome.classes if label not in found.outcome.classes):
         raise OutcomeError(f"No row with the outcome {absent!r} is left.")
-    return found
+    return replace(found, n_read=0)
 
 
 def _weighed(block: Block, share: Floats) -> Block:
     if block.weight is not None or ((share != 0) & (share != 1)).any():
         block = block.replace(weight=block.weights() * share)
-    return block.take(np.flatnonzero(share))
+    return block if share.all() else block.take(np.flatnonzero(share))
