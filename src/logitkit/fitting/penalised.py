@@ -41,7 +41,7 @@ def by_penalty(
     tuned: dict[str, Any] = {}
     history: dict[str, Any] = {}
     if options.alpha == "cv":
-        alpha, start, tuned = _tune(scheme, unit)
+        alpha, start, tuned = _tune(scheme, unit, rows.n_read)
     else:
         alpha, start = float(options.alpha), None
     penalised = at_strength(unit, alpha)
@@ -83,9 +83,11 @@ def as_estimate(scheme: Scheme, objective: Objective, theta: Floats) -> Estimate
     )
 
 
-def _tune(scheme: Scheme, unit: Objective) -> tuple[float, Floats | None, dict[str, Any]]:
+def _tune(
+    scheme: Scheme, unit: Objective, table_rows: int
+) -> tuple[float, Floats | None, dict[str, Any]]:
     """The alpha chosen, its solution on all the rows, and the fields of `Penalty` that say why."""
-    options, curve = scheme.options, tuning.cross_validate(scheme, unit)
+    options, curve = scheme.options, tuning.cross_validate(scheme, unit, table_rows)
     chosen, path = curve.choice(options.alpha_rule), []
     keeping = len(curve.alphas) * unit.size <= _MOST_PATH_VALUES
     alphas = curve.alphas if keeping else curve.alphas[: chosen + 1]

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 
     from logitkit.analysis.boundary import Boundary
     from logitkit.evaluate.evaluation import Evaluation
+    from logitkit.evaluate.paired import AucComparison
     from logitkit.report.plots import Plots
     from logitkit.tables.reading import Reading
 
@@ -229,10 +230,26 @@ class Model(Fit):
     # Judging and showing
 
     def evaluate(self, data: Any = None, **options: Any) -> Evaluation:
-        """Scores of the predictions, on the training rows or on `data`."""
+        """Scores of the predictions, on the training rows or on `data`.
+
+        `bootstrap=` corrects them for optimism, `cv=` cross-validates them and `by=` adds those
+        of each group. It also takes `threshold`, `costs`, `seed` and `unseen`.
+        """
         from logitkit.analysis.validation import evaluate
 
         return evaluate(self, data, **options)
+
+    def compare_auc(self, other: Model, data: Any = None, **options: Any) -> AucComparison:
+        """DeLong's paired test of this model's AUC less the other's, on the rows both can score."""
+        from logitkit.analysis.auc_comparison import compare_auc
+
+        return compare_auc(self, other, data, **options)
+
+    def recalibrate(self, data: Any, slope: bool = True, **options: Any) -> Model:
+        """A new model with the intercept, and the overall slope, refitted to `data`."""
+        from logitkit.analysis.recalibration import recalibrate
+
+        return Model.of(recalibrate(self, data, slope, **options))
 
     def boundary(self, threshold: float | None = None) -> Boundary:
         """The hyperplane on which the prediction changes, in the columns' own units."""
