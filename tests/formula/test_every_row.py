@@ -226,7 +226,9 @@ def test_a_saved_model_and_a_dict_give_the_same_scores(tmp_path, monkeypatch):
 def test_the_analyses_equal_those_of_the_table_filled_by_hand():
     model, expected = fit("y ~ x + g"), lk.fit("y ~ x + g + no_x", by_hand(ROWS))
     assert_allclose(model.anova().p, expected.anova().p, rtol=1e-8)
-    assert_allclose(model.margins().estimate, expected.margins(variables=["x", "g"]).estimate, rtol=1e-8)
+    assert_allclose(
+        model.margins().estimate, expected.margins(variables=["x", "g"]).estimate, rtol=1e-8
+    )
 
 
 def test_every_held_out_row_is_scored():
@@ -269,3 +271,20 @@ def test_bad_terms_are_refused(right, message):
 def test_an_unknown_treatment_of_gaps_is_refused():
     with pytest.raises(OptionError, match="'drop' or 'indicator'"):
         lk.fit("y ~ x", ROWS, incomplete="median")
+
+
+def test_a_filled_number_keeps_its_odds_ratio():
+    model, expected = fit("y ~ x + h"), lk.fit("y ~ x + h + no_x", by_hand(ROWS))
+    found, by_hand_table = model.publication_table(), expected.publication_table()
+    assert found.iloc[0, -2] == by_hand_table.iloc[0, -2]
+    assert found.iloc[0, -4] == lk.fit("y ~ x", ROWS).publication_table().iloc[0, -2]
+    assert_allclose(model.odds_ratios("x").coef, model.coef["x"])
+
+
+def test_margins_compare_ranges():
+    margins = fit("y ~ cut(x, [3, 6])").margins()
+    rates = ROWS.y.groupby(pd.cut(ROWS.x, [0, 3, 6, 9]), dropna=False).mean().to_numpy()
+    assert list(margins.contrast) == [
+        f"{r} - (-inf, 3]" for r in ("(3, 6]", "(6, inf)", "(missing)")
+    ]
+    assert_allclose(margins.estimate, rates[1:] - rates[0])

@@ -241,3 +241,10 @@ def test_a_matched_model_has_no_risks():
     for call in model.margins, partial(model.effect, "x"), model.plot.effect, model.plot.curve:
         with pytest.raises(lk.OptionError, match="matched models"):
             call()
+
+
+def test_ranges_of_a_number_are_compared_as_levels():
+    found = lk.fit("y ~ cut(x, [-1, 1])", ROWS).margins(scale="ratio")
+    low, *others = ROWS.groupby(pd.cut(ROWS.x, [-9, -1, 1, 9])).y.mean()
+    assert_allclose(found["estimate"], np.array(others) / low)
+    assert found["contrast"][0] == "(-1, 1] / (-inf, -1]"

@@ -58,7 +58,8 @@ class Averages:
         """Refuse a level that was never seen, and a number at which the formula is undefined."""
 
         def scored(row: Frame) -> bool:
-            return not self.encoding.block(row)[1].unusable.any()
+            gaps = self.encoding.block(row)[1]
+            return not (gaps.unusable.any() or gaps.averaged)
 
         for value in values:
             if not scored(self.encoding.with_value(self._row, name, value)) and scored(self._row):

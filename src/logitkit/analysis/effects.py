@@ -17,7 +17,9 @@ from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import OptionError
 from logitkit.fitting.record import Fit
 from logitkit.formula.levels import spell
+from logitkit.formula.matrix import MatrixEncoding
 from logitkit.inference import wald
+from logitkit.inference.contrasts import examples_of_ranges
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -140,32 +142,40 @@ def _effects_of(
 ) -> Iterator[tuple[str, str, Floats]]:
     """The scale, the contrast's name and its sums."""
     fit, variable = averages.fit, averages.encoding.variables[name]
-    values: list[Any] = []
-    if variable.levels:
-        values = sorted(variable.levels, key=lambda level: level != variable.reference)
-    elif averages.is_binary(name):
-        values = [0.0, 1.0]
+    compared = _levels_to_compare(averages, name)
     if not variable.levels and variable.type != "boolean":
         slope = _by_class(fit, averages.slope(name), 0.0)
-        if not slope.any():  # it enters only through a step such as I(age > 50)
-            values = values or list(averages.range_of(name))
-        else:
+        if slope.any():
             # An infinite coefficient times a vanishing p (1 - p) has no one value.
             slope = slope * np.nan if _diverges(averages, name) else slope
             if "difference" in scales:
                 yield "difference", "dY/dX", slope
-            if "ratio" in scales and not values:
+            if "ratio" in scales and not compared:
                 yield "ratio", "per unit", _quotient(slope, _by_class(fit, averages.mean, 1.0))
-    if len(values) < 2:
+        elif not compared:  # it enters only through a step such as I(age > 50)
+            compared = {spell(end, variable.type): end for end in averages.range_of(name)}
+    if len(compared) < 2:
         return
+    (first, *texts), values = compared, list(compared.values())
     start, *ends = _by_class(fit, averages.at(name, values), 1.0)
-    first, *texts = [v if isinstance(v, str) else spell(v, variable.type) for v in values]
     for text, value, end in zip(texts, values[1:], ends, strict=True):
         for scale in scales:
             sums = end - start if scale == "difference" else _log_ratio(end, start)
             if _diverges(averages, name, [values[0], value]):
                 sums[:, 1:] = np.nan
             yield scale, f"{text} {'-' if scale == 'difference' else '/'} {first}", sums
+
+
+def _levels_to_compare(averages: Averages, name: str) -> dict[str, Any]:
+    """The value behind each level's name, the reference first. Most numbers have none."""
+    variable = averages.encoding.variables[name]
+    if variable.levels:
+        return {v: v for v in sorted(variable.levels, key=lambda v: v != variable.reference)}
+    if averages.is_binary(name):
+        return {spell(value, variable.type): value for value in (0.0, 1.0)}
+    if isinstance(averages.fit.encoding, MatrixEncoding):
+        return {}
+    return examples_of_ranges(averages.encoding, name)
 
 
 def _log_ratio(top: Floats, bottom: Floats) -> Floats:

@@ -76,12 +76,17 @@ def publication(fit: Fit, ci: Any, level: float) -> Publication:
     flags, counted = zip(*(_counts(one, rows.blocks) for one, rows in tables), strict=True)
     indicators, by_slot = np.all(flags, axis=0), np.mean(counted, axis=0)
     slot_of = dict(zip(encoding.names, encoding.slots, strict=True))
+    indicator_terms = [term for term in encoding.terms if term.marks_gaps]
     entries, totals = [], by_slot[0]
     for predictor in contrasts.predictors(encoding):
         own, crude, counts = _own_terms(predictor), None, None
         if own:
+            # Without the indicator of its gaps, a number's crude ratio would rest on their filling.
+            gaps = [
+                t for t in indicator_terms if t.variables == predictor.variables and t not in own
+            ]
             try:
-                alone = pooled([fit_alone(one, rows, own) for one, rows in tables])
+                alone = pooled([fit_alone(one, rows, own + gaps) for one, rows in tables])
                 reader = _Reader(alone, ci, level)
             except (ConvergenceError, SeparationError):  # as when no limit is finite
                 pass
@@ -90,7 +95,11 @@ def publication(fit: Fit, ci: Any, level: float) -> Publication:
             slots = [slot_of[column] for column in own[0].columns]
             if predictor.factor is not None and indicators[slots].all():
                 reference = totals - by_slot[slots].sum(axis=0)
-                counts = [Counts(*level) for level in (reference, *by_slot[slots])]
+                by_level = np.array([reference, *by_slot[slots]])
+                for term in gaps if contrasts.is_number(predictor.factor) else ():
+                    _, _, (_, filling) = predictor.factor.expression
+                    by_level[round(filling)] -= by_slot[slot_of[term.columns[0]]]
+                counts = [Counts(*level) for level in by_level]
         entries.append(Entry(predictor, adjusted.figures(predictor), crude, counts))
     return Publication(entries, interactions(fit, adjusted.tester), Counts(*totals))
 

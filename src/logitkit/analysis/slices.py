@@ -140,7 +140,9 @@ def observed(fit: Fit, rows: Rows, names: Sequence[str]) -> Source[Observed]:
     def of_frame(frame: Frame) -> Observed:
         block = outcomes(frame)
         columns = [_column_values(frame.columns[name], variables[name]) for name in names]
-        return Observed(np.column_stack(columns), block.outcomes(), block.weights())
+        values = np.column_stack(columns)
+        known = ~np.isnan(values).any(axis=1)  # a row with a gap has no place in a plot
+        return Observed(values[known], block.outcomes()[known], block.weights()[known])
 
     return rows.frames.derive(of_frame)
 

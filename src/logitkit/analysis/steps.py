@@ -13,7 +13,7 @@ import numpy as np
 from logitkit.fitting.record import Fit
 from logitkit.formula.factors import Variable
 from logitkit.formula.matrix import MatrixEncoding
-from logitkit.inference import remedies
+from logitkit.inference import contrasts, remedies
 
 #: A range holds at least this many steps, so that a step is about a standard deviation or less.
 _FEWEST_STEPS = 3
@@ -50,7 +50,7 @@ def steps(fit: Fit) -> dict[str, float]:
     columns = {
         factor.name: fit.encoding.variables[factor.variables[0]]
         for factor in fit.encoding.factors
-        if factor.column and not factor.levels and not factor.basis
+        if contrasts.is_number(factor)
     }
     spans = {name: float(np.ptp(bulk(v))) for name, v in columns.items() if not v.binary}
     found = _shared_steps(spans)

@@ -141,7 +141,7 @@ def _compared(fit: Fit, name: str, values: Any, reference: Any) -> Compared:
         start = _reference_level(encoding, quantity, levels) if reference is None else given[-1]
         return Compared(quantity, start, chosen or [v for v in levels if v != start], "levels")
     factors = contrasts.factors_with(encoding, name)
-    if not given and all(f.expression == ("column", name) and not f.basis for f in factors):
+    if not given and all(map(contrasts.is_number, factors)):
         return Compared(name, 0.0, [1.0], "step")
     if isinstance(fit.encoding, MatrixEncoding) and (values is None or reference is None):
         raise OptionError("A model of arrays keeps no ranges, so give both values= and reference=.")
@@ -299,7 +299,7 @@ def _test_of_differences(fit: Fit, differences: Floats) -> JointTest:
 
 def as_given(encoding: Encoding, quantity: Quantity, value: Any) -> Any:
     """A value as the user's table has it, unless it is a level that the formula made."""
-    if isinstance(quantity, Factor) and quantity.expression[0] != "column":
+    if isinstance(quantity, Factor) and quantity.column is None:
         return value
     kind = encoding.variables[contrasts.name_of(quantity)].type
     if kind == "label" or (number := as_number(value, kind)) is None:

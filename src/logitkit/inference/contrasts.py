@@ -18,6 +18,7 @@ from logitkit.formula.design import evaluate_factor
 from logitkit.formula.encoding import Encoding
 from logitkit.formula.expression import evaluate_column
 from logitkit.formula.factors import Factor, Term, Variable
+from logitkit.formula.ranges import value_of_each_level
 from logitkit.tables.columns import Frame
 
 #: A variable by its name, or a factor such as `log(age)` or `C(year)` on its own scale.
@@ -139,16 +140,19 @@ def predictors(encoding: Encoding) -> list[Predictor]:
     terms_of: dict[Quantity, list[Term]] = defaultdict(list)
     factors_of: dict[str, set[Factor]] = defaultdict(set)
     for term in encoding.terms:
+        for factor in _factors([term]):
+            terms_of[factor].append(term)
+        if term.marks_gaps:  # it stays as it is while a number that is known changes
+            continue
         for name in term.variables:
             terms_of[name].append(term)
         for factor in _factors([term]):
-            terms_of[factor].append(term)
             for name in factor.variables:
                 factors_of[name].add(factor)
     tied = {name for name, factors in factors_of.items() if len(factors) > 1}
     found: dict[Quantity, Predictor] = {}
     for factor in _factors(encoding.terms):
-        if not tied.issuperset(factor.variables) or not factor.variables:
+        if not tied.issuperset(factor.variables) or not factor.variables or factor.marks_gaps:
             found[factor] = _of_factor(encoding, factor, terms_of[factor], tied)
         for name in factor.variables:
             if name in tied:
@@ -159,13 +163,27 @@ def predictors(encoding: Encoding) -> list[Predictor]:
 
 def whole_variable(encoding: Encoding, name: str) -> Predictor:
     """A variable with all the terms that have it, however they transform it."""
-    terms = tuple(term for term in encoding.terms if name in term.variables)
+    terms = tuple(t for t in encoding.terms if name in t.variables and not t.marks_gaps)
     partners = tuple(factor for factor in _factors(terms) if factor.variables != [name])
     return Predictor(name, None, (name,), terms, partners)
 
 
 def factors_with(encoding: Encoding, name: str) -> list[Factor]:
-    return [factor for factor in _factors(encoding.terms) if name in factor.variables]
+    return [f for f in _factors(whole_variable(encoding, name).terms) if name in f.variables]
+
+
+def is_number(factor: Factor) -> bool:
+    """Whether its coefficient is per unit of a column."""
+    return factor.column is not None and not factor.levels and not factor.basis
+
+
+def examples_of_ranges(encoding: Encoding, name: str) -> dict[str, Any]:
+    """If a number enters only as categories made from it, a value in each, the reference first."""
+    factor, _ = categories(encoding, name)
+    variable = encoding.variables[name]
+    if not isinstance(factor, Factor) or not factor.levels or variable.levels:
+        return {}
+    return value_of_each_level(factor, variable)
 
 
 def categories(encoding: Encoding, name: str) -> tuple[Quantity, Sequence[Any]]:
@@ -215,7 +233,7 @@ def name_of(quantity: Quantity) -> str:
     """A factor that is a column, or categories or a curve made from one, goes by its name."""
     if isinstance(quantity, str):
         return quantity
-    return str(quantity.expression[1]) if quantity.expression[0] == "column" else quantity.name
+    return quantity.column or quantity.name
 
 
 def readable_columns(encoding: Encoding) -> set[str]:

@@ -145,7 +145,8 @@ def _name_predictors(found: OddsRatios, words: Wording, ratios: Ratios) -> None:
 
     contrasted = []
     for predictor in contrasts.predictors(words.encoding):
-        if predictor.partners or not _is_column(predictor):
+        marks_gaps = predictor.terms[0].marks_gaps
+        if predictor.partners or not (_is_column(predictor) or marks_gaps):
             found.tangled += [name for name in predictor.variables if name not in found.tangled]
         if not predictor.is_plain and not _has_few_ratios(predictor):
             found.left_out.append(words.title(predictor))
@@ -170,7 +171,7 @@ def _name_predictors(found: OddsRatios, words: Wording, ratios: Ratios) -> None:
 
 
 def _is_column(predictor: Predictor) -> bool:
-    return predictor.factor is not None and predictor.factor.expression[0] == "column"
+    return predictor.factor is not None and predictor.factor.column is not None
 
 
 def _has_few_ratios(predictor: Predictor) -> bool:

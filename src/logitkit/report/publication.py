@@ -230,6 +230,11 @@ def _notes_on_terms(found: Publication) -> list[str]:
             "Curve: no one ratio describes the variable. Its p-value is from one "
             f"{curves[0].found.test} test of all the terms that have it."
         )
+    if any(entry.predictor.terms[0].marks_gaps for entry in found.entries):
+        notes.append(
+            "missing(): the rows that lack the number. Its crude ratio is against all the other "
+            "rows, and its adjusted ratio against those at the number's median."
+        )
     if found.interactions:
         notes.append(
             "Interaction: each variable's adjusted ratio depends on the others, so it is given by "

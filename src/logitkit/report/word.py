@@ -14,10 +14,10 @@ from docx.table import _Cell
 from logitkit.report.style import width_of
 
 _FONT, _SIZE, _MARGIN = "Times New Roman", Pt(9), Inches(1)
-#: About what a letter of that font takes, and a cell's margins on both sides.
-_LETTER, _PADDING = Pt(4.4), Pt(14)
+#: What a letter takes, and a cell's margins, with room to spare for a wider font in its place.
+_LETTER, _PADDING = Pt(4.7), Pt(21)
 #: Longer names go on to another line.
-_MOST_LETTERS = 28
+_MOST_LETTERS = 24
 
 
 def document(lines: Sequence[Sequence[str]], names: int, notes: Sequence[str]) -> bytes:
@@ -36,12 +36,14 @@ def document(lines: Sequence[Sequence[str]], names: int, notes: Sequence[str]) -
         page.orientation = WD_ORIENT.LANDSCAPE
         page.page_width, page.page_height = page.page_height, page.page_width
     assert page.page_width is not None
-    shrinkage = min(1.0, (page.page_width - 2 * _MARGIN) / sum(widths))
+    if (excess := sum(widths) - (page.page_width - 2 * _MARGIN)) > 0:  # names wrap, figures do not
+        kept = max(1 - excess / sum(widths[:names]), 0.5)
+        widths[:names] = [round(kept * width) for width in widths[:names]]
 
     table = made.add_table(0, len(widths))
     table.autofit = False
     for column, width in zip(table.columns, widths, strict=True):
-        column.width = Length(round(width * shrinkage))
+        column.width = Length(width)
     for number, line in enumerate(lines):
         row, is_header = table.add_row(), number == 0
         # python-docx has no words for these two, nor for borders.
