@@ -18,7 +18,7 @@ from logitkit.fitting.record import Fit
 from logitkit.formula.encoded import Rows
 from logitkit.formula.encoding import MAX_DENSE_COLUMNS
 from logitkit.formula.matrix import MatrixEncoding
-from logitkit.report import charts, fits
+from logitkit.report import charts, fits, validation_charts
 from logitkit.report.charts import plot_path
 from logitkit.report.forest import forest_of
 from logitkit.report.odds_ratios import odds_ratios
@@ -121,7 +121,7 @@ class Plots:
         return plot_variable(fit, found, words, ci, digits, ax)
 
     def roc(self, data: Any = None, *, ax: Axes | None = None) -> Axes:
-        """Here and in the next two, `data` may also be an evaluation, such as `cv_scores`."""
+        """Here and in the next three, `data` may also be an evaluation, such as `cv_scores`."""
         return charts.plot_roc(self._scores(data), ax)
 
     def precision_recall(self, data: Any = None, *, ax: Axes | None = None) -> Axes:
@@ -129,6 +129,12 @@ class Plots:
 
     def calibration(self, data: Any = None, *, ax: Axes | None = None) -> Axes:
         return charts.plot_calibration(self._scores(data), ax)
+
+    def decision_curve(
+        self, data: Any = None, *, thresholds: Any = None, ax: Axes | None = None
+    ) -> Axes:
+        """Net benefit by threshold, with the lines for treating all and treating none."""
+        return validation_charts.plot_decision_curve(self._scores(data), ax, thresholds)
 
     def cost(self, *, ax: Axes | None = None) -> Axes:
         """The cost at each step of gradient descent."""
