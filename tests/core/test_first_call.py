@@ -36,12 +36,14 @@ def test_small_jobs_through_each_door_need_no_numba():
 
 
 def test_a_loop_of_fits_is_compiled():
-    code = START.format(rows=100) + "for _ in range(5): lk.fit_arrays(X, y)\n"
+    code = START.format(rows=100) + "for _ in range(2): lk.fit_arrays(X, y)\n"
     assert printed(code + "print('numba' in sys.modules)") == ["True"]
 
 
 def test_the_switch_comes_at_the_same_point_at_any_number_of_threads(monkeypatch):
-    code = START.format(rows=400_000) + "for _ in range(4): print(*lk.fit_arrays(X, y).coef)"
+    code = (
+        START.format(rows=400_000) + "for k in range(4): print(*lk.fit_arrays(X[k:], y[k:]).coef)"
+    )
     found = []
     for threads in ("1", "2"):
         monkeypatch.setenv("LOGITKIT_NUM_THREADS", threads)

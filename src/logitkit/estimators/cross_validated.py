@@ -33,6 +33,7 @@ from logitkit.estimators.sklearn_private import (
 )
 from logitkit.estimators.training import TrainingRows, training_rows
 from logitkit.fitting.by_c import Settings, Solved
+from logitkit.kernels import budget
 from logitkit.solve.loop import NotFiniteError
 
 #: scikit-learn's default for the parameters whose defaults it is changing.
@@ -139,6 +140,7 @@ class LogisticRegressionCV(LogisticRegression):
         X = inputs.checked_matrix(self, X, reset=True)
         if is_dask(X):  # every fold reads it, and splitters need to know its length
             X = X.persist().compute_chunk_sizes()
+        budget.count_fit(X.shape, Cs, ratios)
         rows = training_rows(X, y, sample_weight, self.class_weight)
         settings = Settings.of(np.nan, np.nan, self.tol, self.max_iter)
         try:

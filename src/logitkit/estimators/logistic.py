@@ -104,7 +104,6 @@ class LogisticRegression(linear_model.LogisticRegression):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to arrays, frames, sparse matrices or Dask collections, and keep none of them."""
         settings = settings_of(self)
-        budget.count_fit()
         check_paired({"X": X, "y": y, "sample_weight": sample_weight})
         fit = partial(self._fit, X, y, sample_weight, settings)
         run_with_callbacks(self, fit, X, y, sample_weight)
@@ -112,6 +111,7 @@ class LogisticRegression(linear_model.LogisticRegression):  # type: ignore[misc]
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, settings: Settings) -> None:
         X = inputs.checked_matrix(self, X, reset=True)
+        budget.count_fit(X.shape, settings)
         rows = training_rows(X, y, sample_weight, self.class_weight)
         try:
             with borrowed_cores_for(rows.blocks):

@@ -10,21 +10,22 @@ in their last bits, and must come at the same point in every run and at any numb
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 #: The seconds that an uncompiled kernel takes for each value in its arguments.
 BY_LOOPS, BY_ARRAYS = 1e-6, 3e-9
-_LOADING_SECONDS = 0.5
-#: A process that has fitted this many models will probably fit many more.
+_CALL_SECONDS, _LOADING_SECONDS = 5e-5, 0.5
 _MOST_FITS = 4
 #: About how many times a fit reads its rows.
 _READS = 7
 
 
+@dataclass
 class _Budget:
-    seconds = _LOADING_SECONDS
-    fits = 0
+    seconds: float = _LOADING_SECONDS
+    fits: list[str] = field(default_factory=list)
     #: Once False, it stays so.
-    uncompiled = True
+    uncompiled: bool = True
 
 
 _budget, _thread = _Budget(), threading.local()
@@ -36,7 +37,7 @@ def is_uncompiled() -> bool:
 
 def affords(seconds: float) -> bool:
     """Whether to run a kernel uncompiled, at this cost."""
-    _budget.seconds -= seconds
+    _budget.seconds -= seconds + _CALL_SECONDS
     if getattr(_thread, "in_step", False) and _budget.seconds > -2 * _LOADING_SECONDS:
         return seconds < _LOADING_SECONDS
     settle()
@@ -64,11 +65,16 @@ def expect_fit(values: float) -> None:
         use_compiled()
 
 
-def count_fit() -> None:
-    """Note a fit that the user asked for."""
-    _budget.fits += 1
-    if _budget.fits > _MOST_FITS:
-        use_compiled()
+def count_fit(*job: object) -> None:
+    """Note a fit that the user asked for. `job` is its shape and options.
+
+    The same job twice is a loop, over folds, resamples or simulations, and so are many fits.
+    """
+    if _budget.uncompiled:
+        repeated = repr(job) in _budget.fits
+        _budget.fits.append(repr(job))
+        if repeated or len(_budget.fits) > _MOST_FITS:
+            use_compiled()
 
 
 def use_compiled() -> None:

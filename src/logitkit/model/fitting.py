@@ -78,6 +78,7 @@ def fit(
     }  # fmt: skip
     roles, checked = _checked(positive, multinomial, ordinal, columns, options)
     roles = replace(roles, incomplete=incomplete)
+    budget.count_fit(formula, roles, columns, checked)
     table = open_table(data, reading=reading, memory_limit=memory_limit)
     return finished(fit_rows(prepare(formula, table, replace(roles, **columns)), checked))
 
@@ -117,6 +118,7 @@ def fit_arrays(
     roles, checked = _checked(positive, multinomial, ordinal, columns, options)
     check_paired({"X": X, "y": y, **columns})
     labels, X = column_labels(X), as_matrix(X)
+    budget.count_fit(X.shape, roles, checked)
     if not X.shape[1] and not checked.intercept:
         raise DataError("X has no columns and there is no intercept, so there is nothing to fit.")
     encoding = MatrixEncoding(X.shape[1], checked.intercept, labels, offset is not None)
@@ -131,7 +133,6 @@ def _checked(
     roles = Roles(positive, multinomial, ordinal=class_order(ordinal))
     asked = roles.kinds() | {"positive": positive is not None} | columns
     checked = check_options(options, asked)
-    budget.count_fit()
     if (sampling_weights := columns.pop("sampling_weights")) is not None:
         columns["weights"] = sampling_weights
     if checked.sampling:

@@ -21,6 +21,7 @@ from logitkit.formula.arrays import as_matrix
 from logitkit.formula.encoded import Rows
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.formula.roles import Roles
+from logitkit.kernels import budget
 from logitkit.solve.path import at_strength
 
 _ROLES = ("positive", "multinomial", "trials", "weights", "offset")
@@ -89,6 +90,7 @@ def path(
     checked = check_options(options | penalty, roles)
     check_paired({"X": X, "y": y, **roles})
     labels, X = column_labels(X), as_matrix(X)
+    budget.count_fit(X.shape, checked, wanted)
     if not X.shape[1]:
         raise DataError("X has no columns, so there is nothing to penalise.")
     encoding = MatrixEncoding(X.shape[1], checked.intercept, labels)
