@@ -9,11 +9,14 @@ from matplotlib import font_manager
 
 def families_for(text: str) -> list[str]:
     """The usual families, then installed ones that have the letters which those lack."""
-    families = list(matplotlib.rcParams["font.family"])
+    return [*matplotlib.rcParams["font.family"], *fallbacks_for(text)]
+
+
+def fallbacks_for(text: str) -> list[str]:
     if text.isascii():
-        return families
+        return []
     usual = font_manager.findfont(font_manager.FontProperties())
-    return families + _further_families(str(usual), frozenset(text) - {"\n"})
+    return _further_families(str(usual), frozenset(text) - {"\n"})
 
 
 @lru_cache(maxsize=16)

@@ -16,7 +16,7 @@ from matplotlib.transforms import ScaledTranslation
 from logitkit.analysis.ratios import Ratio
 from logitkit.arrays import Floats
 from logitkit.report import style
-from logitkit.report.fonts import families_for
+from logitkit.report.fonts import fallbacks_for, families_for
 from logitkit.report.odds_ratios import Naming, OddsRatios, strengths, worth_drawing
 from logitkit.report.quoting import check_digits, ratio_text
 from logitkit.report.style import BLUE, GREY, INK
@@ -150,7 +150,9 @@ class Forest:
         indents = [1.2 * points * line.depth for line in lines]
         widest = 0.0
         for name, line, indent in zip(ax.get_yticklabels(), lines, indents, strict=True):
-            name.set(ha="left", va="center", weight="normal" if line.ratio else "bold")
+            name.set(ha="left", va="center")
+            if line.ratio is None and not fallbacks_for(line.name):  # which may have no bold
+                name.set(weight="bold", family=families_for(""))
             widest = max(widest, indent + 72 * name.get_window_extent().width / figure.dpi)
         ax.tick_params(axis="y", length=0, pad=widest + points)
         for name, indent in zip(ax.get_yticklabels(), indents, strict=True):
