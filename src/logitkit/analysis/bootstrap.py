@@ -13,6 +13,7 @@ from logitkit.errors import ConvergenceError, DataError, LogitkitError, OptionEr
 from logitkit.evaluate import optimism
 from logitkit.evaluate.evaluation import Evaluation
 from logitkit.evaluate.scores import ON_TRAINING_ROWS
+from logitkit.evaluate.totals import joined
 from logitkit.feedback import notify, progress
 from logitkit.fitting.refit import Refit, Refitter, Shares, all_rows, units
 from logitkit.fitting.resamples import resampler, with_copies_together
@@ -61,6 +62,10 @@ def corrected_for_optimism(
 def _on_both(found: Refit, shares: Shares, unseen: str) -> tuple[Floats, Floats]:
     """A refit's figures on its resample, and on all the rows."""
     classes, score = found.estimate.family.classes, partial(scored, found.estimate)
+    blocks, same_rows = found.rows.blocks, found.encoding is None and not found.estimate.dependences
+    if classes == 2 and blocks.in_memory and same_rows:
+        parts, drawn = zip(*blocks.map(lambda block: (score(block), shares(block))), strict=True)
+        return optimism.both_figures(joined(parts), np.concatenate(drawn))
     own, whole = found.blocks(shares), found.blocks(all_rows, unseen)
     return optimism.figures(own.derive(score), classes), optimism.figures(
         whole.derive(score), classes

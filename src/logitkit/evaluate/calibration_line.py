@@ -19,8 +19,7 @@ from logitkit.solve.optimise import optimise
 
 #: Plain Newton steps are tried on so many scores, none of them farther than this from even odds.
 _FEW_SCORES, _MODERATE_LOG_ODDS = 50_000, 30.0
-#: A Newton step this short leaves an error of about its square.
-_SHORT_STEP = 1e-5
+_WITHIN = 1e-10
 
 
 class Line(NamedTuple):
@@ -41,12 +40,12 @@ class Influence(NamedTuple):
     lever: Floats
 
 
-def intercept(folds: Sequence[Ranking]) -> Line:
+def intercept(folds: Sequence[Ranking], within: float = _WITHIN) -> Line:
     """The shift in log odds that makes the mean probability right."""
     ranking = merge(folds)
     if not ranking.pairs > 0:
         return Line(math.nan)
-    if (found := _by_plain_steps(ranking, free_slope=False)) is None:
+    if (found := _by_plain_steps(ranking, within, free_slope=False)) is None:
         weight = ranking.events + ranking.others
         rows = Block(np.empty((len(weight), 0)), 1, y=ranking.events / weight, weight=weight)
         found = _by_solver(rows.replace(offset=ranking.middles()))
@@ -55,7 +54,7 @@ def intercept(folds: Sequence[Ranking]) -> Line:
     return Line(float(found[0]), np.full(len(folds), found[0]))
 
 
-def slope(folds: Sequence[Ranking], rows_per_weight: float = 1.0) -> Line:
+def slope(folds: Sequence[Ranking], rows_per_weight: float = 1.0, within: float = _WITHIN) -> Line:
     """The slope of the outcome on the log odds, with an intercept for each fold."""
     informs = np.array([ranking.pairs > 0 and len(ranking.scores) > 1 for ranking in folds])
     mixed = [ranking for ranking, counts in zip(folds, informs, strict=True) if counts]
@@ -65,7 +64,7 @@ def slope(folds: Sequence[Ranking], rows_per_weight: float = 1.0) -> Line:
         return Line(math.inf)
     if all(_all_below(ranking.events, ranking.others) for ranking in mixed):
         return Line(-math.inf)
-    found = _by_plain_steps(mixed[0], free_slope=True) if len(mixed) == 1 else None
+    found = _by_plain_steps(mixed[0], within, free_slope=True) if len(mixed) == 1 else None
     if found is None and (found := _by_solver(_with_fold_columns(mixed))) is None:
         return Line(math.nan)
     intercepts, value = np.full(len(folds), np.nan), float(found[1])
@@ -93,7 +92,7 @@ def _all_below(low: Floats, high: Floats) -> bool:
     return bool(len(low) - 1 - (low[::-1] > 0).argmax() <= (high > 0).argmax())
 
 
-def _by_plain_steps(ranking: Ranking, free_slope: bool) -> Floats | None:
+def _by_plain_steps(ranking: Ranking, within: float, free_slope: bool) -> Floats | None:
     """The intercept and slope, if a few Newton steps from perfect calibration find them.
 
     A bootstrap needs a thousand such small fits, for which the solver's planning is too slow.
@@ -119,7 +118,7 @@ def _by_plain_steps(ranking: Ranking, free_slope: bool) -> Floats | None:
             pull -= total * mean * turn
         level, gradient = level + pull / total, gradient + turn
         length = abs(pull / total) + abs(turn)
-        if length < _SHORT_STEP:
+        if length < math.sqrt(within):  # a Newton step leaves an error of about its square
             return np.array([level - gradient * middle, gradient])
         if not length < _MODERATE_LOG_ODDS:
             break

@@ -14,29 +14,54 @@ from logitkit.data.source import Source
 from logitkit.evaluate import calibration_line
 from logitkit.evaluate.discrimination import area_under_roc
 from logitkit.evaluate.evaluation import Evaluation, mean_of_defined
+from logitkit.evaluate.ranking import Ranking, grouped
 from logitkit.evaluate.scores import Bootstrap, ClassScores, Correction
 from logitkit.evaluate.totals import Scored, collect
+from logitkit.families.family import to_probabilities
+from logitkit.kernels import link
 
 _BY_CLASS = ("auc", "calibration_intercept", "calibration_slope")
 _OVERALL = ("log_loss", "brier")
+#: For a refit's calibration, beside the noise of resampling.
+_CLOSE_ENOUGH = 1e-5
 _RANGES = {"auc": (0.0, 1.0), "log_loss": (0.0, math.inf), "brier": (0.0, math.inf)}
 
 
 def figures(rows: Source[Scored], classes: int) -> Floats:
     """The scores to correct, `_BY_CLASS` and then `_OVERALL`, with a column for each class."""
     totals = collect(rows, classes, 0.5)
-    sums, weight = totals.sums, totals.sums.confusion.sum()
-    by_class = [
-        (
-            area_under_roc(ranking),
-            calibration_line.intercept([ranking]).value,
-            calibration_line.slope([ranking]).value,
-            sums.loss / weight,
-            sums.brier / weight,
-        )
-        for ranking in totals.rankings()
-    ]
-    return np.array(by_class).T
+    overall = np.array([totals.sums.loss, totals.sums.brier]) / totals.sums.confusion.sum()
+    return np.array([[*_of_ranking(ranking), *overall] for ranking in totals.rankings()]).T
+
+
+def both_figures(rows: Scored, shares: Floats) -> tuple[Floats, Floats]:
+    """For two classes: the `figures` of a resample with these shares, and those of all the rows.
+
+    They take one sort, and one loss for each row.
+    """
+    order = np.argsort(rows.scores)
+    z, y, shares = rows.scores[order], rows.y[order], shares[order]
+    weight = np.ones(len(y)) if rows.weight is None else rows.weight[order]
+    events, p, terms = weight * y, to_probabilities(z), np.empty((3, len(y)))
+    others = weight - events
+    link.row_terms(z, y, weight, terms)
+    terms[1], terms[2] = others * np.square(p) + events * np.square(1 - p), weight
+    drawn = np.flatnonzero(shares > 0)
+    times = shares[drawn]
+    own = grouped(z[drawn], events[drawn] * times, others[drawn] * times)
+
+    def column(ranking: Ranking, sums: Floats) -> Floats:
+        return np.array([*_of_ranking(ranking), *(sums[:2] / sums[2])])[:, None]
+
+    return column(own, terms @ shares), column(grouped(z, events, others), terms.sum(axis=1))
+
+
+def _of_ranking(ranking: Ranking) -> tuple[float, float, float]:
+    return (
+        area_under_roc(ranking),
+        calibration_line.intercept([ranking], within=_CLOSE_ENOUGH).value,
+        calibration_line.slope([ranking], within=_CLOSE_ENOUGH).value,
+    )
 
 
 def corrected(apparent: Evaluation, on_resamples: Floats, on_all_rows: Floats) -> Evaluation:

@@ -36,7 +36,7 @@ def rank(scores: Floats, y: Floats, weight: Floats | None) -> Ranking:
     if weight is not None or np.count_nonzero(y == 1) != np.count_nonzero(y):
         order, weight = np.argsort(scores), np.ones(len(y)) if weight is None else weight
         weight, y = weight[order], y[order]
-        return _grouped(scores[order], weight * y, weight * (1 - y), 0.0)
+        return grouped(scores[order], weight * y, weight * (1 - y))
     # Two sorts of values take a third of the time of one sort of indices.
     ordered = np.sort(scores)
     starts = _run_starts(ordered)
@@ -59,7 +59,7 @@ def _joined(rankings: Sequence[Ranking]) -> Ranking:
     scores = scores[order]
     events = np.concatenate([ranking.events for ranking in rankings])[order]
     others = np.concatenate([ranking.others for ranking in rankings])[order]
-    return _grouped(scores, events, others, cell)
+    return grouped(scores, events, others, cell)
 
 
 def _coarsened(ranking: Ranking, most: int) -> Ranking:
@@ -68,7 +68,7 @@ def _coarsened(ranking: Ranking, most: int) -> Ranking:
     gap = np.partition(np.diff(ranking.scores), -most)[-most]
     cell = max(2.0 ** math.ceil(math.log2(max(gap, 1e-100))), 2 * ranking.cell)
     while True:
-        ranking = _grouped(_on_grid(ranking.scores, cell), ranking.events, ranking.others, cell)
+        ranking = grouped(_on_grid(ranking.scores, cell), ranking.events, ranking.others, cell)
         if len(ranking.scores) <= most:
             return ranking
         cell *= 2
@@ -84,7 +84,8 @@ def _run_starts(ordered: Floats) -> Ints:
     return np.flatnonzero(first)
 
 
-def _grouped(ordered: Floats, events: Floats, others: Floats, cell: float) -> Ranking:
+def grouped(ordered: Floats, events: Floats, others: Floats, cell: float = 0.0) -> Ranking:
+    """The ranking of scores that are in order already."""
     starts = _run_starts(ordered)
     if len(starts) < len(ordered):
         ordered = ordered[starts]

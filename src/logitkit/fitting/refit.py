@@ -25,14 +25,16 @@ from logitkit.formula.levels import group_numbers
 from logitkit.formula.operations import OPERATIONS
 from logitkit.formula.prepare import prepare_frames
 from logitkit.inference.estimate import Estimate
-from logitkit.solve.maximum import maximise_likelihood
+from logitkit.solve.loop import Accuracy
 from logitkit.solve.objective import Objective
-from logitkit.solve.optimise import MAX_ITER
+from logitkit.solve.optimise import MAX_ITER, optimise
 from logitkit.tables.columns import Frame, Numbers
 
 #: From a block of `units` to what each of its rows' weights is multiplied by.
 Shares: TypeAlias = Callable[[Block], Floats]
 
+#: For a refit that needs no errors. To prove it so near an optimum is to rule out separation.
+_NEAR = Accuracy(1e-4)
 _WEIGHT = "\0weight"  # no column of a formula can have this name
 
 
@@ -128,10 +130,12 @@ class Refitter:
         if not design.class_weights.all():
             return None
         objective, max_iter = Objective(design, whole.family), options.max_iter or MAX_ITER
-        maximum = maximise_likelihood(objective, encoding.slots, max_iter, whole.theta)
-        if maximum.separated is not None or maximum.rank is not None:
+        solution = optimise(
+            objective, _NEAR, whole.theta, max_iter, if_singular="stop", stop_if_diverging=True
+        )
+        if solution.status != "converged":
             return None
-        theta = maximum.optimum.theta
+        theta = solution.theta
         return Refit(
             rows, None, Estimate(theta, whole.centre, whole.family, whole.width, whole.estimated)
         )
@@ -168,4 +172,4 @@ def _relearnt(rows: Rows, formula: str, shares: Shares) -> Rows:
 def _weighed(block: Block, share: Floats) -> Block:
     if block.weight is not None or ((share != 0) & (share != 1)).any():
         block = block.replace(weight=block.weights() * share)
-    return block if share.all() else block.take(np.flatnonzero(share))
+    return block if share.all() else block.take(np.flatnonzero(share > 0))
