@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib import ticker
 
-from logitkit.analysis.rates import wilson_limits
+from logitkit.analysis.observed import wilson_limits
 from logitkit.errors import OptionError
 from logitkit.evaluate import decisions
 from logitkit.report import style
