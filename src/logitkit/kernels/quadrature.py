@@ -1,0 +1,274 @@
+"""Adaptive Gauss-Hermite quadrature over each group's one or two random effects.
+
+A group's effects u are standard normal, and add `loadings` · u to its rows' log odds. One effect is
+handled as two of which the second has no loadings and one node. Nodes are centred on the mode of u
+and scaled by the curvature there (Liu and Pierce 1994).
+
+The Hessian is Louis's (1982): the posterior mean of the rows' information, less the posterior
+covariance of the group's score. A rule's error is measured by two identities that an exact integral
+obeys: with s the slope of the negative log posterior at x, E[s] = 0 and E[x s'] = I.
+"""
+
+import math
+
+import numpy as np
+
+from logitkit.arrays import Floats, Ints
+from logitkit.kernels.jit import inner, kernel
+from logitkit.kernels.link import both_probabilities
+
+#: Rows are taken in multiples of this, so that vector loops have no remainder. The matrix of
+#: columns needs as many spare rows at its end.
+PADDING = 8
+#: The product of this many probabilities of at least a half cannot underflow.
+_MOST_ROWS = 512
+#: The columns of a group's record: its mode, the Cholesky factor of the curvature there, E[s],
+#: the lower triangle of I - E[x s'], and the size of those two together.
+MODE, CHOLESKY, MEAN_SLOPE, LOST_SPREAD, ERROR, RECORD = 0, 2, 5, 7, 10, 11
+#: The rows of `rows`.
+PREDICTOR, OUTCOME, WEIGHT, LOADINGS = 0, 1, 2, 3
+
+
+@inner(sums=True)
+def _derivatives(
+    rows: Floats, start: int, stop: int, u: float, v: float
+) -> tuple[float, float, float, float, float]:
+    """The gradient of a group's negative log posterior, and its Hessian's lower triangle."""
+    eta, y, w = rows[PREDICTOR, start:stop], rows[OUTCOME, start:stop], rows[WEIGHT, start:stop]
+    a, b = rows[LOADINGS, start:stop], rows[LOADINGS + 1, start:stop]
+    by_u, by_v, uu, uv, vv = u, v, 1.0, 0.0, 1.0
+    for i in range(len(eta)):
+        q, p = both_probabilities(eta[i] + a[i] * u + b[i] * v)
+        residual, curvature = w[i] * (p - y[i]), w[i] * p * q
+        by_u += residual * a[i]
+        by_v += residual * b[i]
+        uu += curvature * a[i] * a[i]
+        uv += curvature * a[i] * b[i]
+        vv += curvature * b[i] * b[i]
+    return by_u, by_v, uu, uv, vv
+
+
+@inner()
+def _find_mode(rows: Floats, start: int, stop: int, tolerance: float, record: Floats) -> None:
+    """Newton's method from the last mode. A step that overshoots by much is halved."""
+    u, v = record[MODE], record[MODE + 1]
+    step_u, step_v, decrement = 0.0, 0.0, math.inf
+    for _ in range(300):
+        by_u, by_v, uu, uv, vv = _derivatives(rows, start, stop, u + step_u, v + step_v)
+        if by_u * step_u + by_v * step_v > decrement / 2:
+            step_u, step_v, decrement = step_u / 2, step_v / 2, decrement / 2
+            continue
+        u, v = u + step_u, v + step_v
+        first = math.sqrt(uu)
+        below = uv / first
+        second = math.sqrt(max(vv - below * below, 1.0))
+        record[CHOLESKY], record[CHOLESKY + 1], record[CHOLESKY + 2] = first, below, second
+        s = by_u / first
+        t = (by_v - below * s) / second
+        step_v = -t / second
+        step_u, decrement = -(s + below * step_v) / first, s * s + t * t
+        if not decrement > tolerance:
+            break
+    record[MODE], record[MODE + 1] = u + step_u, v + step_v
+
+
+@kernel(writes="records")
+def find_modes(rows: Floats, starts: Ints, tolerance: float, records: Floats) -> None:
+    for group in range(len(records)):
+        _find_mode(rows, starts[group], starts[group + 1], tolerance, records[group])
+
+
+@inner()
+def _place_nodes(rule: Floats, record: Floats, nodes: Floats) -> None:
+    """A row for each node: its two effects, and the log of its weight times their density."""
+    first, below, second = record[CHOLESKY], record[CHOLESKY + 1], record[CHOLESKY + 2]
+    for k in range(len(rule)):
+        along_v = rule[k, 1] / second
+        u, v = record[MODE] + (rule[k, 0] - below * along_v) / first, record[MODE + 1] + along_v
+        nodes[k, 0], nodes[k, 1], nodes[k, 2] = u, v, rule[k, 2] - (u * u + v * v) / 2
+
+
+@inner()
+def _copy_padded(rows: Floats, start: int, count: int, padded: int, chunk: Floats) -> None:
+    """The padding is rows that are certain and weigh nothing."""
+    for j in range(len(rows)):
+        source, target = rows[j, start : start + count], chunk[j]
+        for i in range(count):
+            target[i] = source[i]
+        for i in range(count, padded):
+            target[i] = 100.0 if j == PREDICTOR else 0.0
+
+
+@inner(sums=True)
+def _at_nodes(
+    chunk: Floats, weighted: bool, nodes: Floats, residuals: Floats, curvatures: Floats
+) -> None:
+    """Fill the last two, nodes by rows, and add the rows' log-likelihood to each node's log."""
+    eta, y, w = chunk[PREDICTOR], chunk[OUTCOME], chunk[WEIGHT]
+    a, b = chunk[LOADINGS], chunk[LOADINGS + 1]
+    for k in range(len(residuals)):
+        u, v, residual, curvature = nodes[k, 0], nodes[k, 1], residuals[k], curvatures[k]
+        linear, product = 0.0, 1.0
+        for i in range(len(residual)):
+            z = eta[i] + a[i] * u + b[i] * v
+            q, p = both_probabilities(z)
+            residual[i], curvature[i] = w[i] * (p - y[i]), w[i] * p * q
+            linear += w[i] * (y[i] - 1.0 if z > 0 else y[i]) * z
+            product *= p if z > 0 else q
+        if not weighted:  # one logarithm serves all the rows
+            nodes[k, 2] += linear + math.log(product)
+            continue
+        for i in range(len(residual)):
+            if w[i]:
+                linear += w[i] * math.log(both_probabilities(abs(eta[i] + a[i] * u + b[i] * v))[1])
+        nodes[k, 2] += linear
+
+
+@inner()
+def _weigh_nodes(nodes: Floats, record: Floats, powers: Floats) -> float:
+    """The group's loss. `powers` gets each node's posterior share times 1, u, u², v, uv and v²."""
+    count, top, total = powers.shape[1], -math.inf, 0.0
+    for k in range(count):
+        top = max(top, nodes[k, 2])
+    for k in range(count):
+        powers[0, k] = math.exp(nodes[k, 2] - top)
+        total += powers[0, k]
+    for k in range(count):
+        share, u, v = powers[0, k] / total, nodes[k, 0], nodes[k, 1]
+        powers[0, k], powers[1, k], powers[2, k] = share, share * u, share * u * u
+        if len(powers) > 3:
+            powers[3, k], powers[4, k], powers[5, k] = share * v, share * u * v, share * v * v
+    return math.log(record[CHOLESKY] * record[CHOLESKY + 2] / total) - top
+
+
+@inner()
+def _measure_error(
+    rule: Floats, nodes: Floats, shares: Floats, sums: Floats, factor: Floats, record: Floats
+) -> None:
+    """`sums` is each node's residuals times the columns, of which the random ones are last."""
+    effects, width = len(factor), sums.shape[1]
+    first, below, second = record[CHOLESKY], record[CHOLESKY + 1], record[CHOLESKY + 2]
+    mean_s, mean_t, xs, ys, yt = 0.0, 0.0, 0.0, 0.0, 0.0
+    for k in range(len(rule)):
+        by_u, by_v = nodes[k, 0], nodes[k, 1]
+        for j in range(effects):
+            by_u += sums[k, width - effects + j] * factor[j, 0]
+            by_v += sums[k, width - effects + j] * factor[j, 1] if effects == 2 else 0.0
+        s = shares[k] * by_u / first
+        t = (shares[k] * by_v - below * s) / second
+        mean_s, mean_t = mean_s + s, mean_t + t
+        xs, ys, yt = xs + rule[k, 0] * s, ys + rule[k, 1] * s, yt + rule[k, 1] * t
+    record[MEAN_SLOPE], record[MEAN_SLOPE + 1] = mean_s, mean_t
+    record[LOST_SPREAD], record[LOST_SPREAD + 1] = 1.0 - xs, -ys
+    record[LOST_SPREAD + 2] = 1.0 - yt if effects == 2 else 0.0
+    record[ERROR] = 0.0
+    for j in range(MEAN_SLOPE, ERROR):
+        record[ERROR] += abs(record[j])
+
+
+@inner()
+def _score_deviations(
+    nodes: Floats, shares: Floats, sums: Floats, entries: Ints, effects: int, mean: Floats,
+    out: Floats,
+) -> None:  # fmt: skip
+    """The group's mean score, and rows whose Gram product is the score's covariance."""
+    fixed, size = sums.shape[1] - effects, len(mean)
+    for j in range(size):
+        mean[j] = 0.0
+    for k in range(len(shares)):
+        score, own, share = out[k], sums[k], shares[k]
+        for j in range(fixed):
+            score[j] = own[j]
+        for j in range(size - fixed):
+            score[fixed + j] = own[fixed + entries[0, j]] * nodes[k, entries[1, j]]
+        for j in range(size):
+            mean[j] += share * score[j]
+    for k in range(len(shares)):
+        score, root = out[k], math.sqrt(shares[k])
+        for j in range(size):
+            score[j] = root * (score[j] - mean[j])
+
+
+@inner()
+def _add(total: Floats, more: Floats) -> None:
+    for i in range(len(total)):
+        total[i] += more[i]
+
+
+@inner()
+def _copy_columns(source: Floats, count: int, target: Floats, start: int) -> None:
+    for j in range(len(source)):
+        for i in range(count):
+            target[j, start + i] = source[j, i]
+
+
+@kernel(writes="records rungs work gradient covariance moments")
+def integrate(
+    columns: Floats, rows: Floats, weighted: bool, starts: Ints, factor: Floats, entries: Ints,
+    rules: Floats, rule_starts: Ints, tolerance: float, records: Floats, rungs: Ints, work: Floats,
+    gradient: Floats, covariance: Floats, moments: Floats,
+) -> float:  # fmt: skip
+    """The loss of some groups, each by the first rule from its rung on that is good enough.
+
+    Args:
+        columns: Rows by the fixed columns and then the random ones.
+        starts: Where each group's rows begin, and then the end.
+        factor: The loadings are the random columns times this.
+        entries: The rows, then the columns, of the factor's entries that are parameters.
+        rules: For each node of each rule, x, y and the log of its weight over its density.
+        work: Two rows, each with room for `PADDING` rows at the most nodes.
+        covariance: Gets the sum of the covariances of the groups' scores.
+        moments: Gets the posterior means of each row's curvature times the `powers` of u and v.
+    """
+    most, width, size = rule_starts[-1] - rule_starts[-2], columns.shape[1], len(gradient)
+    chunk, nodes, mean = np.empty((len(rows), _MOST_ROWS)), np.empty((most, 3)), np.empty(size)
+    all_sums, all_powers = np.empty((2, most, width)), np.empty(most * len(moments))
+    all_means, deviations = np.empty(len(moments) * _MOST_ROWS), np.empty((most + 128, size))
+    loss, filled = 0.0, 0
+    for group in range(len(records)):
+        start, stop, record = starts[group], starts[group + 1], records[group]
+        _find_mode(rows, start, stop, tolerance, record)
+        while True:
+            rule = rules[rule_starts[rungs[group]] : rule_starts[rungs[group] + 1]]
+            count = len(rule)
+            step = min(_MOST_ROWS, work.shape[1] // count // PADDING * PADDING)
+            sums, powers = all_sums[0, :count], all_powers[: count * len(moments)]
+            by_node = powers.reshape(len(moments), count)
+            _place_nodes(rule, record, nodes)
+            for first in range(start, stop, step):
+                used = min(step, stop - first)
+                padded = used + -used % PADDING
+                residuals = work[0, : count * padded].reshape(count, padded)
+                curvatures = work[1, : count * padded].reshape(count, padded)
+                _copy_padded(rows, first, used, padded, chunk)
+                _at_nodes(chunk, weighted, nodes, residuals, curvatures)
+                if first == start:
+                    np.dot(residuals, columns[first : first + padded], sums)
+                else:
+                    np.dot(residuals, columns[first : first + padded], all_sums[1, :count])
+                    _add(sums.reshape(-1), all_sums[1].reshape(-1))
+            own_loss = _weigh_nodes(nodes, record, by_node)
+            _measure_error(rule, nodes, by_node[0], sums, factor, record)
+            if not record[ERROR] > tolerance or count == most:
+                break
+            rungs[group] += 1
+        loss += own_loss
+        for first in range(start, stop, step):
+            used = min(step, stop - first)
+            padded = used + -used % PADDING
+            curvatures = work[1, : count * padded].reshape(count, padded)
+            if stop - start > step:  # too many rows for their curvatures to have been kept
+                _copy_padded(rows, first, used, padded, chunk)
+                residuals = work[0, : count * padded].reshape(count, padded)
+                _at_nodes(chunk, False, nodes, residuals, curvatures)
+            means = all_means[: len(moments) * padded].reshape(len(moments), padded)
+            np.dot(by_node, curvatures, means)
+            _copy_columns(means, used, moments, first)
+        _score_deviations(nodes, by_node[0], sums, entries, len(factor), mean, deviations[filled:])
+        _add(gradient, mean)
+        filled += count
+        if filled > 128 or group == len(records) - 1:
+            product = np.dot(deviations[:filled].T, deviations[:filled])
+            _add(covariance.reshape(-1), product.reshape(-1))
+            filled = 0
+    return loss
