@@ -141,8 +141,7 @@ def maximise(
 def without_variance(problem: MixedProblem) -> MixedOptimum:
     """The plain fit, exactly."""
     axes, parameters = np.eye(problem.size, problem.n_fixed), np.zeros(problem.size)
-    loss = problem.plain.loss if problem.plain.objective.ridge is None else 0.0
-    return MixedOptimum(problem, parameters, loss, np.eye(problem.size), axes, axes)
+    return MixedOptimum(problem, parameters, problem.plain.loss, np.eye(problem.size), axes, axes)
 
 
 def shrink(

@@ -84,7 +84,9 @@ def minimise(
             secants.append((moved @ axes, turned @ axes))
             point = there
             _check_spread(point.parameters[likelihood.rows.n_fixed :])
-    raise ConvergenceError(f"The fit had not converged after {max_iter} iterations. Raise max_iter.")
+    raise ConvergenceError(
+        f"The fit had not converged after {max_iter} iterations. Raise max_iter."
+    )
 
 
 def _check_spread(entries: Floats) -> None:
