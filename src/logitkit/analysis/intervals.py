@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from logitkit.analysis.mixed_refits import coefficient_profile
 from logitkit.analysis.scoring import Scorer, score
 from logitkit.arrays import Floats, Mask
 from logitkit.data.threads import borrowed_cores_for
@@ -73,6 +74,8 @@ def full_profile(fit: Fit, level: float) -> Profile:
 
 
 def _profile(fit: Fit, training: Training, chosen: Mask, level: float, tested: Mask) -> Profile:
+    if fit.result.random is not None:
+        return coefficient_profile(fit, chosen, level, tested)
     assert training.optimum is not None
     estimate, separation = fit.estimate, fit.separation
     places = fit.places

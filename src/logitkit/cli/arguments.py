@@ -282,6 +282,7 @@ def _fit(parser: _Parser) -> None:
     add = _flags(parser, "solver and decision")
     add("--solver", ["auto", "gd"], "gd is the textbook's gradient descent")
     add("--learning-rate", "R", "for gd (default: a safe one)", type=float)
+    add("--quadrature", "N", "points for each random effect; 1 is Laplace", type=int)
     add("--max-iter", "N", "the most iterations", type=int)
     _decision(add)
     _reading(parser, cluster=True)

@@ -80,6 +80,8 @@ def as_json(model: Model, asked: Namespace, data: Any) -> dict[str, Any]:
             found["proportional_odds"] = model.proportional_odds().to_dict("index")
     if model.result.sets is not None:
         found["sets"] = model.result.sets._asdict()
+    if model.result.random is not None:
+        found["random"] = model.random.to_dict("records")
     if asked.anova:
         found["anova"] = model.anova().to_dict("index")
     if asked.contrast:

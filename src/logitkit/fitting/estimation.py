@@ -14,6 +14,8 @@ from logitkit.families.family import Family
 from logitkit.families.multinomial import Multinomial
 from logitkit.families.ordinal import Ordinal
 from logitkit.fitting import cautions, corrections, likelihood
+from logitkit.fitting.mixed import with_random_effects
+from logitkit.fitting.mixed_checks import check_request, random_part
 from logitkit.fitting.options import Options, as_sampled
 from logitkit.fitting.penalised import by_penalty
 from logitkit.fitting.record import Fit
@@ -47,6 +49,7 @@ def family_of(rows: Rows) -> Family:
 
 
 def fit_rows(rows: Rows, options: Options) -> Fit:
+    check_request(rows, options)
     family, notices = family_of(rows), list(rows.notices)
     _check_intercept(rows, family, options)
     if rows.roles.sampling and not options.sampling and options.cov != "model":
@@ -83,7 +86,7 @@ def fit_rows(rows: Rows, options: Options) -> Fit:
     fit = Fit(rows.formula, rows.encoding, rows.outcome, rows.roles, options, result, training)
     result.notices = notices + result.notices + cautions.few_events(fit)
     result.warnings = rows.warnings + result.warnings + cautions.tiny_levels(fit)
-    return fit
+    return fit if random_part(rows) is None else with_random_effects(fit)
 
 
 def _check_intercept(rows: Rows, family: Family, options: Options) -> None:

@@ -30,6 +30,7 @@ class Options:
     solver: Literal["auto", "gd"] = "auto"
     learning_rate: float | None = None
     max_iter: int | None = None
+    quadrature: int | None = None
     threshold: float = 0.5
     #: The costs of a false positive and of a false negative, which then set the threshold.
     costs: tuple[float, float] | None = None
@@ -102,6 +103,7 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "solver": _one_of("auto", "gd"),
     "learning_rate": (lambda v: _number(v, 0), "a positive number"),
     "max_iter": (lambda v: _whole(v, 1), "a positive whole number"),
+    "quadrature": (lambda v: _whole(v, 1) and v <= 300, "a number of points from 1 to 300"),
     "threshold": (lambda v: _number(v, 0, 1), "between 0 and 1"),
     "costs": (lambda v: _pair(v, lambda c: _number(c, 0)), "two positive numbers"),
 }

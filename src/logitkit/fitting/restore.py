@@ -20,7 +20,7 @@ from logitkit.formula.array_rows import array_rows, complete
 from logitkit.formula.array_survey import SELECTING
 from logitkit.formula.encoded import Rows
 from logitkit.formula.matrix import MatrixEncoding
-from logitkit.formula.prepare import apply_encoding
+from logitkit.formula.prepare import apply_encoding, prepare_frames
 from logitkit.formula.subset import Condition
 from logitkit.solve.objective import Objective
 from logitkit.tables.reading import Reading
@@ -101,8 +101,10 @@ def with_rows(fit: AnyFit, data: Any) -> AnyFit:
 
 def restored(fit: AnyFit, rows: Rows) -> AnyFit:
     """The same, from rows whose likelihood shows them to be those that it was fitted on."""
-    stats, result, penalised = fit.stats, fit.result, fit.estimate.root is None
+    result, penalised = fit.result, fit.estimate.root is None
     corrections.check_same_survey(result, fit.roles, rows)
+    if result.random is not None:
+        return _with_every_group(fit, rows)
     if penalised:
         training = _at_the_estimate(fit, rows)
         loglik = -training.probe_loss
@@ -112,9 +114,26 @@ def restored(fit: AnyFit, rows: Rows) -> AnyFit:
         again = fit_rows(rows, options)
         training, loglik = again.training(), again.stats.loglik_kernel
         result = replace(result, estimate=again.estimate) if withheld else result
-    total, fitted = training.design.total_weight, sum(stats.class_counts)
     # An estimator's coefficients may be float32, and its last step is not evaluated.
-    within = 1e-6 if penalised else 1e-8
+    _check_same_rows(fit, training, loglik, 1e-6 if penalised else 1e-8)
+    return fit.of(fit, result, training)
+
+
+def _with_every_group(fit: AnyFit, rows: Rows) -> AnyFit:
+    """A saved mixed model lacks its smallest groups, so the groups are learnt again."""
+    assert fit.formula is not None
+    rows = prepare_frames(fit.formula, rows.frames, rows.roles, fit.outcome)
+    again = fit_rows(rows, fit.options)
+    _check_same_rows(fit, again.training(), again.stats.loglik_kernel, 1e-8)
+    result = replace(fit.result, estimate=again.estimate, random=again.result.random)
+    whole = fit.of(fit, result, again.training())
+    whole.encoding = replace(again.table_encoding, conventions=fit.table_encoding.conventions)
+    return whole
+
+
+def _check_same_rows(fit: Fit, training: Training, loglik: float, within: float) -> None:
+    stats = fit.stats
+    total, fitted = training.design.total_weight, sum(stats.class_counts)
     same = math.isclose(loglik, stats.loglik_kernel, rel_tol=within, abs_tol=1e-9)
     was_edited = math.isnan(stats.loglik_kernel)  # then only the rows' total can be compared
     if not (same or was_edited) or not math.isclose(total, fitted, rel_tol=1e-8):
@@ -123,7 +142,6 @@ def restored(fit: AnyFit, rows: Rows) -> AnyFit:
             f"with a log-likelihood of {loglik:.10g}, and those as {fitted:,.10g} with "
             f"{stats.loglik_kernel:.10g}."
         )
-    return fit.of(fit, result, training)
 
 
 def _at_the_estimate(fit: Fit, rows: Rows) -> Training:

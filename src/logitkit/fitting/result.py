@@ -8,6 +8,7 @@ from logitkit.data.design import DesignMatrix
 from logitkit.data.sets import SetCounts
 from logitkit.formula.encoded import Rows
 from logitkit.inference.estimate import Estimate
+from logitkit.inference.mixed import RandomFit
 from logitkit.inference.profile import Profile
 from logitkit.inference.remedies import Separation
 from logitkit.inference.stats import Stats
@@ -79,6 +80,7 @@ class Result:
     #: What `prevalence=` added to the intercept.
     prevalence_shift: float = 0.0
     sets: SetCounts | None = None
+    random: RandomFit | None = None
     #: These two cost rounds over the rows, so they wait for their first use, or until saved.
     profile: Profile | None = None
     digest: Floats | None = None

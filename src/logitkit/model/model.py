@@ -17,6 +17,7 @@ from logitkit.analysis import (
     hypotheses,
     intervals,
     matched,
+    mixed,
     ordinal,
     scoring,
     variable_ratios,
@@ -78,6 +79,17 @@ class Model(Fit):
     def cutpoints(self) -> pd.DataFrame:
         """An ordinal model's cutpoints and their errors: logit P(Y <= k) is cut_k - x'b."""
         return ordinal.cutpoints(self)
+
+    @property
+    def random(self) -> pd.DataFrame:
+        """A mixed model's random effects: each SD with its 95% limits, and its correlation."""
+        return mixed.random_table(self)
+
+    def group_effects(
+        self, group: str | None = None, level: float = 0.95, data: Any = None
+    ) -> pd.DataFrame:
+        """Each group's effects given its rows: the mode, its error and limits, in log odds."""
+        return mixed.group_effects(with_rows(self, data), group, level)
 
     def summary(self) -> Summary:
         """What was fitted and found, as text that also displays well in a notebook."""

@@ -13,6 +13,7 @@ import numpy as np
 from logitkit.analysis import coefficients
 from logitkit.analysis.hypotheses import overall_test
 from logitkit.analysis.intervals import profiled_by_default, too_many_to_profile, wants_profile
+from logitkit.analysis.mixed import test_against_none
 from logitkit.analysis.ordinal import cutpoint_figures, cutpoint_names
 from logitkit.analysis.ratios import against_first_class, arbitrary
 from logitkit.analysis.steps import needed_steps
@@ -23,6 +24,7 @@ from logitkit.inference.contrasts import predictors, readable_columns
 from logitkit.inference.profile import MOST_SHRUNK_TERMS
 from logitkit.inference.wald import ChiSquared, joint_test
 from logitkit.layout import Sections
+from logitkit.report import mixed
 from logitkit.words import count, label, listed, number, p_value
 
 MOST_ROWS = 200
@@ -107,7 +109,8 @@ def sections(
     if not fit.converged:
         warnings.append("Not converged: the solver stopped before it reached the optimum.")
     header, rows = _coefficient_rows(fit, ci, level, per)
-    return Sections(warnings, _facts(fit), header, rows, _notes(fit, ci))
+    facts = _facts(fit) + (mixed.facts(fit, level) if fit.result.random else [])
+    return Sections(warnings, facts, header, rows, _notes(fit, ci))
 
 
 def _facts(fit: Fit) -> list[tuple[str, str]]:
@@ -166,6 +169,8 @@ def method_facts(fit: Fit) -> list[tuple[str, str]]:
     options, result, facts = fit.options, fit.result, []
     if fit.family.name in _METHODS:
         facts.append(("Method", _METHODS[fit.family.name]))
+    if result.random is not None:
+        facts.append(("Method", mixed.method(fit)))
     if options.firth:
         refitted = ", with the intercept refitted (FLIC)" * (options.firth == "flic")
         facts.append(("Method", f"Firth's penalised likelihood{refitted}"))
@@ -257,6 +262,8 @@ def odds_of(fit: Fit) -> str:
     """What a ratio multiplies, in a model with one equation."""
     if fit.outcome.kind == "ordinal":
         return "the odds of a higher class"
+    if fit.result.random is not None:
+        return "the odds within a group"
     return "the odds of the event" if fit.roles.matched is None else "the odds within a set"
 
 
@@ -283,6 +290,11 @@ def _notes(fit: Fit, ci: str | None) -> list[str]:
     if not math.isnan((test := overall_test(fit)).p):
         kind = at_the_limit if test.test == "likelihood ratio" else f" ({test.test})"
         notes.append(f"Against the model with no predictors{kind}: {spelt_test(test)}.")
+    if fit.result.random is not None:
+        notes.append(
+            f"Against the model with no random effects: {spelt_test(test_against_none(fit))}."
+        )
+        notes += mixed.notes(fit)
     notes += _curve_notes(fit)
     if fit.outcome.kind == "ordinal" and len(fit.classes) > 2:
         notes.append(
