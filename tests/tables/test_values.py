@@ -1,10 +1,12 @@
 """How a column of text gets its type."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from logitkit.errors import DataError
 from logitkit.feedback import Notice
+from logitkit.tables import cells
 from logitkit.tables.table import open_table
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -175,3 +177,14 @@ def test_a_misspelt_column_gets_a_suggestion():
 def test_times_in_text_equal_datetimes(read, zone, form):
     times = pd.Series(pd.date_range("2024-01-01", periods=200, freq="1001s", tz=zone))
     assert read({"x": [*times.dt.strftime(form), "NA"]}) == read({"x": times.reindex(range(201))})
+
+
+def test_many_words_are_read_as_few_would_be(monkeypatch):
+    odd = [" padded ", "NA", "null", "NULL", "Yes", "inf", "12", "$3", "May 1 2020", "", "é", "a-1"]
+    texts = [f"user{k}" for k in range(500)] + odd
+    codes = np.random.default_rng(0).integers(-1, len(texts), 3000).astype(np.int32)
+    quick = cells.from_distinct(codes, texts, ())
+    monkeypatch.setattr(cells, "_MANY", len(texts))
+    slow = cells.from_distinct(codes, texts, ())
+    assert (quick.texts, quick.evidence) == (slow.texts, slow.evidence)
+    np.testing.assert_array_equal([quick.first, quick.second], [slow.first, slow.second])

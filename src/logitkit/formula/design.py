@@ -97,6 +97,8 @@ class Gaps:
     examples: dict[str, str] = field(default_factory=dict)
 
     def __add__(self, other: Gaps) -> Gaps:
+        if self is NO_GAPS and other is NO_GAPS:
+            return self
         return Gaps(
             n_unusable=self.n_unusable + other.n_unusable,
             missing=self.missing + other.missing,
@@ -148,6 +150,10 @@ class Gaps:
         if self.outside:
             notices.append(f"Values lie outside the training range in {listed(self.outside)}.")
         return notices
+
+
+#: Shared, so never to be counted in.
+NO_GAPS = Gaps()
 
 
 def _rows(count: int) -> str:

@@ -81,9 +81,11 @@ class _Survey:
         return centred and abs(m.squares * 12 / (n * (n * n - 1)) - 1) < 1e-6
 
 
-def _survey(name: str, column: Column) -> _Survey:
+def _survey(name: str, column: Column, only_part: bool) -> _Survey:
     if isinstance(column, Labels):
         counts = np.bincount(column.codes + 1, minlength=len(column.levels) + 1)[1:]
+        if only_part and (n_labels := np.count_nonzero(counts)) < _HASHES:
+            return _Survey("label", np.arange(n_labels), int(counts.sum()))  # nothing to merge with
         labels = [label.encode(errors="surrogatepass") for label in column.levels]
         hashes = _smallest_hashes(np.array(labels, object)[counts > 0])
         return _Survey("label", hashes, int(counts.sum()))
@@ -133,8 +135,11 @@ def unfit_columns(
 ) -> tuple[dict[str, str], list[str]]:
     """Why each column that would do harm is left out, and notices of doubtful ones."""
 
+    only_part = frames.n_parts == 1
+
     def survey_all(frame: Frame) -> tuple[tuple[int, Ints], tuple[_Survey, ...]]:
-        return _lost_rows(frame, names, outcome), tuple(_survey(n, frame.columns[n]) for n in names)
+        surveys = tuple(_survey(name, frame.columns[name], only_part) for name in names)
+        return _lost_rows(frame, names, outcome), surveys
 
     (n_rows, lost), surveys = frames.sum(survey_all)
     left_out, notices = {}, []

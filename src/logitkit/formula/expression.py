@@ -50,8 +50,13 @@ def nodes(expression: Expression) -> Iterator[Expression]:
 
 
 def columns_of(*expressions: Expression | None) -> list[str]:
-    every = (node for expression in expressions if expression for node in nodes(expression))
-    return list(dict.fromkeys(node[1] for node in every if node[0] in ("column", "is")))
+    names = []
+    for expression in filter(None, expressions):
+        if expression[0] in ("column", "is"):
+            names.append(expression[1])
+        else:
+            names += columns_of(*(a for a in expression[1:] if isinstance(a, tuple)))
+    return list(dict.fromkeys(names))
 
 
 def choices_as_labels(expression: Expression) -> Lookup:

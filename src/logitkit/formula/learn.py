@@ -1,7 +1,6 @@
 """What each factor takes from the training rows: levels, centres, spreads and ranges."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
@@ -41,16 +40,14 @@ def learn_variable(name: str) -> Learning[tuple[Variable, Tally | None]]:
         moments = Moments.of(column.values, weights)
         if max(-moments.low, moments.high) > HUGE:
             refuse_rows(frame, np.abs(column.values) > HUGE, f"{name!r} is infinite", [name])
-        return None, moments, Counter([column.type])
+        return None, moments, [column.type]
 
     tally, moments, kinds = yield summarise
     if tally is not None:
         return Variable("label"), tally
     if not moments.rows:
-        return Variable(next(iter(kinds)), 0.0, 0.0, 0.0), None
-    return Variable(
-        next(iter(kinds)), moments.low, moments.high, moments.mean, moments.binary
-    ), None
+        return Variable(kinds[0], 0.0, 0.0, 0.0), None
+    return Variable(kinds[0], moments.low, moments.high, moments.mean, moments.binary), None
 
 
 def learn_comparisons(
@@ -72,6 +69,8 @@ def learn_comparisons(
             labels = (yield partial(_tally_of_known, name)).labels()
         return ("is", name, folding_of(labels), *choices)
 
+    if written.expression[0] == "column":
+        return written
     return replace(written, expression=(yield from settled(written.expression)))
 
 
@@ -131,11 +130,10 @@ def categories(
     labelled = tally.type == "label"
     folded = column_folding(tally.labels(), keep_case) if labelled else Folding.NONE
     weights = tally.levels(folded)
-    factor = Factor(
-        written.name, written.text, expression, folded=folded, pools=least_weight is not None
-    )
+    name, text, pools = written.name, written.text, least_weight is not None
     if not weights:
-        return factor.with_level(MISSING_LEVEL, 1.0, not labelled)
+        empty = Factor(name, text, expression, folded=folded, pools=pools)
+        return empty.with_level(MISSING_LEVEL, 1.0, not labelled)
     values = list(weights)
     lookup = Lookup(values, folded)
     if folded:
@@ -168,20 +166,18 @@ def categories(
     if reference < 0:
         hint = did_you_mean(str(chosen), levels[:1000]) or f" The levels begin {levels[:5]}."
         raise DataError(f"No row has {chosen!r}, the reference level of {written.name}.{hint}")
-    own = np.fromiter(map(weights.__getitem__, values), float, len(values))
-    factor = replace(
-        factor,
-        levels=tuple(levels),
-        values=() if labelled else tuple(values),
-        shares=tuple((own / own.sum()).tolist()),
-        reference=reference,
+    own = list(map(weights.__getitem__, values))
+    total = sum(own)
+    numbers, shares = () if labelled else tuple(values), tuple([weight / total for weight in own])
+    factor = Factor(
+        name, text, expression, None, tuple(levels), numbers, shares, reference, folded, pools=pools
     )
     if n_rare := len(weights) - len(values):
         notices.append(
             f"In {written.name}, {n_rare:,} of the {len(weights):,} levels are rare, and are "
             f"pooled as {OTHER_LEVEL}."
         )
-        share = 1 - float(own.sum()) / sum(weights.values())
+        share = 1 - total / sum(weights.values())
         factor = factor.with_level(OTHER_LEVEL, share, not labelled)
     return factor
 

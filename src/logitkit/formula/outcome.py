@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -67,14 +67,14 @@ class Outcome:
 
     def encode(self, column: Column) -> Floats:
         """Each row's class number; NaN where the value is missing or is no class."""
-        known, other = self._class_of_values(), 0.0 if self.pooled else np.nan
+        other = 0.0 if self.pooled else np.nan
         if isinstance(column, Labels):
-            by_key = {_key(value, self.folded): number for value, number in known}
-            table = [by_key.get(_key(label, self.folded), other) for label in column.levels]
+            table = [self._by_key.get(_key(label, self.folded), other) for label in column.levels]
             return np.array([*table, np.nan], float).take(column.codes)
         if self.classes == (0, 1) and _zeros_and_ones(column.values) is not None:
             return column.values
         kind: Literal["date", "boolean"] = "date" if column.type == "date" else "boolean"
+        known = self._class_of_values
         by_number = {n: number for v, number in known if (n := as_number(v, kind)) is not None}
         if not by_number:  # numbers cannot say which of them is an event that has a name
             return np.full(len(column.values), np.nan)
@@ -82,13 +82,18 @@ class Outcome:
         classes = np.array([*by_number.values(), other], float).take(places)
         return np.where(column.missing(), np.nan, classes) if self.pooled else classes
 
+    @cached_property
+    def _by_key(self) -> dict[Any, int]:
+        return {_key(value, self.folded): number for value, number in self._class_of_values}
+
+    @cached_property
     def _class_of_values(self) -> list[tuple[Any, int]]:
         known = [(value, number) for number, value in enumerate(self.classes)]
         if self.events:
             known[1:] = [(value, 1) for value in self.events]
         if self.pooled:
             return known[1:]
-        if tuple(_key(value, Folding.ALL) for value in self.classes) in _TRUTHS:
+        if len(known) == 2 and tuple(_key(v, Folding.ALL) for v in self.classes) in _TRUTHS:
             known += [(value, number) for pair in _TRUTHS for number, value in enumerate(pair)]
         return known
 
@@ -114,6 +119,8 @@ class Outcome:
 
 def _key(value: Any, folding: Folding) -> Any:
     """What is the same about "Yes" and "yes", and about 1, "1.0" and True."""
+    if isinstance(value, int | float):
+        return float(value)
     text = label_key(clean(str(value)), folding)
     number = as_number(text if isinstance(value, str) else value, "boolean")
     return text if number is None else number

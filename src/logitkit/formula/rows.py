@@ -14,7 +14,7 @@ from logitkit.data.block import Block, part_bounds
 from logitkit.data.source import MemorySource, Source, add
 from logitkit.errors import DataError, LogitkitError
 from logitkit.formula.counts import fractional, snapped, success_shares, trial_problems
-from logitkit.formula.design import Gaps
+from logitkit.formula.design import NO_GAPS, Gaps
 from logitkit.formula.encoding import Encoding
 from logitkit.formula.expression import (
     Expression,
@@ -95,7 +95,7 @@ def complete_rows(
             incomplete |= absent
     if missing:
         frame = frame.take(np.flatnonzero(~incomplete))
-    gaps = Gaps() if encoding is None else encoding.block(frame, unseen)[1]
+    gaps = NO_GAPS if encoding is None else encoding.block(frame, unseen)[1]
     if gaps.n_unusable:
         missing += gaps.undefined + gaps.unseen
         frame = frame.take(~gaps.unusable)
@@ -114,7 +114,8 @@ def complete_rows(
     n_fractional = 0
     if roles.weights is not None:
         n_fractional = int(np.count_nonzero(fractional(numbers_in(frame, roles.weights))))
-    gaps += Gaps()  # a sum has no mask
+    if encoding is not None:
+        gaps += NO_GAPS  # a sum has no mask
     counts = Counts(n_rows, len(dropped), len(frame), missing, gaps, n_fractional)
     return Parted(frame, dropped, counts)
 
@@ -132,7 +133,7 @@ class CompleteRows:
         self._parts: Source[Any] = cut_for_threads(frames)
         self._complete: Callable[[Any], Parted] = complete
         self._weights = weights
-        self.counts = Counts(0, 0, 0, Counter(), Gaps())
+        self.counts = Counts(0, 0, 0, Counter(), NO_GAPS)
         #: The total of what `learn` last asked of the dropped rows.
         self.of_dropped: Any = None
         if frames.in_memory:  # drop rows once, not in each round

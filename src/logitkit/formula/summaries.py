@@ -16,6 +16,7 @@ import numpy as np
 from logitkit.arrays import Array, Floats
 from logitkit.formula.counts import fractional
 from logitkit.formula.expression import Expression, evaluate, evaluate_checked
+from logitkit.formula.operations import HUGE
 from logitkit.tables.columns import Frame, Labels
 
 Result = TypeVar("Result")
@@ -58,7 +59,7 @@ def weight_unit(sampling: bool) -> Learning[float]:
     return total / n_rows if n_rows and (sampling or n_fractional) else 1.0
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Moments:
     rows: int = 0
     weight: float = 0.0
@@ -75,8 +76,9 @@ class Moments:
             return cls()
         low, high = float(x.min()), float(x.max())
         total = len(x) if weights is None else float(weights.sum())
-        with np.errstate(all="ignore"):
-            mean = float((x if weights is None else x * weights).sum()) / total
+        if max(-low, high) > HUGE:  # the caller refuses such rows, and their sum could overflow
+            return cls(len(x), total, low=low, high=high, binary=False)
+        mean = float((x if weights is None else x * weights).sum()) / total
         spread = float(np.average((x - mean) ** 2, weights=weights)) * total if squares else 0.0
         binary = low in (0, 1) and high in (0, 1) and bool(((x == 0) | (x == 1)).all())
         return cls(len(x), total, min(max(mean, low), high), spread, low, high, binary)

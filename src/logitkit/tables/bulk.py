@@ -23,7 +23,7 @@ _EXPONENT_OR_WIDE_DIGIT = re.compile(r"[eE][-+−]?\d|[０-９]").search
 
 def from_text(text: Any, missing: tuple[str, ...], keep_spelling: bool) -> Cells:
     """Interpret an Arrow array of strings."""
-    varied = len(text) > _FEW and len(text[:1024].unique()) > 0.7 * min(len(text), 1024)
+    varied = len(text) > 1024 and len(text[:1024].unique()) > 0.7 * 1024
     if varied and not keep_spelling and (cells := _in_bulk(text, None, missing)):
         return cells
     coded = text.dictionary_encode()

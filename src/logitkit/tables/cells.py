@@ -113,6 +113,14 @@ def without_marked(column: Numbers | Cells, missing: tuple[str, ...]) -> Numbers
     return column
 
 
+def _not_mere_words(texts: list[str], counts: Ints) -> Ints:
+    """Identifiers can be very many. Beyond a sample, those that must be words are not read."""
+    skipped = np.ones(len(texts), bool)
+    skipped[may_mean_more(texts)] = False
+    skipped[np.flatnonzero(skipped & (counts > 0))[:SAMPLE]] = False
+    return np.flatnonzero(~skipped)
+
+
 def from_distinct(
     codes: Ints,
     texts: Sequence[str],
@@ -122,15 +130,13 @@ def from_distinct(
     """Interpret distinct texts. `known` gives the entries that were numbers before being spelt."""
     cleaned, known = list(map(clean, texts)), known or {}
     counts = np.bincount(codes + 1, minlength=len(texts) + 1)[1:]
-    # Identifiers can be very many. Those that are surely words need only be counted.
-    skipped = np.full(len(texts), len(texts) > _MANY and not missing and not known)
-    if skipped.any():
-        skipped[may_mean_more(cleaned)] = False
-        skipped[np.flatnonzero(skipped & (counts > 0))[:SAMPLE]] = False
-    examined = np.flatnonzero(~skipped)
-    values = [known.get(index) or interpret(cleaned[index]) for index in examined.tolist()]
+    examined: Ints | slice = slice(len(texts))
+    if len(texts) > _MANY and not missing and not known:
+        examined = _not_mere_words(cleaned, counts)
+    indexes = np.arange(len(texts))[examined].tolist()
+    values = [known.get(index) or interpret(cleaned[index]) for index in indexes]
     evidence = Evidence()
-    entries = zip(examined.tolist(), counts[examined].tolist(), values, strict=True)
+    entries = zip(indexes, counts[examined].tolist(), values, strict=True)
     for place, (index, count, (kind, number, _, unit)) in enumerate(entries):
         text = cleaned[index]
         matched = missing and matching_marks(text, missing, "." if kind is Kind.NATIVE else None)
@@ -151,7 +157,7 @@ def from_distinct(
                     evidence.words.add(text)
             elif len(evidence.numbers) < SAMPLE:
                 evidence.numbers.add(number)
-    if n_words := int(counts[skipped].sum()):
+    if len(indexes) < len(texts) and (n_words := int(counts.sum() - counts[examined].sum())):
         evidence.rows[Kind.WORD] += n_words
     first, second = np.full((2, len(texts) + 1), np.nan)
     first[examined], second[examined] = [v.first for v in values], [v.second for v in values]

@@ -11,9 +11,12 @@ from logitkit.data.labels import check_paired
 from logitkit.data.source import MemorySource, Source
 from logitkit.errors import DataError
 from logitkit.tables.base import Header, Piece, Survey, Table
-from logitkit.tables.convert import Request
+from logitkit.tables.convert import Request, convert
 from logitkit.tables.reading import Reading
 from logitkit.tables.values import clean, spell
+
+#: From this many rows on, columns are converted side by side.
+_ROWS_FOR_THREADS = 100_000
 
 
 class MemoryTable(Table):
@@ -28,7 +31,13 @@ class MemoryTable(Table):
         self, requests: Sequence[Request], scoring: bool
     ) -> tuple[Source[Piece], list[Survey]]:
         columns = [self._column(self.header.place(request.name)) for request in requests]
-        piece = Piece.of(0, self._n_rows, columns, requests)
+        if self._n_rows < _ROWS_FOR_THREADS or len(columns) < 2:
+            piece = Piece.of(0, self._n_rows, columns, requests)
+        else:
+            pairs: Source[tuple[Any, Request]] = MemorySource(
+                list(zip(columns, requests, strict=True))
+            )
+            piece = Piece(0, self._n_rows, pairs.map(lambda pair: convert(*pair)))
         return MemorySource([piece]), [piece.survey()]
 
 
