@@ -74,7 +74,7 @@ def test_a_rare_outcome_gets_a_threshold_that_is_of_use(report):
     model = lk.fit("y ~ age", table)
     text, p = report(model), model.probability(table)
     assert p.max() < 0.5 and "no row reaches the threshold of 0.5" in text
-    threshold, caught = re.search(r"more useful: at ([\d.]+) it catches ([\d.]+%)", text).groups()
+    threshold, caught = re.search(r"rarer outcome: at ([\d.]+) it catches ([\d.]+%)", text).groups()
     assert caught == f"{np.mean(p[table.y] > float(threshold)):.1%}"
     assert 18 < float(re.search(r"where age is above ([\d.]+)\.", text)[1]) < 90
     assert "only part of 0 to 1" in text
@@ -87,6 +87,14 @@ def test_a_caption_names_no_line_that_is_not_drawn(report):
     text = report(lk.fit("y ~ age + income", rare_outcome(), threshold=0.6))
     assert "No decision boundary" in text and "black line" not in text and "Predicts" not in text
     assert "Some far values lie off the chart" in text
+
+
+def test_rows_kept_with_a_gap_stay_off_the_charts(report):
+    table = HEART.assign(age=HEART.age.mask(HEART.index % 7 == 0))
+    model = lk.fit("disease ~ age + cholesterol", table, incomplete="indicator")
+    assert re.search("The decision boundary.*By age", report(model))
+    rates = model.plot.curve("age", ax=Figure().add_subplot()).lines[1].get_xydata()
+    assert np.isfinite(rates).all()
 
 
 def test_separated_rows_mark_each_figure_with_its_fit(report):
@@ -171,7 +179,10 @@ def test_thirteen_classes_are_named_clear_of_the_lines(plot):
     svg = ElementTree.fromstring(base64.b64decode(picture.source.partition(",")[2]))
     assert all(name in "".join(svg.itertext()) for name in model.classes)
     (ax,) = drawn
-    box, inside = ax.get_legend().get_window_extent(), ax.figure.bbox.padded(5)  # Agg measures text a little larger
+    box, inside = (
+        ax.get_legend().get_window_extent(),
+        ax.figure.bbox.padded(5),
+    )  # Agg measures text a little larger
     assert box.y1 < ax.bbox.y0 and inside.contains(box.x0, box.y0)
     assert len({(line.get_color(), line.get_linestyle()) for line in ax.lines}) >= 13
 

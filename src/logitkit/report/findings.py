@@ -12,7 +12,7 @@ from logitkit.analysis import coefficients
 from logitkit.analysis.associations import Association, associations, clearest_pair
 from logitkit.fitting.record import Fit
 from logitkit.inference.contrasts import Predictor
-from logitkit.report.odds_ratios import OddsRatios, strengths
+from logitkit.report.odds_ratios import Change, OddsRatios, strengths
 from logitkit.report.sections import LIMIT, SHRUNK, marked
 from logitkit.report.summary import odds_of
 from logitkit.words import listed, p_value
@@ -90,18 +90,15 @@ class Findings:
             found.append(
                 f"The penalty sets {zeros:,} of the {len(slopes):,} slopes to exactly zero."
             )
-        table = self._finite[self._finite.index.get_level_values(-1).isin(changes.keys())]
-        for row in strengths(table, changes).nlargest(_MOST_SENTENCES).index:
-            found.append(f"{self._row_in_words(row)}.")
-        if len(table) > _MOST_SENTENCES:
+        rows = strengths(self._finite, changes).sort_values(ascending=False, kind="stable").index
+        for_one_class = rows[~rows.get_level_values(-1).duplicated()]
+        found += [f"{self._row_in_words(row)}." for row in for_one_class[:_MOST_SENTENCES]]
+        if len(rows) > min(len(for_one_class), _MOST_SENTENCES):
             found.append(
-                f"Those are the {_MOST_SENTENCES} strongest of {len(table):,} odds ratios."
+                f"Those are the strongest of the {len(rows):,} odds ratios that are not 1."
             )
-        if self.ratios.tangled:
-            found.append(
-                f"No single odds ratio describes {listed(self.ratios.tangled, _MOST_LISTED)}, "
-                "which the formula transforms or combines."
-            )
+        if left_out := self.ratios.left_out:
+            found.append(f"No single odds ratio describes {listed(left_out, _MOST_LISTED)}.")
         return found
 
     def _tested(self) -> list[str]:
@@ -147,12 +144,11 @@ class Findings:
         predictor, p = association.predictor, _spelt_p(association.p)
         labels = self.ratios.labels.get(predictor.name, [])
         rows = self._finite[self._finite.index.get_level_values(-1).isin(labels)]
-        worded = rows[rows.index.get_level_values(-1).isin(self.ratios.changes.keys())]
         one_ratio = len(labels) * self.fit.estimate.equations == 1
-        if one_ratio and not predictor.partners and len(worded):
-            lower, upper = worded.iloc[0][["lower", "upper"]]
+        if one_ratio and not predictor.partners and len(rows):
+            lower, upper = rows.iloc[0][["lower", "upper"]]
             doubt = " The interval includes 1, so this is borderline." if lower < 0 < upper else ""
-            return f"{self._row_in_words(worded.index[0], p)}.{doubt}"
+            return f"{self._row_in_words(rows.index[0], p)}.{doubt}"
         opening = f"{predictor.name} is associated with {self.fit.outcome.name}"
         if predictor.partners:
             partners = dict.fromkeys(name for f in predictor.partners for name in f.variables)
@@ -160,11 +156,8 @@ class Findings:
         opening += f" ({p})."
         if predictor.factor is None:
             return f"{opening} No single odds ratio describes its curve."
-        if example := self._clearest(predictor, worded):
+        if example := self._clearest(predictor, rows):
             return f"{opening} Most clearly: {example[0].lower()}{example[1:]}."
-        if one_ratio and len(rows):
-            direction = "raises" if rows["coef"].iloc[0] > 0 else "lowers"
-            return f"{opening} In the model, a higher value {direction} {self._odds()}."
         return opening
 
     def _clearest(self, predictor: Predictor, rows: pd.DataFrame) -> str | None:
@@ -199,10 +192,20 @@ class Findings:
         figures, odds, label = self.ratios.table.loc[row], self._odds(), row
         if isinstance(row, tuple):
             odds, label = f"{odds} of {row[0]} against {self.ratios.baseline}", row[1]
-        change = self.ratios.changes[label]
+        change = self._change(label)
         logs = [change.step * figures[column] for column in ("coef", "lower", "upper")]
         where = f", at {change.subgroup}" if change.subgroup else ""
         return self._in_words(change.words, logs, odds, p) + where
+
+    def _change(self, label: str) -> Change:
+        """An expression such as log(age) or cut(age, …) changes on its own scale."""
+        if label in self.ratios.changes:
+            return self.ratios.changes[label]
+        name = self.ratios.names[label]
+        words = f"An increase of 1 in {name.title}"
+        if name.level:
+            words = f"Having {name.title} = {name.level} rather than {name.reference}"
+        return Change(words, 1, subgroup=name.subgroup)
 
     def _in_words(
         self, change: str, logs: list[float], odds: str, p: str = "", kind: str = ""

@@ -91,8 +91,8 @@ def verdict(scores: Evaluation) -> list[str]:
         found[0] += f" At its threshold of {in_use.threshold:.3g} it {_rates(in_use)}."
     if (useful := useful_threshold(scores)) is not None:
         found[0] += (
-            f" A threshold near the share of events is more useful: at {useful.threshold:.3g} it "
-            f"{_rates(useful)}."
+            " A threshold near the share of events finds more of the rarer outcome: at "
+            f"{useful.threshold:.3g} it {_rates(useful)}."
         )
     found.append(
         "Given one row with the event and one without, it ranks the first higher in "

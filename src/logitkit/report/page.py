@@ -39,6 +39,8 @@ _KINDS = {
 }
 #: In inches. A taller one would have to shrink too far to fit a printed page.
 _TALLEST_CHART = 11
+#: A rule with more coefficients is no plainer than the table of them.
+_MOST_IN_A_RULE = 4
 _ROWS = {"training": "training rows", "new": "rows given", "cross-validation": "cross-validated"}
 _TWO_FITS = (
     "This page has figures from two fits, and marks each. The “limit” is what the likelihood "
@@ -149,7 +151,9 @@ def _predictions(fit: Fit, scores: list[Evaluation], threshold: float) -> list[s
     found = judgement.verdict(scores[0])[:1] if scores else []
     is_own = threshold == fit.threshold
     splits = not scores or not is_own or judgement.classes_predicted(scores[0]) > 1
-    if splits and len(slices.predictors(fit)) in (1, 2):
+    names = slices.predictors(fit)
+    is_short = len(names) == 1 or (len(names) == 2 and len(fit.columns) <= _MOST_IN_A_RULE)
+    if splits and is_short:
         with suppress(LogitkitError):  # more than two classes, say
             rule = boundary(fit, threshold).text
             found.append(rule if is_own else f"At {threshold:.3g}: {rule}")
