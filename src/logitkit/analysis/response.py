@@ -91,7 +91,7 @@ class Plane(NamedTuple):
 def at_typical_values(fit: Fit, rows: Rows | None, name: str, level: float = 0.95) -> Response:
     """With the other variables at their means or commonest levels, and the rates in `rows`."""
     levels, outcomes = levels_of(fit, name), _outcomes(fit)
-    source = None if rows is None else _observed(fit, rows, [name])
+    source = None if rows is None else slices.observed(fit, rows, [name])
     sample = None if source is None else slices.sample(source, _MOST_SAMPLED)
     span = _span(fit, name, None if sample is None else sample.values[:, 0])
     grid = np.linspace(span.low, span.high, 201) if levels is None else levels
@@ -118,7 +118,7 @@ def averaged(fit: Fit, name: str, level: float = 0.95) -> Response:
     """The mean probability if every training row had each value of the variable."""
     levels, outcomes, span = levels_of(fit, name), _outcomes(fit), Span(0, 0)
     if levels is None:
-        sample = slices.sample(_observed(fit, fit.training().rows, [name]), _MOST_SAMPLED)
+        sample = slices.sample(slices.observed(fit, fit.training().rows, [name]), _MOST_SAMPLED)
         span = _span(fit, name, sample.values[:, 0])
     values = np.linspace(span.low, span.high, 50) if span.trimmed else None
     table = effects.effect(fit, name, values, level)
@@ -131,7 +131,7 @@ def averaged(fit: Fit, name: str, level: float = 0.95) -> Response:
 
 def plane(fit: Fit, rows: Rows | None, names: Sequence[str]) -> Plane:
     """The log odds over two variables, with the others at their typical values."""
-    points = None if rows is None else slices.sample(_observed(fit, rows, names), MOST_POINTS)
+    points = None if rows is None else slices.sample(slices.observed(fit, rows, names), MOST_POINTS)
     spans = [
         _span(fit, name, None if points is None else points.values[:, column])
         for column, name in enumerate(names)
@@ -158,16 +158,6 @@ def levels_of(fit: Fit, name: str) -> Floats | None:
     if variable.levels:
         return slices.level_values(fit, name)
     return np.array([0.0, 1.0]) if variable.binary else None
-
-
-def _observed(fit: Fit, rows: Rows, names: Sequence[str]) -> Source[Observed]:
-    """Without the rows that the model keeps although they lack one of these values."""
-
-    def complete(part: Observed) -> Observed:
-        kept = ~np.isnan(part.values).any(axis=1)
-        return part if kept.all() else Observed(*(field[kept] for field in part))
-
-    return slices.observed(fit, rows, names).derive(complete)
 
 
 def _span(fit: Fit, name: str, values: Floats | None) -> Span:

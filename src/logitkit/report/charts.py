@@ -12,6 +12,7 @@ from logitkit.arrays import Floats
 from logitkit.errors import OptionError
 from logitkit.report import style
 from logitkit.report.style import BLUE, GREY, INK, RED
+from logitkit.report.validation_charts import draw_smooth_calibration
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -50,8 +51,7 @@ def plot_precision_recall(scores: Evaluation, ax: Axes | None = None) -> Axes:
     texts = _named(scores, shown, score, lambda c: c.average_precision)
     entries = list(zip(lines, texts, strict=True))
     if scores.threshold is not None:
-        share = scores.by_class[0].count / scores.nobs
-        entries.append((ax.axhline(share, linestyle=":", color=GREY), "chance"))
+        entries.append((ax.axhline(scores.event_rate, linestyle=":", color=GREY), "chance"))
     entries += _operating_point(ax, scores, scores.sensitivity, scores.ppv)
     style.legend(ax, entries, title=None if len(scores.by_class) == 1 else score)
     # The first few rows can be all events by luck, which would flatten a rare event's curve.
@@ -66,7 +66,12 @@ def plot_calibration(scores: Evaluation, ax: Axes | None = None) -> Axes:
     shown, ax, entries, top = classes_drawn(scores), style.axes(ax), [], 0.0
     for k, c in enumerate(shown):
         size, predicted, seen = c.calibration
-        artist = ax.plot(predicted, seen, linewidth=1.2, **style.line(k))[0]
+        if c.smooth_calibration is None:
+            artist = ax.plot(predicted, seen, linewidth=1.2, **style.line(k))[0]
+        else:
+            artist = draw_smooth_calibration(ax, c, k, band=len(shown) == 1)
+            top = max(top, c.smooth_calibration[1:].max())
+            entries += [(artist, "smooth, with 95% band")] if len(shown) == 1 else []
         if len(shown) <= style.MOST_WITH_DETAIL:
             artist = style.rates_with_intervals(ax, predicted, seen, size, style.colour(k))
         entries.append((artist, c.label if len(scores.by_class) > 1 else "rows grouped by risk"))

@@ -13,7 +13,7 @@ from logitkit.errors import LogitkitError
 from logitkit.evaluate import summary
 from logitkit.evaluate.evaluation import Evaluation
 from logitkit.layout import Grid
-from logitkit.report import charts
+from logitkit.report import charts, validation_charts
 from logitkit.report.html import Plate, chart
 from logitkit.words import decimal, listed, percent
 
@@ -23,6 +23,7 @@ LEAST_FOUND = 0.25
 
 class Judgement(NamedTuple):
     rows: str
+    warnings: list[str]
     verdict: list[str]
     meanings: list[list[str]]
     notes: list[str]
@@ -39,8 +40,11 @@ class Operating(NamedTuple):
 def judgement(scores: Evaluation, in_full: bool = True) -> Judgement:
     plates = _plates(scores) if in_full else []
     grids = summary.grids(scores) + summary.threshold_grid(scores) if in_full else []
-    words = scores.describe_rows(), verdict(scores), summary.meanings(scores), scores.notes
-    return Judgement(*words, plates, grids)
+    notes = [note for note in scores.notes if note not in scores.warnings]
+    if scores.comparison is not None:
+        notes += scores.comparison.notes
+    rows, meanings = scores.describe_rows(), summary.meanings(scores)
+    return Judgement(rows, scores.warnings, verdict(scores), meanings, notes, plates, grids)
 
 
 def tiles(scores: Evaluation) -> list[tuple[str, str]]:
@@ -50,8 +54,16 @@ def tiles(scores: Evaluation) -> list[tuple[str, str]]:
         second = percent(scores.sensitivity), f"of events caught at {scores.threshold:.3g}"
         if scores.specificity < scores.sensitivity:
             second = percent(scores.specificity), f"of others cleared at {scores.threshold:.3g}"
-    auc = decimal(scores.auc), "AUC" if len(scores.by_class) == 1 else "mean AUC"
-    return [auc, second, (decimal(scores.log_loss), "log loss")]
+    auc = "AUC" if len(scores.by_class) == 1 else "mean AUC"
+    return [
+        (decimal(scores.auc), auc + _corrected(scores)),
+        second,
+        (decimal(scores.log_loss), "log loss" + _corrected(scores)),
+    ]
+
+
+def _corrected(scores: Evaluation) -> str:
+    return "" if scores.bootstrap is None else ", corrected for optimism"
 
 
 def classes_predicted(scores: Evaluation) -> int:
@@ -61,7 +73,7 @@ def classes_predicted(scores: Evaluation) -> int:
 def _ignores_the_rarer_outcome(scores: Evaluation) -> bool:
     if scores.threshold is None:
         return False
-    rare_event = scores.by_class[0].count < scores.nobs / 2
+    rare_event = scores.event_rate < 0.5
     return (scores.sensitivity if rare_event else scores.specificity) < LEAST_FOUND
 
 
@@ -71,10 +83,9 @@ def useful_threshold(scores: Evaluation) -> Operating | None:
         return None
     if not _ignores_the_rarer_outcome(scores):
         return None
-    share = scores.by_class[0].count / scores.nobs
     points = [Operating(row[0], row[2], row[3]) for row in scores.by_threshold]
     splitting = [at for at in points if min(at.sensitivity, at.specificity) >= LEAST_FOUND]
-    return min(splitting, key=lambda at: abs(at.threshold - share), default=None)
+    return min(splitting, key=lambda at: abs(at.threshold - scores.event_rate), default=None)
 
 
 def verdict(scores: Evaluation) -> list[str]:
@@ -96,14 +107,13 @@ def verdict(scores: Evaluation) -> list[str]:
         )
     found.append(
         "Given one row with the event and one without, it ranks the first higher in "
-        f"{scores.auc:.1%} of such pairs, with ties counted as half."
+        f"{scores.auc:.1%} of such pairs, with ties counted as half{_corrected(scores)}."
     )
-    if scores.rows != "training":
-        size, predicted, _ = scores.by_class[0].calibration
-        share = scores.by_class[0].count / scores.nobs
+    if scores.rows != "training" and (tenths := scores.by_class[0].tenths) is not None:
+        rows, expected, _ = tenths.sum(axis=1)
         found.append(
-            f"Its probabilities average {100 * size @ predicted / size.sum():.3g}%, and the event "
-            f"occurs in {100 * share:.3g}% of these rows."
+            f"Its probabilities average {100 * expected / rows:.3g}%, and the event "
+            f"occurs in {100 * scores.event_rate:.3g}% of these rows."
         )
     return found
 
@@ -154,7 +164,17 @@ def _plates(scores: Evaluation) -> list[Plate]:
             "Precision and recall",
             "How many predicted events are real, as more are caught.",
         ),
+        (
+            validation_charts.plot_decision_curve,
+            "Decision curve",
+            "Net benefit is events caught less false alarms, weighed by the threshold's odds, for "
+            "each row. The model is worth using at thresholds where its line is the highest.",
+        ),
+        (validation_charts.plot_gains, "Gains", "How many of the events the riskiest rows hold."),
     ):
         with suppress(LogitkitError):  # rows of one class
             plates.append(Plate(chart(partial(draw, scores)), title, caption + each))
+    with suppress(LogitkitError):  # no groups, or too many to name
+        picture = chart(partial(validation_charts.plot_groups, scores))
+        plates.append(Plate(picture, "By group", "How well the model ranks within each group."))
     return plates
