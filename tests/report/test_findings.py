@@ -15,6 +15,7 @@ import logitkit as lk
 from logitkit.cli import main
 from logitkit.report import style
 from logitkit.report.html import chart
+from logitkit.report.page import write_evaluation
 from logitkit.words import p_value
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.Notice", "error::RuntimeWarning")
@@ -131,6 +132,16 @@ def test_the_page_agrees_with_the_terminal(tmp_path, capsys):
     row = lk.fit(arguments[2], HEART).table("profile", 0.9).loc["sex[T.male]"]
     assert f"(90% interval {row.or_lower:#.3g} to {row.or_upper:#.3g};" in text
     assert "with 90% limits" in text and "95% limits" not in text
+
+
+def test_an_evaluation_warns_of_training_rows_and_compares_costs(tmp_path):
+    table = rare_outcome()
+    model = lk.fit("y ~ age", table)
+    write_evaluation(model, model.evaluate(table, costs=(1, 50)), tmp_path / "scores.html")
+    text, flagged = words(tmp_path / "scores.html"), model.probability(table) > 1 / 51
+    cost = np.mean((flagged & ~table.y) + 50 * (~flagged & table.y))
+    assert f"cost {cost:.3g} a row, against {50 * table.y.mean():.3g} for flagging no row" in text
+    assert text.index("the rows that the model was fitted on") < text.index("AUC")
 
 
 def test_an_ordinal_report(report):

@@ -90,6 +90,21 @@ def test_reports_in_the_browser(name, visit, tmp_path):
     assert "100 used" in visit(tmp_path / "scores.html").inner_text("main")
 
 
+def test_long_names_leave_every_figure_in_reach_on_a_phone_and_in_print(visit, tmp_path):
+    wards = (
+        "東京都立総合医療センター第" + (HEART.index % 12).astype(str) + "病棟・" + "Cardiology" * 6
+    )
+    lk.fit("disease ~ ward + age", HEART.assign(ward=wards)).report(tmp_path / "fit.html")
+    page = visit(tmp_path / "fit.html")
+    page.evaluate("document.querySelectorAll('.scroll').forEach(box => box.scrollLeft = 9999)")
+    edges = "cells => cells.map(cell => cell.getBoundingClientRect())"
+    names = page.eval_on_selector_all("tbody th", edges)
+    assert all(name["left"] >= 0 and name["right"] < 200 for name in names)
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 670, "height": 900})  # A4 within its margins
+    assert all(box["right"] <= 671 for box in page.eval_on_selector_all("td, img", edges))
+
+
 def test_the_lesson_tells_the_truth_about_the_line(tmp_path):
     write_explanation(TUMOURS, "diagnosis", "radius", None, tmp_path / "lesson.html")
     text, x, y = words(tmp_path / "lesson.html"), TUMOURS.radius, TUMOURS.diagnosis == "malignant"

@@ -36,9 +36,10 @@ def plot_roc(scores: Evaluation, ax: Axes | None = None) -> Axes:
     shown, ax = _with_curves(scores), style.axes(ax)
     ax.plot([0, 1], [0, 1], ":", color=GREY, linewidth=1)
     lines = [ax.plot(*c.roc, linewidth=_width(shown), **style.line(k))[0] for k, c in shown]
-    entries = list(zip(lines, _named(scores, shown, "AUC", lambda c: c.auc), strict=True))
+    score = "AUC" if scores.bootstrap is None else "corrected AUC"
+    entries = list(zip(lines, _named(scores, shown, score, lambda c: c.auc), strict=True))
     entries += _operating_point(ax, scores, 1 - scores.specificity, scores.sensitivity)
-    style.legend(ax, entries, title=None if len(scores.by_class) == 1 else "AUC")
+    style.legend(ax, entries, title=None if len(scores.by_class) == 1 else score)
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     names = "False positive rate (1 − specificity)", "Sensitivity"
     return style.label(ax, *names, f"ROC on {scores.describe_rows()}")

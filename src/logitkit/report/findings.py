@@ -203,6 +203,9 @@ class Findings:
             return self.ratios.changes[label]
         name = self.ratios.names[label]
         words = f"An increase of 1 in {name.title}"
+        for term in self.fit.table_encoding.terms:
+            if term.marks_gaps and term.name == label:
+                words = f"Having no value of {listed(term.variables)}"
         if name.level:
             words = f"Having {name.title} = {name.level} rather than {name.reference}"
         return Change(words, 1, subgroup=name.subgroup)

@@ -239,8 +239,6 @@ def mark_values(fit: Fit, axis: Any, name: str) -> None:
     elif slices.describe(fit, name).type == "date":
         axis.set_major_locator(ticker.MaxNLocator(4, integer=True))
         axis.set_major_formatter(lambda days, _: value_text(fit, name, days))
-    else:
-        axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
 
 
 def value_text(fit: Fit, name: str, value: float) -> str:

@@ -50,7 +50,9 @@ def judgement(scores: Evaluation, in_full: bool = True) -> Judgement:
 def tiles(scores: Evaluation) -> list[tuple[str, str]]:
     """The headline figures. Accuracy would flatter a model that ignores the rarer outcome."""
     second = percent(scores.accuracy), "accuracy"
-    if _ignores_the_rarer_outcome(scores):
+    if scores.mean_cost is not None:
+        second = f"{scores.mean_cost:.3g}", "mean cost"
+    elif _ignores_the_rarer_outcome(scores):
         second = percent(scores.sensitivity), f"of events caught at {scores.threshold:.3g}"
         if scores.specificity < scores.sensitivity:
             second = percent(scores.specificity), f"of others cleared at {scores.threshold:.3g}"
@@ -100,6 +102,12 @@ def verdict(scores: Evaluation) -> list[str]:
     if classes_predicted(scores) > 1:
         in_use = Operating(scores.threshold, scores.sensitivity, scores.specificity)
         found[0] += f" At its threshold of {in_use.threshold:.3g} it {_rates(in_use)}."
+    if scores.costs is not None:
+        (alarm, miss), rate = scores.costs, scores.event_rate
+        found[0] += (
+            f" Its errors cost {scores.mean_cost:.3g} a row, against {miss * rate:.3g} for "
+            f"flagging no row and {alarm * (1 - rate):.3g} for flagging all."
+        )
     if (useful := useful_threshold(scores)) is not None:
         found[0] += (
             " A threshold near the share of events finds more of the rarer outcome: at "

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from matplotlib.text import Text
+from matplotlib.ticker import AutoLocator, MaxNLocator
 from matplotlib.transforms import ScaledTranslation
 
 from logitkit.analysis.observed import wilson_limits
@@ -116,6 +117,8 @@ def axes(ax: Axes | None, size: tuple[float, float] = SIZE) -> Axes:
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(GREY)
     ax.tick_params(color=GREY)
+    if isinstance(ax.xaxis.get_major_locator(), AutoLocator):  # which lets long numbers collide
+        ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     ax.set_axisbelow(True)
     ax.grid(color=FAINT, linewidth=0.6)
     return ax
