@@ -102,7 +102,7 @@ def _check_findings(fit: Fit) -> None:
     require(costs is None or (costs.ndim == 1 and len(costs)), "the cost history is misshapen")
     require(math.isfinite(result.prevalence_shift), "the prevalence's correction is not a number")
     kinds = {"model"}
-    if fit.options.robust and not fit.options.penalised:
+    if fit.options.robust and fit.estimate.root is not None:
         kinds = {"hc0", "hc1", "hc2", "hc3", "sampling", "cluster" if result.clusters else "hc0"}
     require(result.cov in kinds, "its errors' kind is unknown")
     if (profile := result.profile) is not None:

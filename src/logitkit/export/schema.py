@@ -4,6 +4,7 @@ These records are the format, whatever the library's own classes are called or h
 is added needs a default that means what older files meant; any other change is a new format.
 """
 
+import math
 from typing import Annotated, Any, Literal, TypeAlias
 
 from msgspec import Meta, Struct
@@ -212,7 +213,7 @@ class HosmerLemeshow(Record):
     group_sizes: tuple[Number, ...]
 
 
-class _Rates(Record):
+class _Rates(Record, kw_only=True):
     auc: float
     auc_se: float
     auc_ci: tuple[float, float]
@@ -225,6 +226,9 @@ class _Rates(Record):
     f1: float
     calibration_intercept: float
     calibration_slope: float
+    ks: float = math.nan
+    calibration_intercept_ci: tuple[float, float] = (math.nan, math.nan)
+    calibration_slope_ci: tuple[float, float] = (math.nan, math.nan)
 
 
 class ClassScores(_Rates):
@@ -233,6 +237,8 @@ class ClassScores(_Rates):
     roc: Floats
     precision_recall: Floats
     calibration: Floats
+    smooth_calibration: Floats | None = None
+    tenths: Floats | None = None
 
 
 class Evaluation(_Rates):
@@ -256,6 +262,8 @@ class Evaluation(_Rates):
     mean_cost: float | None
     folds: Whole | None
     notes: list[str]
+    split_by: str | None = None
+    decision_curve: Floats | None = None
 
 
 class StoredModel(Record):
