@@ -17,7 +17,6 @@ from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import OptionError
 from logitkit.fitting.record import Fit
 from logitkit.formula.levels import spell
-from logitkit.formula.matrix import MatrixEncoding
 from logitkit.inference import wald
 from logitkit.inference.contrasts import examples_of_ranges
 
@@ -173,9 +172,7 @@ def _levels_to_compare(averages: Averages, name: str) -> dict[str, Any]:
         return {v: v for v in sorted(variable.levels, key=lambda v: v != variable.reference)}
     if averages.is_binary(name):
         return {spell(value, variable.type): value for value in (0.0, 1.0)}
-    if isinstance(averages.fit.encoding, MatrixEncoding):
-        return {}
-    return examples_of_ranges(averages.encoding, name)
+    return {} if averages.is_plain(name) else examples_of_ranges(averages.encoding, name)
 
 
 def _log_ratio(top: Floats, bottom: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """`logitkit fit --odds-ratios`, `--margins`, `--table` and `--plot`, with their own flags."""
 
 import os
+import warnings
 from argparse import Namespace
 from dataclasses import asdict
 from typing import Any
@@ -10,6 +11,7 @@ from logitkit.analysis.steps import needed_steps
 from logitkit.analysis.variable_ratios import VariableRatios
 from logitkit.atomic import atomic_write
 from logitkit.errors import OptionError
+from logitkit.feedback import Notice
 from logitkit.layout import Sections
 from logitkit.model.model import Model
 from logitkit.report import answers
@@ -102,6 +104,19 @@ def _ratios(model: Model, asked: Namespace) -> VariableRatios:
         model, name, _subgroups(model, asked), asked.values, asked.reference,
         dict(asked.per or ()).get(name), asked.ci, asked.level, _steps(model, asked),
     )  # fmt: skip
+
+
+def write_page(model: Model, asked: Namespace, data: Any) -> None:
+    """The report, with the tables that the terminal shows."""
+    from logitkit.report.page import write_report
+
+    # Unless flags shape them, the page's own marginal effects are the same, in its own steps.
+    shaped = asked.by or asked.margins_subset or asked.scale
+    with warnings.catch_warnings(action="ignore", category=Notice):  # the terminal has had them
+        more = sections(
+            model, Namespace(**vars(asked) | {"margins": asked.margins and shaped}), data
+        )
+    write_report(model, asked.report, None, asked.ci, asked.level, asked.contrast or None, more)
 
 
 def write_files(model: Model, asked: Namespace) -> None:

@@ -73,6 +73,8 @@ class Forest:
     separation_note: str
     notes: list[str] = field(default_factory=list)
     digits: int | None = None
+    #: How many weaker ratios there are that are not among the rows.
+    others: int = 0
 
     caption = "Right of 1, the odds go up; left of 1, down. A number's is per unit unless marked."
 
@@ -133,8 +135,8 @@ class Forest:
     def _footnote(self, lines: Sequence[_Line], inches: float) -> str:
         ratios = [line.ratio for line in lines if line.ratio and line.ratio is not _REFERENCE]
         notes = list(self.notes)
-        if len(ratios) < len(self):
-            notes.insert(0, f"The strongest {len(ratios)} of {len(self):,} ratios are shown.")
+        if len(ratios) < (total := len(self) + self.others):
+            notes.insert(0, f"The strongest {len(ratios)} of {total:,} ratios are shown.")
         if any(ratio.diverges for ratio in ratios):
             notes.append(f"* {self.separation_note}")
         letters = int(0.85 * inches * 72 / (_LETTER * _SMALL))
@@ -250,35 +252,37 @@ def mark_ratios(axis: Axis, left: float, right: float) -> None:
 
 
 def forest_of(ratios: OddsRatios, digits: int | None = None) -> Forest:
-    """All of a model's ratios, in the formula's order. It may have no rows."""
+    """A model's strongest ratios, in the formula's order. It may have no rows."""
     check_digits(digits)
-    table = worth_drawing(ratios.table)
-    outcomes = list(ratios.table.index.unique(0)) if table.index.nlevels > 1 else []
-    # In an interaction, a level's rows for all the subgroups go together.
-    order: dict[Naming, int] = {}
-    for naming in ratios.names.values():
-        order.setdefault(naming._replace(subgroup=""), len(order))
-    placed = []
-    for (key, value, lower, upper, p, diverges), strength in zip(
-        table.itertuples(), strengths(table, ratios.changes), strict=True
-    ):
-        outcome, row = key if outcomes else (None, key)
-        naming = ratios.names[row]
-        ratio = Ratio(value, lower, upper, p, diverges=diverges).times(naming.step)
-        headings = (f"{outcome} vs {ratios.baseline}",) if outcomes else ()
-        if naming.subgroup:
-            compared = naming._replace(subgroup="").in_full()
-            drawn = Row((*headings, compared), naming.subgroup, ratio)
-        elif naming.level:
-            drawn = Row((*headings, naming.title), naming.level, ratio, naming.reference)
-        else:
-            drawn = Row(headings, naming.title, ratio)
-        place = outcomes.index(outcome) if outcomes else 0, order[naming._replace(subgroup="")]
-        placed.append((place, drawn._replace(strength=math.inf if math.isinf(value) else strength)))
-    notes = list(ratios.notes)
+    table, notes = worth_drawing(ratios.table), list(ratios.notes)
     if zeros := len(ratios.table) - len(table):
         notes.append(f"Left out: {zeros:,} of {len(ratios.table):,}, which the penalty sets to 1.")
     if ratios.left_out:
         notes.append(f"No one ratio describes {listed(ratios.left_out, 6)}.")
+    strength = np.where(np.isinf(table["coef"]), np.inf, strengths(table, ratios.changes))
+    kept = np.sort(np.argsort(-strength, kind="stable")[:MOST_RATIOS])
+    outcomes = list(ratios.table.index.unique(0)) if table.index.nlevels > 1 else [None]
+    order = {row: place for place, row in enumerate(ratios.names)}
+    # In an interaction, a level's rows for all the subgroups go where its first one is.
+    firsts: dict[Naming, int] = {}
+    placed = []
+    for (key, value, lower, upper, p, diverges), own_strength in zip(
+        table.iloc[kept].itertuples(), strength[kept], strict=True
+    ):
+        outcome, row = key if isinstance(key, tuple) else (None, key)
+        naming = ratios.names[row]
+        ratio = Ratio(value, lower, upper, p, diverges=diverges).times(naming.step)
+        headings = () if outcome is None else (f"{outcome} vs {ratios.baseline}",)
+        first = firsts.setdefault(naming._replace(subgroup=""), order[row])
+        drawn = _named_row(headings, naming, ratio)._replace(strength=own_strength)
+        placed.append(((outcomes.index(outcome), first), drawn))
     rows = [row for _, row in sorted(placed, key=lambda pair: pair[0])]
-    return Forest(rows, ratios.level, ratios.separation_note, notes, digits)
+    return Forest(rows, ratios.level, ratios.separation_note, notes, digits, len(table) - len(kept))
+
+
+def _named_row(headings: tuple[str, ...], naming: Naming, ratio: Ratio) -> Row:
+    if naming.subgroup:
+        return Row((*headings, naming._replace(subgroup="").in_full()), naming.subgroup, ratio)
+    if naming.level:
+        return Row((*headings, naming.title), naming.level, ratio, naming.reference)
+    return Row(headings, naming.title, ratio)

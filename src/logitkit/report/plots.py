@@ -18,7 +18,7 @@ from logitkit.fitting.record import Fit
 from logitkit.formula.encoded import Rows
 from logitkit.formula.encoding import MAX_DENSE_COLUMNS
 from logitkit.formula.matrix import MatrixEncoding
-from logitkit.report import charts, fits
+from logitkit.report import charts, fits, validation_charts
 from logitkit.report.charts import plot_path
 from logitkit.report.forest import forest_of
 from logitkit.report.odds_ratios import odds_ratios
@@ -134,9 +134,7 @@ class Plots:
         self, data: Any = None, *, thresholds: Any = None, ax: Axes | None = None
     ) -> Axes:
         """Net benefit by threshold, with the lines for treating all and treating none."""
-        from logitkit.report.validation_charts import plot_decision_curve
-
-        return plot_decision_curve(self._scores(data), ax, thresholds)
+        return validation_charts.plot_decision_curve(self._scores(data), ax, thresholds)
 
     def cost(self, *, ax: Axes | None = None) -> Axes:
         """The cost at each step of gradient descent."""
