@@ -17,6 +17,7 @@ from logitkit.evaluate.evaluation import Evaluation, Fold, from_folds
 from logitkit.evaluate.scores import Grouping
 from logitkit.evaluate.totals import Scored, collect
 from logitkit.feedback import notify
+from logitkit.fitting.mixed_checks import random_part
 from logitkit.fitting.record import Fit
 from logitkit.formula.encoded import Rows
 from logitkit.inference.estimate import NOT_ESTIMABLE, Estimate
@@ -126,6 +127,11 @@ class Judging:
             yield "Intervals and tests allow for the clusters."
         elif self.fit.roles.cluster is not None:
             yield "These rows have no clusters, so intervals treat them as independent."
+        if (random := random_part(self.rows)) is not None:
+            yield (
+                f"The clusters are the groups of {random.groupings[random.outermost].name}. A "
+                "group that was fitted is scored with its effect, and a new one by averaging."
+            )
         if is_sampled(self.fit, self.rows):
             yield "Intervals and tests take the weights as sampling weights."
         if self.fit.options.prevalence is not None and kind != "new":

@@ -15,6 +15,7 @@ from logitkit.data.source import Source
 from logitkit.errors import OutcomeError
 from logitkit.feedback import Notice
 from logitkit.fitting.estimation import fit_rows
+from logitkit.fitting.mixed_checks import random_part
 from logitkit.fitting.options import Options
 from logitkit.fitting.record import Fit
 from logitkit.formula.encoded import Rows, outcome_block
@@ -47,6 +48,9 @@ def _unit_block(rows: Rows, frame: Frame) -> Block:
     block, roles = outcome_block(rows.outcome, rows.roles, frame), rows.roles
     if rows.survey is not None and rows.survey.strata is not None:
         return block.replace(**rows.survey.numbers(frame))
+    if (random := random_part(rows)) is not None:
+        groups = random.groupings[random.outermost]
+        return block.replace(cluster=groups.clusters(frame, groups.numbers(frame)))
     if roles.cluster is None:
         return block
     folding = Folding.NONE if roles.keep_case else Folding.ALL
