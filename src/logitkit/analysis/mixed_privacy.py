@@ -53,7 +53,7 @@ def without_small_groups(fit: Fit) -> Fit:
 
 
 def _withhold_a_sibling(shown: Mask, sizes: Floats, parents: Ints) -> None:
-    """By Laplace's method, the modes within a parent have a known sum, which gives the last away."""
+    """By Laplace's method, a parent's modes have a known sum, which gives the last one away."""
     hidden = np.bincount(parents, np.where(shown, 0.0, sizes))
     exposed = np.flatnonzero(shown & ((hidden > 0) & (hidden <= _FEW_ROWS))[parents])
     by_size = exposed[np.argsort(sizes[exposed], kind="stable")]

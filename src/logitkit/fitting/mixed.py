@@ -39,7 +39,7 @@ _INEXACT = 1e-2
 
 @dataclass(kw_only=True)
 class MixedTraining(Training):
-    """Its `objective` has no random effects. `maximum` and `optimum` would mislead, and are None."""
+    """Its `objective` has no random effects. `maximum` and `optimum` would mislead, so are None."""
 
     plain: Maximum
     #: The likelihood's maximum or, under separation, its limit's. None if no row is left there.

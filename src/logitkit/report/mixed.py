@@ -69,12 +69,11 @@ def notes(fit: Fit) -> list[str]:
 def _singular(fit: Fit) -> list[str]:
     (terms, family, _), (sds, correlations) = mixed.parts(fit), mixed.sds_and_correlations(fit)
     found = []
-    for run, (grouping, size) in enumerate(family.layout.runs):
+    for run, (grouping, _) in enumerate(family.layout.runs):
         own = np.flatnonzero(family.layout.run == run)
-        if size > 1 and sds[own].all():
-            if np.linalg.eigvalsh(correlations[np.ix_(own, own)])[0] < _SINGULAR:
-                found.append(
-                    f"The random effects by {terms.groupings[grouping].name} are estimated to be "
-                    "perfectly related: one of them adds nothing to the others."
-                )
+        if sds[own].all() and np.linalg.eigvalsh(correlations[np.ix_(own, own)])[0] < _SINGULAR:
+            found.append(
+                f"The random effects by {terms.groupings[grouping].name} are estimated to be "
+                "perfectly related: one of them adds nothing to the others."
+            )
     return found

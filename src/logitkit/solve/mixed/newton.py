@@ -120,7 +120,7 @@ def _with_secants(hessian: Floats, secants: list[tuple[Floats, Floats]]) -> Floa
 
 
 def _search(likelihood: Likelihood, point: Point, step: Floats, rough: bool) -> Point | None:
-    """The first of ever shorter steps that lowers the loss. No SD moves by more than it is sure to."""
+    """The first of ever shorter steps that lowers the loss. None moves an SD very far."""
     fixed = likelihood.rows.n_fixed
     reach = max(0.5, np.abs(point.parameters[fixed:]).max() / 2)
     step = step * (reach / max(np.abs(step[fixed:]).max(), reach))

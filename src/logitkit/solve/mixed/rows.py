@@ -87,7 +87,7 @@ class MixedRows:
         place_by_group(groups[main].astype(np.intp), starts.copy(), places)
         columns = np.empty((n + PADDING, fixed + len(layout.grouping)))
         columns[n:] = 0.0
-        weighted = any(block.weight is not None for block in blocks)
+        weighted = any(b.weight is not None and (b.weight != 1).any() for b in blocks)
         rows = cls(
             layout, columns, np.empty(n), np.empty(n), np.ones(n), weighted,
             np.empty(groups.shape, np.intp), counts, main, starts,
