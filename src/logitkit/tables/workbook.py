@@ -19,7 +19,8 @@ from logitkit.tables.values import spell
 #: Calamine holds every cell of the rectangle round a sheet's values, empty or not.
 _MOST_EMPTY_CELLS = 20_000_000
 _MOST_UNPACKED = 4 << 30
-_FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d{1,9})"[^<>/]*>')
+#: A cell with only a format is <c .../> or, from some writers, <c ...></c>.
+_FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d{1,9})"[^<>/]*>(?!</)')
 
 
 class WorkbookReader(WholeReader):
