@@ -13,6 +13,7 @@ from logitkit.export.sql import to_sql
 from logitkit.families.family import Link
 from logitkit.formula.encoding import Encoding
 from logitkit.formula.outcome import Outcome
+from logitkit.formula.scorer import predictor_scorer
 
 TRIALS = 1500
 WORDS = [
@@ -214,7 +215,7 @@ def test_a_damaged_record_is_refused_or_still_scores():
             continue
         coef, centre = np.ones(encoding.width), np.zeros(encoding.n_dense)
         with np.errstate(all="ignore"):
-            encoding.row_scorer(coef, centre)(rows.iloc[0].to_dict())
+            predictor_scorer(encoding, [coef], centre)(rows.iloc[0].to_dict())
             assert to_sql(encoding, Link("logistic", coef), centre, "duckdb")
             assert len(encoding.block(frame_of(rows, encoding), "average")[0]) == 5
     assert refused > TRIALS / 2

@@ -10,6 +10,7 @@ from formula.support import FORMULAS, ROWS, frame_of, matrix, n_used, prepared
 from numpy.testing import assert_allclose
 
 from logitkit.formula.encoding import Encoding
+from logitkit.formula.scorer import predictor_scorer
 
 
 @pytest.mark.parametrize("right", FORMULAS)
@@ -34,7 +35,9 @@ def test_saved_encoding_and_single_rows_give_the_same_scores(right):
     coef, centre = rng.normal(size=encoding.width), rng.normal(size=encoding.n_dense)
     coef[0] *= encoding.intercept
     expected = matrix(result) @ coef[encoding.slots] - centre @ coef[1 : 1 + len(centre)]
-    scores = list(map(encoding.row_scorer(coef, centre), ROWS.to_dict("records")))
+    scores = np.ravel(
+        list(map(predictor_scorer(encoding, [coef], centre), ROWS.to_dict("records")))
+    )
     assert_allclose(scores, expected + np.log(ROWS.w), rtol=1e-10, atol=1e-10)
 
 

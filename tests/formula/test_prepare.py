@@ -205,9 +205,6 @@ def test_scoring_keeps_every_row_and_counts_the_gaps():
     assert (gaps.missing, gaps.undefined, gaps.outside) == ({"x": 1}, {"log(x)": 1}, {"x": 2})
     assert (gaps + gaps).unseen == {"g": 2, "k": 2}
     assert "4 rows" in gaps.notices()[0] and "'new'" in gaps.notices()[0]
-    score = encoding.row_scorer(np.ones(encoding.width), np.zeros(1))
-    found = [score(dict(zip(rows, row, strict=True))) for row in zip(*rows.values(), strict=True)]
-    assert found == [1, None, None, None, None, None]
     with pytest.raises(OptionError):
         encoding.block(frame_of(rows, encoding), "zero")
 

@@ -18,10 +18,12 @@ from logitkit.families.family import to_probabilities
 from logitkit.feedback import notify
 from logitkit.fitting.record import Fit
 from logitkit.formula import arrays as matrices
+from logitkit.formula import standalone
 from logitkit.formula.design import Gaps
 from logitkit.formula.encoding import Encoding, check_unseen
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.formula.rows import cut_for_threads
+from logitkit.formula.scorer import predictor_scorer
 from logitkit.inference.estimate import NOT_ESTIMABLE, Estimate
 from logitkit.tables.columns import Frame
 from logitkit.tables.reading import Reading
@@ -29,7 +31,11 @@ from logitkit.tables.table import open_table
 
 #: From a block, not centred, to a value or a row of values for each of its rows.
 Scorer: TypeAlias = Callable[[Block], Floats]
+#: From one row to its probabilities in plain Python, or to None where the general path must say.
+DictScorer: TypeAlias = Callable[[Mapping[str, Any]], Floats | None]
 _NO_GAPS = Gaps()
+#: More dependences than this are checked sooner by NumPy, even for one row.
+_MOST_CHECKS = 100
 
 
 def block_probabilities(fit: Fit, block: Block) -> Floats:
@@ -60,11 +66,31 @@ def labels(fit: Fit, probabilities: Floats) -> Array:
 
 
 def row_scorer(fit: Fit) -> Callable[[Mapping[str, Any]], float | None]:
-    """From a dict to its log odds in plain Python, or to None where the general path must say."""
-    estimate, encoding = fit.estimate, fit.table_encoding
-    if fit.outcome.by_class or fit.roles.matched or estimate.dependences is not None:
+    return lambda row: None
+
+
+def dict_scorer(fit: Fit, unseen: str) -> DictScorer:
+    dependences = fit.estimate.dependences
+    checks = []
+    if dependences is not None and dependences.refuse_rows:
+        checks = list(zip(dependences.combinations.T, dependences.tolerances.tolist(), strict=True))
+    if {"probabilities", "equation"} & fit.family.lacks.keys() or len(checks) > _MOST_CHECKS:
         return lambda row: None
-    return encoding.row_scorer(estimate.theta, table_centre(fit))
+    kind, coefficients, cuts = fit.family.link(fit.estimate.theta)
+    equations = coefficients.T if kind == "softmax" else [coefficients]
+    predictors = predictor_scorer(fit.table_encoding, equations, table_centre(fit), unseen, checks)
+    by_class, cutpoints = fit.outcome.by_class, cuts.tolist()
+
+    def score_row(row: Mapping[str, Any]) -> Floats | None:
+        if (z := predictors(row)) is None:
+            return None
+        if not by_class:
+            return np.array((standalone.logistic(z[0]),))
+        if kind == "cumulative":
+            return np.array([standalone.between_cuts(z[0], cutpoints)])
+        return np.array([standalone.softmax(z if kind == "softmax" else [0.0, *z])])
+
+    return score_row
 
 
 def table_centre(fit: Fit) -> Floats:
@@ -127,14 +153,19 @@ def score(
     check_unseen(unseen)
     if isinstance(encoding, MatrixEncoding) and _is_matrix(encoding, data, offset):
         return _score_matrix(encoding, estimate, scorer, width, data, offset)
+    on_frame = partial(score_rows, fit.table_encoding, estimate, scorer, unseen)
+    return score_table(fit, on_frame, width, data, offset, reading)
+
+
+def score_table(
+    fit: Fit, on_frame: Callable[[Frame], tuple[Floats, Unscored]], width: int | None, data: Any,
+    offset: Any, reading: Reading | None,
+) -> Any:  # fmt: skip
     if offset is not None:
         raise OptionError("With a table, the offset is computed from its columns.")
     tabular = fit.table_encoding
     table = open_table(data, reading=reading, known=tabular.conventions)
-    names, on_frame = (
-        list(tabular.variables),
-        partial(score_rows, tabular, estimate, scorer, unseen),
-    )
+    names = list(tabular.variables)
     if dask_rows.is_dask(data):
         return table.map_rows(
             names, tabular.types, lambda frame: _on_worker(*on_frame(frame)), width

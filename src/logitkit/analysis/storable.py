@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from logitkit.analysis import comparison, intervals
+from logitkit.arrays import Floats
 from logitkit.errors import ConvergenceError, DataError
 from logitkit.feedback import notify
 from logitkit.fitting.record import Fit
@@ -13,23 +14,37 @@ from logitkit.inference import privacy
 
 
 def storable(fit: Fit) -> Fit:
-    return Fit.of(fit, storable_result(fit))
-
-
-def storable_result(fit: Fit) -> Result:
-    estimate = fit.estimate
-    if not fit.has_rows or estimate.root is None:
-        return fit.result
     try:
-        design, digest = fit.training().objective.design, comparison.digest(fit)
+        result = _without_rare_rows(fit)
     except DataError as error:  # no reason to lose the model itself
-        notify(f"The model is saved without its covariances or profile intervals. {error}")
-        return replace(fit.result, estimate=privacy.without_covariances(estimate), digest=None)
+        result = replace(fit.result, digest=None)
+        if fit.estimate.root is not None:
+            notify(f"The model is saved without its covariances or profile intervals. {error}")
+            result.estimate = privacy.without_covariances(fit.estimate)
+        return Fit.of(fit, result)
     try:
-        if intervals.profiled_by_default(fit):
+        if fit.has_rows and fit.estimate.root is not None and intervals.profiled_by_default(fit):
             intervals.default_profile(fit)
     except ConvergenceError as error:
         notify(f"The model is saved without its profile intervals. {error}")
+    return Fit.of(fit, replace(result, profile=fit.result.profile))
+
+
+def shown_digest(fit: Fit) -> Floats | None:
+    """The columns' sums as a saved model has them: NaN where one would give a row away."""
+    return _without_rare_rows(fit).digest
+
+
+def _without_rare_rows(fit: Fit) -> Result:
+    estimate = fit.estimate
+    if not fit.has_rows:
+        return fit.result
+    if estimate.root is None:
+        if fit.result.digest is None:
+            rare = privacy.rare_columns(fit.training().rows.blocks)
+            fit.result.digest = np.where(rare, np.nan, comparison.digest(fit))
+        return fit.result
+    design, digest = fit.training().objective.design, comparison.digest(fit)
     estimate = privacy.without_rare_rows(estimate, design, fit.encoding.slots, fit.options.sampling)
     if estimate.withheld is not None:
         telling = (estimate.withheld.any(axis=1) | ~estimate.estimated)[: estimate.width]

@@ -13,11 +13,11 @@ from logitkit.export.sql_dialects import Dialect, dialect_named
 from logitkit.export.sql_estimable import estimable
 from logitkit.export.sql_lookup import LookupSql, Tables
 from logitkit.export.sql_text import bounded, filled, joined, too_long
-from logitkit.export.sql_walk import linear_predictor
 from logitkit.export.sql_writer import Writer
 from logitkit.families.family import Link
 from logitkit.feedback import notify
 from logitkit.formula.encoding import Encoding, check_unseen
+from logitkit.formula.walk import predictor_parts
 from logitkit.inference.dependence import Dependences
 
 
@@ -45,7 +45,7 @@ def to_sql(
     )
 
     def predictor(weights: Floats) -> str:
-        return linear_predictor(writer, encoding, weights, centre)
+        return writer.total(predictor_parts(writer, weights, centre))
 
     probabilities: Iterable[str]
     if link.kind == "softmax":

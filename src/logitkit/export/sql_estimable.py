@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.export.sql_walk import addends
 from logitkit.export.sql_writer import Writer
 from logitkit.formula.design import Piece
 from logitkit.formula.factors import Factor
+from logitkit.formula.walk import addends, pieces_in
 from logitkit.inference.dependence import ROUNDING, Dependences
 
 #: The most combinations of levels that are judged here, one by one, rather than by the database.
@@ -30,7 +30,7 @@ def estimable(writer: Writer, dependences: Dependences, centre: Floats) -> list[
     broken: dict[tuple[Factor, ...], Floats] = {}
     pairs = zip(dependences.combinations.T, dependences.tolerances, strict=True)
     for weights, tolerance in pairs:
-        pieces = [p for p in writer.encoding.pieces if weights[p.start : p.start + p.size].any()]
+        pieces = pieces_in(writer.encoding, weights)
         used = {factor for piece in pieces for factor, _ in piece.coding}
         factors = tuple(factor for factor in writer.encoding.factors if factor in used)
         n_combinations = math.prod(factor.size + 1 for factor in factors)

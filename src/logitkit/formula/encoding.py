@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.arrays import Floats, Ints, Mask
+from logitkit.arrays import Ints, Mask
 from logitkit.data.block import Block
 from logitkit.errors import DataError, FormulaError, OptionError, did_you_mean
-from logitkit.formula import saved, scorer
+from logitkit.formula import saved
 from logitkit.formula.design import (
     Evaluated,
     Gaps,
@@ -260,15 +260,6 @@ class Encoding:
         if self.random:
             self.random.add_slopes_to(total, values, slopes)
         return total
-
-    def row_scorer(
-        self, coef: Floats, centre: Floats
-    ) -> Callable[[Mapping[str, Any]], float | None]:
-        """A function from one row to its linear predictor, or to None if `block` must decide."""
-        if any(factor.parts for factor in self.factors):
-            return lambda row: None
-        marks = self.conventions.missing
-        return scorer.row_scorer(self.pieces, self.offset, self.variables, marks, coef, centre)
 
     def to_json(self) -> dict[str, Any]:
         return saved.encoding_to_json(

@@ -14,6 +14,7 @@ from logitkit.arrays import Floats, Ints, Mask
 from logitkit.data import products
 from logitkit.data.block import Block
 from logitkit.data.design import DesignMatrix
+from logitkit.data.source import Source
 from logitkit.inference.dependence import ROUNDING, Dependences
 from logitkit.inference.estimate import Estimate
 from logitkit.inference.fitted import whitening_root
@@ -54,6 +55,21 @@ def without_rare_rows(
         return estimate
     dependences = estimate.dependences and _without_values(estimate.dependences, rare, rest)
     return replace(_withholding(estimate, rare), dependences=dependences)
+
+
+def rare_columns(blocks: Source[Block]) -> Mask:
+    """By slot, whether only a row or two is not zero. It is for fits too wide for anything more."""
+
+    def count(block: Block) -> Ints:
+        counts, rest = np.zeros(block.width, np.int64), products.sparse_part(block)
+        front = 1 + block.dense.shape[1]
+        counts[0], counts[1:front] = len(block), np.count_nonzero(block.dense, axis=0)
+        if rest is not None:
+            counts[front:] = (rest != 0).sum(axis=0)
+        return counts
+
+    counts = blocks.sum(count)
+    return np.asarray((counts > 0) & (counts <= 2))
 
 
 def without_covariances(estimate: Estimate) -> Estimate:
