@@ -12,12 +12,15 @@ from logitkit.data import products
 from logitkit.data.block import Block
 from logitkit.data.design import DesignMatrix
 from logitkit.data.source import Source
-from logitkit.solve.loop import EXACT
+from logitkit.solve.loop import EXACT, PRACTICAL
 from logitkit.solve.maximum import Maximum, Optimum, exact_optimum, not_converged
+from logitkit.solve.objective import Objective
 from logitkit.solve.optimise import optimise
 
 #: The prior's standard deviation (Gelman, Jakulin, Pittau and Su 2008 use this scale).
 PRIOR_SD = 2.5
+#: The log-likelihood that keeping the limits may cost, against the posterior's own mode.
+_LEEWAY = 10.0
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,7 @@ def shrink(maximum: Maximum, facts: ColumnFacts, max_iter: int, row_weight: floa
     it has its minimum at the estimate, and its profiles allow for every coefficient's uncertainty.
     """
     assert maximum.separated is not None
-    objective, flat, limit = maximum.objective, maximum.separated.flat, maximum.optimum.theta
+    objective, flat = maximum.objective, maximum.separated.flat
     unit = np.where(facts.indicator | (facts.sd == 0), 1.0, 2 * facts.sd)
     precision = row_weight * np.square(unit / PRIOR_SD)
     precision[0] = 0.0
@@ -101,25 +104,41 @@ def shrink(maximum: Maximum, facts: ColumnFacts, max_iter: int, row_weight: floa
     if maximum.separated.complete:
         return exact_optimum(posterior, max_iter=max_iter)
 
-    scale = np.sqrt(ridge)
-    nearest_zero = limit - flat @ np.linalg.lstsq(flat * scale[:, None], limit * scale)[0]
-    push = maximum.separated.direction
-    while math.isinf(objective.evaluate(nearest_zero).loss):  # as when cutpoints cross
-        nearest_zero, push = nearest_zero + push, 2 * push
+    theta = _mode_at_the_limit(maximum, posterior, max_iter)
+    # A limit that rests on few rows can be wild, and the separated rows are then predicted well
+    # only by slopes far outside the prior. It is widened until they are typical of it.
+    loss, leeway = objective.evaluate(theta).loss, (_LEEWAY + flat.shape[1]) * row_weight
+    suspect = loss > maximum.optimum.loss + leeway
+    if suspect and loss > optimise(posterior, PRACTICAL, max_iter=max_iter).point.value + leeway:
+        while ridge @ theta**2 > flat.shape[1] * row_weight:
+            ridge = ridge / 4
+            posterior = objective.but(ridge=ridge)
+            theta = _mode_at_the_limit(maximum, posterior, max_iter)
+    tilt = -posterior.evaluate(theta).gradient
+    return exact_optimum(posterior.but(tilt=tilt, level=-float(tilt @ theta)), theta, max_iter)
+
+
+def _mode_at_the_limit(maximum: Maximum, posterior: Objective, max_iter: int) -> Floats:
+    """The posterior's mode among the thetas at which every estimable function has its limit."""
+    assert maximum.separated is not None and posterior.ridge is not None
+    flat, limit, scale = maximum.separated.flat, maximum.optimum.theta, np.sqrt(posterior.ridge)
+    start = limit - flat @ np.linalg.lstsq(flat * scale[:, None], limit * scale)[0]
+    # Newton's steps are short where the loss is linear, and crossed cutpoints make it infinite.
+    push, value = maximum.separated.direction, posterior.evaluate(start).value
+    while (further := posterior.evaluate(start + push).value) < value or math.isinf(value):
+        start, push, value = start + push, 2 * push, further
     moving = flat.any(axis=1)
     # Each direction is 1 in a parameter that the limit dropped, and 0 in the others dropped.
     dropped = moving & ~maximum.separated.limit.free_mask()
     kept = np.flatnonzero(moving & ~dropped)
-    estimable = np.zeros((objective.size, len(kept)))
+    estimable = np.zeros((posterior.size, len(kept)))
     estimable[kept, np.arange(len(kept))] = 1.0
     estimable[dropped] = -np.linalg.solve(flat[dropped].T, flat[kept].T)
     held = estimable if len(kept) else None
-    solution = optimise(posterior.but(free=moving), EXACT, nearest_zero, max_iter, held=held)
+    solution = optimise(posterior.but(free=moving), EXACT, start, max_iter, held=held)
     if solution.status != "converged":
         raise not_converged(solution)
-    theta = solution.theta
-    tilt = -posterior.evaluate(theta).gradient
-    return exact_optimum(posterior.but(tilt=tilt, level=-float(tilt @ theta)), theta, max_iter)
+    return solution.theta
 
 
 def shrunk_root(shrunk: Optimum, flat: Floats, limit_root: Floats, row_weight: float) -> Floats:
