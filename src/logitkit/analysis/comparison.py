@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from logitkit.analysis import hypotheses
+from logitkit.analysis.mixed_refits import compare_random
 from logitkit.arrays import Floats, Ints
 from logitkit.data import products
 from logitkit.data.block import Block
@@ -45,6 +46,8 @@ def compare(first: Fit, second: Fit, test: str | None) -> ChiSquared:
     subset = (matches >= 0).all() and small.roles.offset == large.roles.offset
     if not subset:
         _check_spanned(small, large)
+    if (of_random_effects := compare_random(small, large, test)) is not None:
+        return of_random_effects
     if small.stats.rank == large.stats.rank:
         raise OptionError("The models are the same but for their coding: there is nothing to test.")
     if test == "likelihood ratio":
@@ -72,7 +75,10 @@ def _check_alike(small: Fit, large: Fit) -> None:
         raise OptionError("Only one of the models was fitted by Firth's method. Fit both alike.")
     if error_kind(small) != error_kind(large):
         raise OptionError("The models have different kinds of standard errors. Fit both alike.")
-    if (small.family.name, small.roles.matched) != (large.family.name, large.roles.matched):
+    if (small.outcome.kind == "ordinal", small.roles.matched) != (
+        large.outcome.kind == "ordinal",
+        large.roles.matched,
+    ):
         raise OptionError(
             "The models are of different kinds, or matched differently. Fit both alike."
         )

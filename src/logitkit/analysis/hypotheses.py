@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from logitkit.analysis import coefficients
+from logitkit.analysis.mixed_refits import SmallerMixedModels
 from logitkit.arrays import Floats, Mask
 from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import ConvergenceError, OptionError, SeparationError, did_you_mean
@@ -104,7 +105,9 @@ class Tester:
         return np.isin(np.arange(len(self._fit.estimate.theta)), self._fit.places[out])
 
     @cached_property
-    def _smaller(self) -> SmallerModels:
+    def _smaller(self) -> SmallerModels | SmallerMixedModels:
+        if self._fit.result.random is not None:
+            return SmallerMixedModels(self._fit)
         training = self._training
         assert training is not None and training.maximum is not None
         order, dependences = self._fit.encoding.slots, self._fit.estimate.dependences
@@ -118,7 +121,8 @@ class Tester:
 
 def overall_test(fit: Fit) -> ChiSquared:
     """Against the model with no predictors."""
-    if not _has_likelihood(fit):
+    # A mixed model's null model would take a second fit.
+    if not _has_likelihood(fit) or fit.result.random is not None:
         return Tester(fit, "Wald").of_terms(fit.table_encoding.terms)
     test = "penalised likelihood ratio" if fit.options.firth else "likelihood ratio"
     return ChiSquared(fit.stats.lr_chi2, fit.stats.lr_df, fit.stats.lr_p, test)

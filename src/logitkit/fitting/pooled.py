@@ -91,6 +91,11 @@ def _separation_warnings(fits: Sequence[Fit]) -> list[str]:
 def check_poolable(fits: Sequence[Fit]) -> None:
     for number, fit in enumerate(fits, 1):
         fit.require_errors("standard errors to pool")
+        if fit.result.random is not None:
+            raise OptionError(
+                f"Model {number} is a mixed model, and pool has no rules for its variances or its "
+                "groups' effects. Give the groups as cluster= in place of the random effects."
+            )
         if fit.estimate.flat is not None:
             raise OptionError(
                 f"Model {number} has infinite coefficients, which have no mean. Fit without "
