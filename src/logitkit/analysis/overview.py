@@ -34,6 +34,7 @@ def overview(fit: Fit, data: Any) -> Overview:
     if rows is not None and not is_training and rows.blocks.sum(len) == fit.stats.rows_used:
         with suppress(DataError):  # as many rows, but others
             fit, is_training = restore.restored(fit, rows), True
+            rows = fit.training().rows  # a mixed model has numbered its groups anew
     if not is_training:
         fit.require("probabilities", "A report on new rows")
     scores = [] if fit.cv_scores is None else [fit.cv_scores]

@@ -22,9 +22,10 @@ from logitkit.evaluate.evaluation import Evaluation
 from logitkit.feedback import Notice
 from logitkit.fitting.record import Fit
 from logitkit.layout import Grid, Sections
-from logitkit.report import answers, judgement, sections, summary
+from logitkit.report import answers, judgement, mixed, sections, summary
 from logitkit.report.findings import Findings
 from logitkit.report.forest import MOST_RATIOS, forest_of
+from logitkit.report.group_plots import group_plates
 from logitkit.report.html import Plate, chart, write_page
 from logitkit.report.odds_ratios import OddsRatios, odds_ratios
 from logitkit.report.plots import Plots
@@ -35,6 +36,7 @@ from logitkit.words import decimal
 _KINDS = {
     "ordinal": "Ordinal logistic regression",
     "matched": "Conditional logistic regression",
+    "mixed": "Mixed-effects logistic regression",
     "multinomial": "Multinomial logistic regression",
 }
 #: In inches. A taller one would have to shrink too far to fit a printed page.
@@ -84,6 +86,7 @@ def write_report(
         doubts = [warning for table in tables.values() for warning in table.warnings]
         curves = shapes(fit, rows, found.strongest_variables(), threshold, level)
         by_class = not is_like_a_number(fit)
+        of_groups = mixed.findings(fit) if fit.result.random else []
         write_page(
             "report.html",
             path,
@@ -92,7 +95,7 @@ def write_report(
             warnings=parts.warnings + ([_TWO_FITS] if sections.is_shrunk(fit) else []),
             tiles=_tiles(fit, scores),
             facts=parts.facts,
-            findings=found.sentences() + doubts + _predictions(fit, scores, threshold),
+            findings=found.sentences() + of_groups + doubts + _predictions(fit, scores, threshold),
             basis=found.basis(),
             shrunk=marked(fit, "", SHRUNK),
             shapes=curves + _ratio_curves(fit, ratios, ci),
@@ -100,6 +103,7 @@ def write_report(
             notes=parts.notes,
             ratios=_grids(of_ratios),
             forest=_forest(ratios),
+            groups=group_plates(fit, level),
             inference=_grids(tables),
             judged=[
                 judgement.judgement(one, in_full=by_class and one is scores[0]) for one in scores
