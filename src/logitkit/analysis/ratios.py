@@ -48,7 +48,7 @@ def against_first_class(fit: Fit, by_equation: Floats) -> Floats:
     """A penalised multinomial fit gives every class an equation. Only differences are ratios."""
     if len(by_equation) < len(fit.classes):
         return by_equation
-    return by_equation[1:] - by_equation[0]
+    return by_equation[1:] - by_equation[:1]
 
 
 def arbitrary(fit: Fit) -> Mask:

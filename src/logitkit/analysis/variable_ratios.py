@@ -71,7 +71,9 @@ class VariableRatios:
         """Each ratio after its outcome, its subgroup and the value that it compares."""
         keys = itertools.product(self.outcomes, self.subgroups, self.compared.values)
         ratios = itertools.chain(*self.ratios)
-        return [(*key, ratio) for key, ratio in zip(keys, ratios, strict=True)]
+        return [
+            (outcome, at, value, r) for (outcome, at, value), r in zip(keys, ratios, strict=True)
+        ]
 
 
 def variable_ratios(

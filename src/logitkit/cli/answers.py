@@ -67,7 +67,7 @@ def as_json(model: Model, asked: Namespace, data: Any) -> dict[str, Any]:
     if asked.odds_ratios:
         ratios = _ratios(model, asked)
         table = variable_ratios.as_frame(model, ratios)
-        keys = table.index.to_frame(index=False, allow_duplicates=True).to_dict("records")
+        keys = table.index.to_frame(index=False).to_dict("records")
         found["odds_ratios"] = table.attrs | {
             "variable": asked.odds_ratios,
             "interaction": ratios.interaction and asdict(ratios.interaction.found),
@@ -112,10 +112,9 @@ def write_page(model: Model, asked: Namespace, data: Any) -> None:
 
     # Unless flags shape them, the page's own marginal effects are the same, in its own steps.
     shaped = asked.by or asked.margins_subset or asked.scale
+    on_the_page = Namespace(**vars(asked) | {"margins": asked.margins and shaped})
     with warnings.catch_warnings(action="ignore", category=Notice):  # the terminal has had them
-        more = sections(
-            model, Namespace(**vars(asked) | {"margins": asked.margins and shaped}), data
-        )
+        more = sections(model, on_the_page, data)
     write_report(model, asked.report, None, asked.ci, asked.level, asked.contrast or None, more)
 
 
