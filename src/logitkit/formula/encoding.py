@@ -166,7 +166,7 @@ class Encoding:
             if factor.levels:
                 _check_levels(factor, values[factor], frame, inputs, gaps, unseen == "average")
             elif factor.basis or factor.expression[0] != "column":
-                undefined = ~(np.abs(values[factor]) <= HUGE).all(axis=1)
+                undefined = np.asarray(~(np.abs(values[factor]) <= HUGE).all(axis=1))
                 _refuse(gaps, gaps.undefined, factor.name, _without(undefined, inputs))
         if count := int(np.count_nonzero(gaps.unusable)):
             for factor, columns in values.items():

@@ -6,6 +6,7 @@ factors' own expressions, so that whatever can score a formula can score these t
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,15 @@ from logitkit.formula.expression import (
 from logitkit.formula.factors import MISSING_LEVEL, Factor, Variable
 from logitkit.formula.operations import HUGE, OPERATIONS
 from logitkit.formula.roles import Roles
-from logitkit.formula.summaries import Learning, Request, Result, moments_of, quantiles, together
+from logitkit.formula.summaries import (
+    Learning,
+    Request,
+    Result,
+    moments_of,
+    quantiles,
+    together,
+    values_of,
+)
 from logitkit.tables.columns import Frame
 
 HOW_TO_KEEP_ROWS = "To keep rows that lack a predictor, fit with incomplete='indicator'."
@@ -33,17 +42,11 @@ def where_known(
     """`learner`, kept from the rows in which a gap leaves `expression` without a value."""
     if roles.incomplete == "drop":
         return (yield from learner)
-    answer = None
-    while True:
-        try:
-            request = learner.send(answer)
-        except StopIteration as stop:
-            result: Result = stop.value
-            return result
-        answer = yield _on_known_rows(request, expression)
+    results: list[Result] = yield from together([learner], partial(_on_known_rows, expression))
+    return results[0]
 
 
-def _on_known_rows(request: Request, expression: Expression) -> Request:
+def _on_known_rows(expression: Expression, request: Request) -> Request:
     def on_known_rows(frame: Frame, weights: Floats | None) -> Any:
         frame = Frame({n: frame.columns[n] for n in columns_of(expression)}, frame.positions)
         lacking = np.any([column.missing() for column in frame.columns.values()], axis=0)
@@ -123,9 +126,7 @@ def _filler(leaf: Expression, variable: Variable, roles: Roles) -> Learning[_Fil
     if variable.type == "label":
         return _Filler(0.0, (yield from _share_missing(leaf)) > 0)
     column = ("column", name)
-    middle = quantiles(
-        lambda frame: frame.columns[name].values, np.array([0.5]), -HUGE, HUGE, roles.sampling
-    )
+    middle = quantiles(values_of(name, column), np.array([0.5]), -HUGE, HUGE, roles.sampling)
     share, found = yield from together([_share_missing(column), where_known(middle, column, roles)])
     median = float(found[0]) if len(found) else 0.0
     if leaf[0] == "is":

@@ -28,7 +28,10 @@ MAX_BINS = 1 << 16
 _SIGN = np.uint64(1 << 63)
 
 
-def together(learners: Sequence[Learning[Any]]) -> Learning[list[Any]]:
+def together(
+    learners: Sequence[Learning[Any]], adapt: Callable[[Request], Request] = lambda request: request
+) -> Learning[list[Any]]:
+    """The results of learners that share their rounds. `adapt` may change what each round does."""
     results: list[Any] = [None] * len(learners)
     answers: dict[int, Any] = dict.fromkeys(range(len(learners)))
     while True:
@@ -40,7 +43,8 @@ def together(learners: Sequence[Learning[Any]]) -> Learning[list[Any]]:
                 results[index] = stop.value
         if not requests:
             return results
-        answers = dict(zip(requests, (yield _all_of(tuple(requests.values()))), strict=True))
+        totals = yield adapt(_all_of(tuple(requests.values())))
+        answers = dict(zip(requests, totals, strict=True))
 
 
 def _all_of(requests: tuple[Request, ...]) -> Request:
@@ -223,7 +227,7 @@ class Distribution:
         places = np.flatnonzero(self.histogram.weights / total >= share)
         if (distinct := self.distinct()) is not None:
             return list(distinct[places])
-        bins = yield from together([self._bin(place) for place in places])
+        bins = yield from together([self._bin(place) for place in places.tolist()])
         found = yield from together([one._frequent(share, total) for one in bins])
         return [value for values in found for value in values]
 
