@@ -65,3 +65,8 @@ def test_files_for_a_journal(run, folder):
 def test_refusals_write_nothing(run, folder, flags, message):
     assert message in run(f"{FIT} {flags} --out new.json", status=1).err
     assert sorted(path.name for path in folder.iterdir()) == ["heart.csv", "model.json"]
+
+
+def test_the_report_has_what_the_terminal_shows(run, folder):
+    run(f"{FIT} --odds-ratios sex --by age=41,63 --report page.html")
+    assert "age = 63" in (folder / "page.html").read_text("utf-8")

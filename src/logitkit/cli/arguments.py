@@ -31,6 +31,7 @@ Each command has its own --help.""",
   logitkit evaluate model.json later.csv --by site --recalibrate slope --out updated.json""",
     "explain": "  logitkit explain heart.csv --target disease --feature age --out lesson.html",
     "sql": "  logitkit sql model.json --dialect postgres",
+    "python": "  logitkit python model.json --out risk.py",
     "example": "  logitkit example heart --out heart.csv",
 }
 _DATA = "a CSV, Parquet, Excel, Stata, SPSS or SAS file, a folder or glob, or - for standard input"
@@ -300,6 +301,7 @@ def _predict(parser: _Parser) -> None:
     add("--out -o", "FILE", ".csv, .tsv, either with .gz, or .parquet (default: standard output)")
     add("--interval", None, "add the probability's confidence limits, lower and upper")
     add("--level", "P", "their confidence (default: 0.95)", type=float)
+    add("--reasons", "K", "add the K variables that raised each row's risk most", type=int)
     add("--unseen", ["missing", "average"], _UNSEEN, default="missing")
     add("--raw", None, "do not escape text that a spreadsheet would run as a formula")
     _decision(add)
@@ -353,6 +355,13 @@ def _sql(parser: _Parser) -> None:
     add("--unseen", ["missing", "average"], _UNSEEN, default="missing")
 
 
+def _python(parser: _Parser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a file from `logitkit fit --out`")
+    add = _flags(parser, "output")
+    add("--out -o", "FILE", "the module to write (default: standard output)")
+    add("--unseen", ["missing", "average"], _UNSEEN, default="missing")
+
+
 def _example(parser: _Parser) -> None:
     parser.add_argument(
         "name", metavar="NAME", help="heart (outcome: disease), tumours (diagnosis)"
@@ -366,6 +375,7 @@ _COMMANDS = {
     "evaluate": (_evaluate, "commands:evaluate", "Judge a model on rows with known outcomes."),
     "explain": (_explain, "commands:explain", "Write the lesson on your own data, as a page."),
     "sql": (_sql, "commands:sql", "Print a model's probability as an SQL expression."),
+    "python": (_python, "python:python", "Write a model as a module that needs nothing installed."),
     "example": (_example, "commands:example", "Write one of the example tables."),
     "compile": (lambda _: None, "warm_up:compile_kernels", "Compile ahead, as for a container."),
 }

@@ -70,7 +70,8 @@ def as_json(model: Model, asked: Namespace, data: Any) -> dict[str, Any]:
         "cov": None if model.estimate.root is None else model.result.cov,
         "converged": model.converged,
         "separation": model.separation and asdict(model.separation),
-        "penalty": penalty and {"alpha": penalty.alpha, "description": penalty.describe()},
+        "penalty": penalty
+        and {"alpha": penalty.alpha, "description": penalty.describe(model.options.cv)},
         "cv": model.cv_scores and model.cv_scores.to_json(),
         "notices": list(map(terminal.with_flags, model.warnings() + model.result.notices)),
     }

@@ -47,8 +47,7 @@ def fit(arguments: Namespace) -> None:
         # The model is written last, so that a job that fails leaves an earlier one as it was.
         answers.write_files(model, arguments)
         if arguments.report:
-            shown = {"ci": arguments.ci, "level": arguments.level}
-            model.report(arguments.report, contrast=arguments.contrast or None, **shown)
+            answers.write_page(model, arguments, table)
         if arguments.out:
             model.save(arguments.out)
     if isinstance(result, str):

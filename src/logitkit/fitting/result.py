@@ -6,6 +6,7 @@ from typing import Literal
 from logitkit.arrays import Floats
 from logitkit.data.design import DesignMatrix
 from logitkit.data.sets import SetCounts
+from logitkit.fitting.splitter import Splitter
 from logitkit.formula.encoded import Rows
 from logitkit.inference.estimate import Estimate
 from logitkit.inference.mixed import RandomFit
@@ -41,7 +42,7 @@ class Penalty:
     #: Alphas by coefficients, in the order of `model.coef`; None if it would be too large.
     path: Floats | None = None
 
-    def describe(self) -> str:
+    def describe(self, cv: int | Splitter | None = None) -> str:
         parts = []
         if self.alpha:
             mixed = f"elastic net (l1_ratio {self.l1_ratio:g})"
@@ -49,7 +50,10 @@ class Penalty:
             parts.append(f"{kind} on {_SCALED[self.standardize]}, alpha {self.alpha:.4g}")
         if self.folds:
             rule = "the best" if self.rule == "best" else "within one standard error of the best"
-            parts[0] += f" ({rule} in {self.folds}-fold cross-validation)"
+            folds = f"{self.folds}-fold cross-validation"
+            if isinstance(cv, Splitter):
+                folds = f"splits by {cv.describe()}"
+            parts[0] += f" ({rule} in {folds})"
         if self.l1_ratio and self.alpha:
             parts.append(f"{self.nonzero:,} of {self.slopes:,} slopes are not zero")
         if self.at_bounds is not None:

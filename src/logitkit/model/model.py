@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from logitkit.analysis import (
     coefficients,
     comparison,
+    contributions,
     diagnostics,
     effects,
     hypotheses,
@@ -19,13 +20,13 @@ from logitkit.analysis import (
     matched,
     mixed,
     ordinal,
+    scorecard,
     scoring,
     variable_ratios,
 )
 from logitkit.arrays import Array, Floats
 from logitkit.errors import OptionError
 from logitkit.export import format1
-from logitkit.families.family import to_probabilities
 from logitkit.fitting.record import Fit
 from logitkit.fitting.restore import with_rows
 from logitkit.inference.wald import ChiSquared
@@ -201,8 +202,9 @@ class Model(Fit):
         `data` is anything that `fit` takes, or a dict for one row. A row with a missing value or
         an unseen category gets NaN, unless `unseen="average"` stands in for the category.
         """
-        if type(data) is dict and offset is None and (z := self._score_row(data)) is not None:
-            return to_probabilities(np.array((z,)))
+        is_plain_dict = type(data) is dict and offset is None and reading is None
+        if is_plain_dict and (found := self._dict_scorer(unseen)(data)) is not None:
+            return found
         score = scoring.probabilities if self.roles.matched is None else matched.chances
         p: Floats = score(self, data, unseen, offset, reading)
         return p
@@ -236,8 +238,27 @@ class Model(Fit):
         return intervals.interval(self, data, level, unseen, offset, reading)
 
     @cached_property
-    def _score_row(self) -> Callable[[Mapping[str, Any]], float | None]:
-        return scoring.row_scorer(self)
+    def _dict_scorer(self) -> Callable[[str], scoring.DictScorer]:
+        return cache(partial(scoring.dict_scorer, Fit.of(self)))
+
+    def contributions(
+        self,
+        data: Any,
+        *,
+        unseen: Unseen = "missing",
+        offset: Any = None,
+        reading: Reading | None = None,
+    ) -> pd.DataFrame:
+        """Log odds by variable, against the average training row. With `base`, a row's own."""
+        return contributions.contributions(self, self._explainer, data, unseen, offset, reading)
+
+    @cached_property
+    def _explainer(self) -> contributions.Explainer:
+        return contributions.Explainer(self)
+
+    def scorecard(self, points: float = 600, odds: float = 50, double: float = 20) -> pd.DataFrame:
+        """Points by level or range: `points` at these odds against, `double` more at twice them."""
+        return scorecard.scorecard(self, points, odds, double)
 
     # Judging and showing
 
@@ -312,6 +333,12 @@ class Model(Fit):
             dialect, unseen, classes=self.classes if self.outcome.by_class else (),
             dependences=self.estimate.dependences, lookup=lookup,
         )  # fmt: skip
+
+    def to_python(self, *, unseen: Unseen = "missing") -> str:
+        """The source of a module whose `probability(row)` needs only the standard library."""
+        from logitkit.export.python import to_python
+
+        return to_python(self, unseen)
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds what a model file holds, and so names no class but this one."""

@@ -150,7 +150,7 @@ def _facts(fit: Fit) -> list[tuple[str, str]]:
         rate, steps = fit.result.learning_rate, len(fit.costs) - 1
         facts.append(("Solver", f"gradient descent, {steps:,} steps at a rate of {rate:.3g}"))
     if fit.result.penalty is not None:
-        facts.append(("Penalty", fit.result.penalty.describe()))
+        facts.append(("Penalty", fit.result.penalty.describe(fit.options.cv)))
     if fit.threshold != 0.5:
         facts.append(("Threshold", f"{fit.threshold:.4g}"))
     return facts
