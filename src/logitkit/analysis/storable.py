@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from logitkit.analysis import comparison, intervals
+from logitkit.analysis.mixed_privacy import without_small_groups
 from logitkit.arrays import Floats
 from logitkit.errors import ConvergenceError, DataError
 from logitkit.feedback import notify
@@ -14,6 +15,10 @@ from logitkit.inference import privacy
 
 
 def storable(fit: Fit) -> Fit:
+    return without_small_groups(Fit.of(fit, _storable_result(fit)))
+
+
+def _storable_result(fit: Fit) -> Result:
     try:
         result = _without_rare_rows(fit)
     except DataError as error:  # no reason to lose the model itself
@@ -21,13 +26,13 @@ def storable(fit: Fit) -> Fit:
         if fit.estimate.root is not None:
             notify(f"The model is saved without its covariances or profile intervals. {error}")
             result.estimate = privacy.without_covariances(fit.estimate)
-        return Fit.of(fit, result)
+        return result
     try:
         if fit.has_rows and fit.estimate.root is not None and intervals.profiled_by_default(fit):
             intervals.default_profile(fit)
     except ConvergenceError as error:
         notify(f"The model is saved without its profile intervals. {error}")
-    return Fit.of(fit, replace(result, profile=fit.result.profile))
+    return replace(result, profile=fit.result.profile)
 
 
 def shown_digest(fit: Fit) -> Floats | None:

@@ -88,8 +88,12 @@ def _check_family(fit: Fit) -> None:
     fitting = (family == "ordinal") == bool(roles.ordinal)
     fitting &= (family == "matched") == (roles.matched is not None) == (fit.result.sets is not None)
     require(fitting, "the roles do not fit the family")
-    cuts = fit.family.link(fit.estimate.theta).cuts
-    require((np.diff(cuts) >= 0).all(), "the cutpoints are out of order")
+    require(
+        family != "mixed" or kind in ("binary", "counts"), "the family does not fit the outcome"
+    )
+    if family == "ordinal":
+        cuts = fit.family.link(fit.estimate.theta).cuts
+        require((np.diff(cuts) >= 0).all(), "the cutpoints are out of order")
 
 
 def _check_findings(fit: Fit) -> None:

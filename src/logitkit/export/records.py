@@ -19,6 +19,7 @@ from logitkit.fitting.result import Penalty, Result
 from logitkit.fitting.splitter import Splitter
 from logitkit.formula.roles import Roles
 from logitkit.inference.dependence import Dependences
+from logitkit.inference.mixed import RandomFit
 from logitkit.inference.profile import Profile
 from logitkit.inference.remedies import Separation
 from logitkit.inference.stats import Stats
@@ -38,6 +39,7 @@ CLASSES: dict[type[schema.Record], type] = {
     schema.SetCounts: SetCounts,
     schema.SurveyCounts: SurveyCounts,
     schema.Profile: Profile,
+    schema.RandomFit: RandomFit,
     schema.Result: Result,
     schema.HosmerLemeshow: HosmerLemeshow,
     schema.ClassScores: ClassScores,

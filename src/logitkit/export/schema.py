@@ -20,7 +20,7 @@ Number: TypeAlias = Whole | float
 Label: TypeAlias = bool | int | float | str
 #: A term or, in a multinomial model, a class and a term.
 CoefficientName: TypeAlias = str | tuple[Label, str]
-FamilyName: TypeAlias = Literal["binomial", "multinomial", "ordinal", "matched"]
+FamilyName: TypeAlias = Literal["binomial", "multinomial", "ordinal", "matched", "mixed"]
 
 
 class Record(Struct, forbid_unknown_fields=True, kw_only=True):
@@ -77,6 +77,7 @@ class Options(Record):
     costs: tuple[Number, Number] | None
     sampling: bool
     clustered: bool
+    quadrature: Size | None = None
 
 
 # The numbers that score a row
@@ -107,6 +108,15 @@ class Estimate(Record):
     one_cluster: Floats | None = None
     withheld: Floats | None = None
     own_errors: Floats | None = None
+
+
+class GroupEffects(Record):
+    """Of a mixed model. The last parameters are the entries of its covariances' factors."""
+
+    #: The random columns times this are those that the factors and the modes refer to.
+    whitener: Floats
+    #: For each of the encoding's groupings, its groups by its effects.
+    modes: tuple[Floats, ...]
 
 
 # What else the fit found
@@ -184,6 +194,14 @@ class Profile(Record):
     p: Floats
 
 
+class RandomFit(Record):
+    points: Size
+    chi2: float
+    counts: tuple[Size, ...]
+    errors: tuple[Floats, ...]
+    limits: Floats | None
+
+
 class Result(Record):
     stats: Stats
     separation: Separation | None
@@ -200,6 +218,7 @@ class Result(Record):
     digest: Floats | None
     warnings: list[str] = []
     sets: SetCounts | None = None
+    random: RandomFit | None = None
     survey: SurveyCounts | None = None
 
 
@@ -282,3 +301,4 @@ class StoredModel(Record):
     estimate: Estimate
     result: Result
     cv_scores: Evaluation | None
+    group_effects: GroupEffects | None = None

@@ -10,6 +10,7 @@ from logitkit.arrays import Floats, Ints
 from logitkit.export import format1, schema
 from logitkit.export.consistency import check_estimate, require
 from logitkit.export.records import from_plain, to_library, to_plain
+from logitkit.export.stored_mixed import mixed_family, stored_effects
 from logitkit.families.binomial import BINOMIAL
 from logitkit.families.conditional import Conditional
 from logitkit.families.family import Family
@@ -44,6 +45,7 @@ def to_values(fit: Fit) -> dict[str, Any]:
         "estimate": _stored_estimate(fit.estimate, fit.encoding),
         "result": fit.result,
         "cv_scores": fit.cv_scores,
+        "group_effects": stored_effects(fit.family),
     }
     values: dict[str, Any] = to_plain(schema.StoredModel(**parts))
     return values
@@ -84,7 +86,9 @@ def validated(values: dict[str, Any]) -> schema.StoredModel:
 def to_fit(stored: schema.StoredModel) -> Fit:
     encoding = (MatrixEncoding if stored.formula is None else Encoding).from_json(stored.encoding)
     outcome = Outcome.from_json(stored.outcome)
-    family = _family(stored.family, len(outcome.classes), stored.estimate.equations)
+    family = mixed_family(stored, encoding) or _family(
+        stored.family, len(outcome.classes), stored.estimate.equations
+    )
     estimate = _estimate(stored.estimate, family, encoding.width)
     result = to_library(stored.result, estimate=estimate)
     check_estimate(result, encoding)
