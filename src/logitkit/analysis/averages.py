@@ -70,6 +70,8 @@ class Averages:
         """Whether the variable's columns depend on nothing else, and so need no encoding anew."""
         offset = self.encoding.offset
         alone = all(term.variables == (name,) for term in self.terms[name])
+        if self.encoding.random and name in self.encoding.random.slope_variables:
+            return False
         return alone and not (offset and name in offset.variables)
 
     def is_plain(self, name: str) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitkit.analysis import coefficients, intervals
+from logitkit.analysis import coefficients, intervals, mixed_refits
 from logitkit.arrays import Floats, Mask
 from logitkit.data.threads import borrowed_cores_for
 from logitkit.fitting.record import Fit
@@ -155,6 +155,8 @@ class Ratios:
         fit = self._fit
         if not functions.size or self._why_not_profiled():
             return np.full((3, functions.shape[1]), np.nan)
+        if fit.result.random is not None:
+            return mixed_refits.profile(fit, functions, self._level, penalised)
         training = fit.training()
         assert training.optimum is not None and training.maximum is not None
         with borrowed_cores_for(training.rows.blocks):
@@ -168,7 +170,9 @@ class Ratios:
     def _diverge(self, functions: Floats) -> Mask:
         fit, estimate = self._fit, self._fit.estimate
         if fit.separation is not None and estimate.flat is None:
-            if fit.has_rows:
+            if fit.has_rows and fit.result.random is not None:
+                flat = mixed_refits.diverging_directions(fit)
+            elif fit.has_rows:
                 maximum = fit.training().maximum
                 assert maximum is not None and maximum.separated is not None
                 flat = maximum.separated.flat

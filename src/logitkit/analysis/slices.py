@@ -19,6 +19,7 @@ from logitkit.data.source import Source
 from logitkit.fitting.record import Fit
 from logitkit.formula.encoded import Rows, outcome_block
 from logitkit.formula.factors import Variable
+from logitkit.formula.groupings import NEW
 from logitkit.formula.levels import Lookup, spell
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.tables.columns import Column, ColumnType, Frame, Labels, Numbers
@@ -120,6 +121,8 @@ def log_odds_at(
         for name, variable in encoding.variables.items()
     }
     block, gaps = encoding.block(Frame(columns, np.arange(n)))
+    if block.random_groups is not None:  # made-up rows are averaged over the groups
+        block.random_groups[:] = NEW
     scores = fit.estimate.log_odds(block)
     scores[gaps.unusable] = np.nan
     return scores, block

@@ -22,7 +22,7 @@ def fit_alone(fit: Fit, rows: Rows, terms: Sequence[Term]) -> Fit:
     """`rows` are the model's training rows, and no term is an interaction."""
     whole = fit.table_encoding
     factors = [[term.codings[0][0][0]] for term in terms]
-    encoding = Encoding.build(factors, True, whole.variables, whole.offset)
+    encoding = Encoding.build(factors, True, whole.variables, whole.offset, random=whole.random)
     slot_in_whole = dict(zip(whole.names, whole.slots, strict=True))
     slots = np.zeros(encoding.width, np.int64)
     slots[encoding.slots] = [slot_in_whole[name] for name in encoding.names]

@@ -11,6 +11,7 @@ import numpy as np
 from logitkit.arrays import Floats, Ints
 from logitkit.data.block import Block
 from logitkit.data.design import without_columns
+from logitkit.families.mixed import Mixed
 from logitkit.inference.estimate import Estimate
 
 
@@ -50,6 +51,9 @@ class Averager:
         slopes, z = theta.copy(), family.predictors(block, theta)
         slopes[self._places(0)] = 0.0
         found = family.slope_sums(block, weight, z, theta, family.predictors(change, slopes))
+        if isinstance(family, Mixed):
+            found += family.spread_sums(block, weight, z, theta, change)
+            change = change.replace(random_columns=block.random_columns)
         columns = 1 + family.places(np.arange(1, block.width), block.width)
         found[:, columns] += family.probability_sums(change, weight, z, theta)[:, columns]
         return found

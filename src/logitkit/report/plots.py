@@ -21,6 +21,7 @@ from logitkit.formula.matrix import MatrixEncoding
 from logitkit.report import charts, fits, validation_charts
 from logitkit.report.charts import plot_path
 from logitkit.report.forest import forest_of
+from logitkit.report.group_plots import plot_group_effects
 from logitkit.report.odds_ratios import odds_ratios
 from logitkit.report.quoting import checked_wording
 from logitkit.report.ratio_plots import plot_variable
@@ -119,6 +120,17 @@ class Plots:
         words = checked_wording(fit.table_encoding, labels)
         found = variable_ratios(fit, variable, by, values, reference, per, ci, level, steps(fit))
         return plot_variable(fit, found, words, ci, digits, ax)
+
+    def group_effects(
+        self,
+        group: str | None = None,
+        term: str | None = None,
+        *,
+        level: float = 0.95,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """A mixed model's groups in the order of one effect, the first unless `term` names one."""
+        return plot_group_effects(self._fit, group, term, level, ax)
 
     def roc(self, data: Any = None, *, ax: Axes | None = None) -> Axes:
         """Here and in the next three, `data` may also be an evaluation, such as `cv_scores`."""
