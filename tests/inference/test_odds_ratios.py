@@ -182,3 +182,9 @@ def test_a_number_with_gaps_has_the_ratio_and_the_counts_of_the_rows_that_have_i
     groups = [rows.y[rows.d == 0], rows.y[rows.d == 1], rows.y[rows.d.isna()]]
     counts = table["Events/n"][[("d", "0"), ("d", "1"), ("missing(d)", "1")]]
     assert list(counts) == [f"{y.sum()}/{len(y)}" for y in groups]
+
+
+def test_a_mixed_model_has_the_ratios_of_its_recoded_fit():
+    found = lk.fit("y ~ x * d + (1 | site)", ROWS).odds_ratios("x", by="d")
+    recoded = lk.fit("y ~ x * d + (1 | site)", ROWS.assign(d=1 - ROWS.d))
+    assert_allclose(found.loc[(1, "per unit")], recoded.table().loc["x"], rtol=1e-4)

@@ -84,6 +84,8 @@ def _odds(value: float, digits: int) -> str:
 def odds_notes(fit: Fit) -> list[str]:
     if fit.outcome.kind == "ordinal":
         return [f"Odds are of a higher class of {fit.outcome.name}."]
+    if fit.result.random is not None:
+        return ["Ratios compare rows with the same random effects."]
     return [] if fit.roles.matched is None else ["Ratios compare rows within a matched set."]
 
 
