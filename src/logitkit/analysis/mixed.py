@@ -9,7 +9,6 @@ import numpy as np
 from scipy import special
 
 from logitkit.arrays import Floats
-from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import OptionError, did_you_mean
 from logitkit.families.mixed import Mixed
 from logitkit.feedback import progress
@@ -69,8 +68,8 @@ def sd_limits(fit: Fit, level: float = _USUAL_LEVEL) -> Floats:
         return found.limits
     limits = np.full((len(terms.effects), 2), np.nan)
     if fit.has_rows and (best := mixed_training(fit).best) is not None:
-        surface, blocks = MixedSurface(best), fit.training().rows.blocks
-        with borrowed_cores_for(blocks), progress("Profiling", len(limits)) as advance:
+        surface = MixedSurface(best)
+        with best.problem.cores(), progress("Profiling", len(limits)) as advance:
             for effect in range(len(limits)):
                 limits[effect] = surface.sd_limits(effect, level)
                 advance(1)

@@ -6,7 +6,6 @@ import numpy as np
 
 from logitkit.analysis.mixed import mixed_training, parts
 from logitkit.arrays import Floats, Mask
-from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import OptionError
 from logitkit.feedback import progress
 from logitkit.fitting.record import Fit
@@ -56,7 +55,7 @@ def profile(fit: Fit, functions: Floats, level: float, penalised: bool) -> Float
     training, found = mixed_training(fit), np.empty((3, functions.shape[1]))
     # Under separation, what is estimable keeps the limit's figures.
     surface = MixedSurface(training.chosen if penalised else training.best or training.chosen)
-    with borrowed_cores_for(training.rows.blocks), progress("Profiling", found.shape[1]) as advance:
+    with training.chosen.problem.cores(), progress("Profiling", found.shape[1]) as advance:
         for j, function in enumerate(functions.T):
             found[:, j] = surface.profile(function, level, penalised)
             advance(1)
@@ -95,7 +94,7 @@ def compare_random(small: Fit, large: Fit, test: str) -> ChiSquared | None:
     if not by_one_method:  # or the difference would be mostly that of the approximations
         training = mixed_training(small)
         problem = replace(training.chosen.problem, points=_points(large))
-        with borrowed_cores_for(training.rows.blocks):
+        with problem.cores():
             kernel = -_least_loss(problem, training.plain)
     chi2, df = 2 * (large.stats.loglik_kernel - kernel), large.stats.rank - small.stats.rank
     same_effects = set().union(*ours) == set().union(*theirs)

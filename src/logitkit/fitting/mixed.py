@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import FormulaError
 from logitkit.families.mixed import Mixed, RandomLayout
 from logitkit.fitting import mixed_checks as checks
@@ -57,7 +56,7 @@ def with_random_effects(plain: Fit) -> Fit:
     points = options.quadrature if checks.takes_quadrature(random) else 1
     counts = tuple(map(len, random.groupings))
     problem = MixedProblem(maximum.optimum, _layout(random, grouped), counts, points)
-    with borrowed_cores_for(training.rows.blocks):
+    with problem.cores():
         if separated is not None and separated.complete:  # no variance could do better
             best, chosen = None, without_variance(replace(problem, plain=training.optimum))
             likelihood = chosen.problem.likelihood()

@@ -15,18 +15,22 @@ import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.kernels.jit import inner, kernel
-from logitkit.kernels.link import both_probabilities
+from logitkit.kernels.link import binary_terms, both_probabilities, exp_of_negative, total
 
 #: Rows are taken in multiples of this, so that vector loops have no remainder. The matrix of
 #: columns needs as many spare rows at its end.
-PADDING = 8
-#: The product of this many probabilities of at least a half cannot underflow.
-_MOST_ROWS = 512
+PADDING = 4
+#: For each effect.
+MOST_POINTS = 300
+#: Rows at a time. The product of 1 + their odds overflows only if most are nearly certain.
+_MOST_ROWS = 256
 #: The columns of a group's record: its mode, the Cholesky factor of the curvature there, E[s],
 #: the lower triangle of I - E[x s'], and the size of those two together.
 MODE, CHOLESKY, MEAN_SLOPE, LOST_SPREAD, ERROR, RECORD = 0, 2, 5, 7, 10, 11
 #: The rows of `rows`.
-PREDICTOR, OUTCOME, WEIGHT, LOADINGS = 0, 1, 2, 3
+PREDICTOR, LOADINGS, OUTCOME, WEIGHT = 0, 1, 3, 4
+#: The kinds of problem, of which the first three have no weights.
+INTERCEPT, ONE_SLOPE, TWO_EFFECTS, WEIGHTED = range(4)
 
 
 @inner(sums=True)
@@ -89,56 +93,130 @@ def _place_nodes(rule: Floats, record: Floats, nodes: Floats) -> None:
 
 
 @inner()
-def _copy_padded(rows: Floats, start: int, count: int, padded: int, chunk: Floats) -> None:
-    """The padding is rows that are certain and weigh nothing."""
-    for j in range(len(rows)):
-        source, target = rows[j, start : start + count], chunk[j]
+def _load_chunk(
+    rows: Floats, start: int, count: int, padded: int, record: Floats, chunk: Floats
+) -> None:
+    """Some rows, with their log odds at the mode, and their loadings on the rule's x and y.
+
+    The padding is rows that weigh nothing and cannot be events.
+    """
+    own = slice(start, start + count)
+    eta, a, b = rows[PREDICTOR, own], rows[LOADINGS, own], rows[LOADINGS + 1, own]
+    u, v, below = record[MODE], record[MODE + 1], record[CHOLESKY + 1]
+    over_first, over_second = 1 / record[CHOLESKY], 1 / record[CHOLESKY + 2]
+    at_mode, by_x, by_y = chunk[PREDICTOR], chunk[LOADINGS], chunk[LOADINGS + 1]
+    for i in range(count):
+        at_mode[i] = eta[i] + a[i] * u + b[i] * v
+        by_x[i] = a[i] * over_first
+        by_y[i] = (b[i] - below * a[i] * over_first) * over_second
+    for j in (OUTCOME, WEIGHT):
+        source, target = rows[j, own], chunk[j]
         for i in range(count):
             target[i] = source[i]
-        for i in range(count, padded):
-            target[i] = 100.0 if j == PREDICTOR else 0.0
+    for i in range(count, padded):
+        at_mode[i], by_x[i], by_y[i], chunk[OUTCOME, i], chunk[WEIGHT, i] = -1e3, 0.0, 0.0, 0.0, 0.0
+
+
+@inner(inline=True)
+def _exp_and_reciprocal(x: float) -> tuple[float, float]:
+    small = exp_of_negative(-abs(x))
+    return (1 / small, small) if x > 0 else (small, 1 / small)
+
+
+@inner()
+def _odds_ratios(loadings: Floats, count: int, points: Floats, ratios: Floats) -> None:
+    """exp(loading × point) as points by rows. The points lie in pairs around zero."""
+    for k in range((len(points) + 1) // 2):
+        point, own, opposite = points[k], ratios[k], ratios[len(points) - 1 - k]
+        for i in range(count):
+            own[i], opposite[i] = _exp_and_reciprocal(loadings[i] * point)
 
 
 @inner(sums=True)
+def _by_products(
+    odds: Floats, ratios: Floats, ratio: float, y: Floats, residual: Floats, curvature: Floats
+) -> float:
+    """The product of 1 + the odds at a node, which are the product of the first three."""
+    product = 1.0
+    for i in range(len(residual)):
+        at_node = odds[i] * ratios[i] * ratio
+        q = 1 / (1 + at_node)
+        residual[i], curvature[i] = at_node * q - y[i], at_node * q * q
+        product *= 1 + at_node
+    return product
+
+
+@inner(sums=True)
+def _dot(first: Floats, second: Floats) -> float:
+    result = 0.0
+    for i in range(len(first)):
+        result += first[i] * second[i]
+    return result
+
+
+@inner()
 def _at_nodes(
-    chunk: Floats, weighted: bool, nodes: Floats, residuals: Floats, curvatures: Floats
-) -> None:
-    """Fill the last two, nodes by rows, and add the rows' log-likelihood to each node's log."""
-    eta, y, w = chunk[PREDICTOR], chunk[OUTCOME], chunk[WEIGHT]
-    a, b = chunk[LOADINGS], chunk[LOADINGS + 1]
-    for k in range(len(residuals)):
-        u, v, residual, curvature = nodes[k, 0], nodes[k, 1], residuals[k], curvatures[k]
-        linear, product = 0.0, 1.0
-        for i in range(len(residual)):
-            z = eta[i] + a[i] * u + b[i] * v
-            q, p = both_probabilities(z)
-            residual[i], curvature[i] = w[i] * (p - y[i]), w[i] * p * q
-            linear += w[i] * (y[i] - 1.0 if z > 0 else y[i]) * z
-            product *= p if z > 0 else q
-        if not weighted:  # one logarithm serves all the rows
-            nodes[k, 2] += linear + math.log(product)
+    chunk: Floats, kind: int, rule: Floats, tables: Floats, nodes: Floats, residuals: Floats,
+    curvatures: Floats,
+) -> None:  # fmt: skip
+    """Fill the last two, nodes by rows, and add the rows' log-likelihood to each node's log.
+
+    The odds at a node are those at the mode times a ratio for x and one for y, so it takes no
+    exponential, and one logarithm serves all the rows. Weights or an overflow rule that out.
+    """
+    count = residuals.shape[1]
+    at_mode, y, by_x, by_y = (
+        chunk[PREDICTOR],
+        chunk[OUTCOME, :count],
+        chunk[LOADINGS],
+        chunk[LOADINGS + 1],
+    )
+    odds, z, losses = tables[2, 0], tables[2, 1, :count], tables[2, 2, :count]
+    along_y = round(math.sqrt(len(rule))) if kind == TWO_EFFECTS else 1
+    if kind != WEIGHTED:
+        for i in range(count):
+            odds[i] = _exp_and_reciprocal(at_mode[i])[0]
+        _odds_ratios(by_y, count, rule[:along_y, 1], tables[1])
+    if kind in (ONE_SLOPE, TWO_EFFECTS):
+        _odds_ratios(by_x, count, rule[::along_y, 0], tables[0])
+    events = _dot(y, at_mode), _dot(y, by_x), _dot(y, by_y)
+    for k in range(len(rule)):
+        product, (j, place) = math.inf, divmod(k, along_y)
+        if kind == INTERCEPT:
+            ratio = math.exp(by_x[0] * rule[k, 0])
+            product = _by_products(odds, tables[1, 0], ratio, y, residuals[k], curvatures[k])
+        elif kind != WEIGHTED:
+            if not place:
+                for i in range(count):
+                    tables[0, j, i] *= odds[i]
+            product = _by_products(
+                tables[0, j], tables[1, place], 1.0, y, residuals[k], curvatures[k]
+            )
+        if product < 1e300:
+            linear = events[0] + events[1] * rule[k, 0] + events[2] * rule[k, 1]
+            nodes[k, 2] += linear - math.log(product)
             continue
-        for i in range(len(residual)):
-            if w[i]:
-                linear += w[i] * math.log(both_probabilities(abs(eta[i] + a[i] * u + b[i] * v))[1])
-        nodes[k, 2] += linear
+        for i in range(count):
+            z[i] = at_mode[i] + by_x[i] * rule[k, 0] + by_y[i] * rule[k, 1]
+        binary_terms(z, y, chunk[WEIGHT], losses, residuals[k], curvatures[k])
+        nodes[k, 2] -= total(losses)
 
 
 @inner()
 def _weigh_nodes(nodes: Floats, record: Floats, powers: Floats) -> float:
     """The group's loss. `powers` gets each node's posterior share times 1, u, u², v, uv and v²."""
-    count, top, total = powers.shape[1], -math.inf, 0.0
+    count, top, mass = powers.shape[1], -math.inf, 0.0
     for k in range(count):
         top = max(top, nodes[k, 2])
     for k in range(count):
         powers[0, k] = math.exp(nodes[k, 2] - top)
-        total += powers[0, k]
+        mass += powers[0, k]
     for k in range(count):
-        share, u, v = powers[0, k] / total, nodes[k, 0], nodes[k, 1]
+        share, u, v = powers[0, k] / mass, nodes[k, 0], nodes[k, 1]
         powers[0, k], powers[1, k], powers[2, k] = share, share * u, share * u * u
         if len(powers) > 3:
             powers[3, k], powers[4, k], powers[5, k] = share * v, share * u * v, share * v * v
-    return math.log(record[CHOLESKY] * record[CHOLESKY + 2] / total) - top
+    return math.log(record[CHOLESKY] * record[CHOLESKY + 2] / mass) - top
 
 
 @inner()
@@ -190,9 +268,9 @@ def _score_deviations(
 
 
 @inner()
-def _add(total: Floats, more: Floats) -> None:
-    for i in range(len(total)):
-        total[i] += more[i]
+def _add(sums: Floats, more: Floats) -> None:
+    for i in range(len(sums)):
+        sums[i] += more[i]
 
 
 @inner()
@@ -204,7 +282,7 @@ def _copy_columns(source: Floats, count: int, target: Floats, start: int) -> Non
 
 @kernel(writes="records rungs work gradient covariance moments")
 def integrate(
-    columns: Floats, rows: Floats, weighted: bool, starts: Ints, factor: Floats, entries: Ints,
+    columns: Floats, rows: Floats, kind: int, starts: Ints, factor: Floats, entries: Ints,
     rules: Floats, rule_starts: Ints, tolerance: float, records: Floats, rungs: Ints, work: Floats,
     gradient: Floats, covariance: Floats, moments: Floats,
 ) -> float:  # fmt: skip
@@ -224,10 +302,10 @@ def integrate(
     chunk, nodes, mean = np.empty((len(rows), _MOST_ROWS)), np.empty((most, 3)), np.empty(size)
     all_sums, all_powers = np.empty((2, most, width)), np.empty(most * len(moments))
     all_means, deviations = np.empty(len(moments) * _MOST_ROWS), np.empty((most + 128, size))
-    loss, filled = 0.0, 0
+    tables, loss, filled = np.empty((3, MOST_POINTS, _MOST_ROWS)), 0.0, 0
     for group in range(len(records)):
         start, stop, record = starts[group], starts[group + 1], records[group]
-        _find_mode(rows, start, stop, tolerance, record)
+        _find_mode(rows, start, stop, 100 * tolerance, record)
         while True:
             rule = rules[rule_starts[rungs[group]] : rule_starts[rungs[group] + 1]]
             count = len(rule)
@@ -240,8 +318,8 @@ def integrate(
                 padded = used + -used % PADDING
                 residuals = work[0, : count * padded].reshape(count, padded)
                 curvatures = work[1, : count * padded].reshape(count, padded)
-                _copy_padded(rows, first, used, padded, chunk)
-                _at_nodes(chunk, weighted, nodes, residuals, curvatures)
+                _load_chunk(rows, first, used, padded, record, chunk)
+                _at_nodes(chunk, kind, rule, tables, nodes, residuals, curvatures)
                 if first == start:
                     np.dot(residuals, columns[first : first + padded], sums)
                 else:
@@ -258,9 +336,9 @@ def integrate(
             padded = used + -used % PADDING
             curvatures = work[1, : count * padded].reshape(count, padded)
             if stop - start > step:  # too many rows for their curvatures to have been kept
-                _copy_padded(rows, first, used, padded, chunk)
+                _load_chunk(rows, first, used, padded, record, chunk)
                 residuals = work[0, : count * padded].reshape(count, padded)
-                _at_nodes(chunk, False, nodes, residuals, curvatures)
+                _at_nodes(chunk, kind, rule, tables, nodes, residuals, curvatures)
             means = all_means[: len(moments) * padded].reshape(len(moments), padded)
             np.dot(by_node, curvatures, means)
             _copy_columns(means, used, moments, first)

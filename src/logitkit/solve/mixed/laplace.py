@@ -44,23 +44,31 @@ class Laplace:
 
     def at(self, parameters: Floats, rough: bool = False) -> Point:
         tolerance = _ROUGH if rough else _CLOSE
-        found, curvature = self._find_modes(parameters, tolerance)
+        found = self._find_modes(parameters, tolerance)
+        curvature = self._renewed(found)
         hessian, self._slopes = self._information(found, curvature)
         self._last, self._modes = parameters, found.modes
         loss, gradient = found.loss + curvature.log_determinant / 2, self._slope(found, curvature)
         return Point(parameters, loss, gradient, hessian, False, 10 * tolerance**0.5)
 
     def gradient(self, parameters: Floats) -> Floats:
-        return self._slope(*self._find_modes(parameters, _CLOSE))
+        found = self._find_modes(parameters, _CLOSE)
+        return self._slope(found, self._renewed(found))
 
     def effects(self, parameters: Floats) -> list[Effects]:
-        found, curvature = self._find_modes(parameters, _CLOSE)
+        """The last point is so near that its curvature serves."""
+        found = self._find_modes(parameters, _CLOSE)
+        curvature = self._curvature or self._renewed(found)
         return [
             Effects(found.modes[numbers], curvature.covariances(grouping))
             for grouping, numbers in sorted(self._pattern.numbers.items())
         ]
 
-    def _find_modes(self, parameters: Floats, tolerance: float) -> tuple[_Modes, Curvature]:
+    def _renewed(self, found: _Modes) -> Curvature:
+        self._curvature = Curvature(self._pattern, found.loadings, found.terms[2])
+        return self._curvature
+
+    def _find_modes(self, parameters: Floats, tolerance: float) -> _Modes:
         rows, pattern = self.rows, self._pattern
         predictors = rows.predictors(parameters)
         loadings = rows.random @ rows.layout.factor(parameters)
@@ -76,15 +84,14 @@ class Laplace:
             return _Modes(modes, loadings, design, log_odds, terms, loss)
 
         here = at(self._modes + self._slopes @ (parameters - self._last))
-        curvature, before = self._curvature or Curvature(pattern, loadings, here.terms[2]), np.inf
+        curvature, before = self._curvature or self._renewed(here), np.inf
         for _ in range(500):
             gradient = transposed @ here.terms[1] + here.modes
             step = curvature.solve(gradient)
             if gradient @ step < tolerance:
-                self._curvature = Curvature(pattern, loadings, here.terms[2])
-                return here, self._curvature
+                return here
             if gradient @ step > _SLOW * before:
-                curvature = Curvature(pattern, loadings, here.terms[2])
+                curvature = self._renewed(here)
                 step = curvature.solve(gradient)
             before = float(gradient @ step)
             while (there := at(here.modes - step)).loss > here.loss * (1 + 1e-12):

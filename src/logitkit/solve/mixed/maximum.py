@@ -1,11 +1,14 @@
 """The maximum of a mixed model's likelihood, starting from the fit without random effects."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from logitkit.arrays import Floats
+from logitkit.data.threads import borrowed_cores_for
 from logitkit.families.mixed import RandomLayout
 from logitkit.solve.maximum import Optimum
 from logitkit.solve.mixed.newton import FLAT, MAX_ITER, Minimum, minimise
@@ -51,6 +54,11 @@ class MixedProblem:
         else:
             found = Quadrature(rows, self.points)
         return found if self.plain.objective.ridge is None else _WithPrior(found, self)
+
+    def cores(self) -> AbstractContextManager[Any]:
+        """Quadrature runs on our threads, and Laplace's method on those of BLAS."""
+        source = self.plain.objective.design.source
+        return nullcontext() if self.points == 1 else borrowed_cores_for(source)
 
     def axes(self) -> Floats:
         """The parameters that move, as columns: the fixed ones and the factors' lower triangles."""

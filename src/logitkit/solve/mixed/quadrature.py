@@ -18,10 +18,12 @@ from logitkit.solve.mixed.rows import Effects, MixedRows, Point
 LADDERS = {1: (5, 7, 10, 14, 20, 30, 45, 70, 110, 180, 300), 2: (4, 6, 8, 11, 15, 21, 30, 45, 70)}
 #: A group gets more points while its error is above this, which overstates that of its loss.
 _ROUGH, _CLOSE = 3e-3, 1e-6
+#: About the most by which one rung divides the error.
+_RUNG_GAIN = 200
 #: Up to this error in each group, the quadrature of the derivatives is as good as exact.
 _TRUSTED = 1e-5
-#: The decrement at which a mode is exact, as rules with a fixed number of points need it.
-_EXACT_MODE = 1e-16
+#: The tolerance for a fixed number of points. It leaves the modes exact, as that gradient needs.
+_EXACT_MODE = 1e-18
 #: Rows × nodes that the kernel works on at once, to stay within the cache.
 _WORK = 1 << 15
 #: Among the kernel's moments, the places of u and v, and of their products.
@@ -40,12 +42,21 @@ def _rules(ladder: tuple[int, ...], effects: int) -> tuple[Floats, Ints]:
     return np.concatenate(rules), np.cumsum([0, *map(len, rules)])
 
 
+def _kind(rows: MixedRows) -> int:
+    if rows.weighted:
+        return kernels.WEIGHTED
+    if rows.random.shape[1] == 2:
+        return kernels.TWO_EFFECTS
+    return kernels.ONE_SLOPE if np.ptp(rows.random) else kernels.INTERCEPT
+
+
 class Quadrature:
     """With no fixed number of `points`, each group gets more until its integral has settled."""
 
     def __init__(self, rows: MixedRows, points: int | None) -> None:
         self.rows, self._effects = rows, len(rows.layout.grouping)
         self._ladder = LADDERS[self._effects] if points is None else (points,)
+        self._kind = _kind(rows)
         # Each group's mode and rung are kept from one point to the next.
         self._records = np.zeros((rows.counts[0], kernels.RECORD))
         self._rungs = np.zeros(rows.counts[0], np.intp)
@@ -63,6 +74,9 @@ class Quadrature:
 
     def at(self, parameters: Floats, rough: bool = False) -> Point:
         tolerance = _EXACT_MODE if len(self._ladder) == 1 else _ROUGH if rough else _CLOSE
+        if (errors := self._records[:, ERROR]).max() > tolerance:  # these rungs are sure to fail
+            self._rungs += (errors > tolerance).astype(np.intp) + (errors > _RUNG_GAIN * tolerance)
+            np.minimum(self._rungs, len(self._ladder) - 1, out=self._rungs)
         factor = self.rows.layout.factor(parameters)
         loss, gradient, hessian = self._parts.sum(
             lambda groups: self._integrate(groups, parameters, factor, tolerance)
@@ -92,10 +106,14 @@ class Quadrature:
         """Some groups' rows, where each group begins in them, and the rows as kernels take them."""
         rows, starts = self.rows, self.rows.starts[groups.start : groups.stop + 1]
         own = slice(starts[0], starts[-1])
-        by_row = np.zeros((kernels.LOADINGS + 2, own.stop - own.start))
-        by_row[kernels.PREDICTOR] = rows.predictors(parameters, own)
+        by_row = np.empty((5, own.stop - own.start))
+        # One product gives the predictor and both loadings.
+        coefficients = np.zeros((3, rows.columns.shape[1]))
+        coefficients[kernels.PREDICTOR, : rows.n_fixed] = parameters[: rows.n_fixed]
+        coefficients[kernels.LOADINGS :, rows.n_fixed :][: self._effects] = factor.T
+        np.dot(coefficients, rows.columns[own].T, out=by_row[:3])
+        by_row[kernels.PREDICTOR] += rows.offset[own]
         by_row[kernels.OUTCOME], by_row[kernels.WEIGHT] = rows.y[own], rows.weight[own]
-        by_row[kernels.LOADINGS :][: self._effects] = np.dot(factor.T, rows.random[own].T)
         return own, starts - own.start, by_row
 
     def _integrate(
@@ -106,7 +124,7 @@ class Quadrature:
         moments = np.empty((3 * self._effects, by_row.shape[1]))
         work = np.empty((2, max(_WORK, PADDING * self._ladder[-1] ** self._effects)))
         loss = kernels.integrate(
-            rows.columns[own.start : own.stop + PADDING], by_row, rows.weighted, starts, factor,
+            rows.columns[own.start : own.stop + PADDING], by_row, self._kind, starts, factor,
             rows.layout.entries, *_rules(self._ladder, self._effects), tolerance,
             self._records[groups], self._rungs[groups], work, gradient, covariance, moments,
         )  # fmt: skip
@@ -122,7 +140,7 @@ class Quadrature:
         for j, (row, across) in enumerate(entries, fixed):
             # An entry's column is a random column times one of u and v.
             powers = [_FIRST[across], *_SECOND[across][: self._effects]]
-            sums = (moments[powers] * columns[:, fixed + row]) @ columns
+            sums = np.dot(moments[powers] * columns[:, fixed + row], columns)
             out[j, :fixed] = out[:fixed, j] = sums[0, :fixed]
             out[j, fixed:] = [sums[1 + b, fixed + a] for a, b in entries]
         return out

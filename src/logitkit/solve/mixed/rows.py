@@ -126,9 +126,9 @@ class MixedRows:
     def random(self) -> Floats:
         return self.columns[: len(self), self.n_fixed :]
 
-    def predictors(self, parameters: Floats, rows: slice = slice(None)) -> Floats:
+    def predictors(self, parameters: Floats) -> Floats:
         """The log odds without the random effects."""
-        return self.offset[rows] + self.fixed[rows] @ parameters[: self.n_fixed]
+        return self.offset + self.fixed @ parameters[: self.n_fixed]
 
     def terms(self, log_odds: Floats) -> Floats:
         """Each row's loss, and its first and second derivatives."""
