@@ -3,11 +3,17 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import metrics
 from sklearn import model_selection as ms
 
 import logitkit as lk
+from logitkit.fitting import tuning
+from logitkit.fitting.options import Options
+from logitkit.fitting.penalty_terms import Scheme
+from logitkit.fitting.splits import folds_for
+from logitkit.fitting.splitter import Splitter
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.Notice")
 FORMULA = "disease ~ age + max_heart_rate + sex"
@@ -101,3 +107,16 @@ def test_scoring_rows_again_does_not_narrow_the_intervals(roles):
 def test_bad_splits_are_refused(cv, message):
     with pytest.raises(lk.OptionError, match=message):
         lk.fit(FORMULA, HEART, cv=cv)
+
+
+@pytest.mark.parametrize("cv", [3, Splitter("time:2")], ids=str)
+def test_folds_for_a_penalty_keep_matched_sets_whole(cv):
+    model = lk.fit(FORMULA, HEART.assign(pair=HEART.index // 7), matched="pair")
+    design, options = model.training().objective.design, Options(alpha="cv", cv=cv)
+    (block,), folds = design.source, folds_for(design.source, 2, options, len(HEART))
+    for fold in range(folds.count):
+        for shares in (folds.held_out(block, fold), folds.fitted_on(block, fold)):
+            assert (pd.Series(shares).groupby(block.group).nunique() == 1).all() and shares.any()
+    scheme = Scheme.of(model.encoding, model.family, options)
+    curve = tuning.cross_validate(scheme, scheme.objective(design), len(HEART))
+    assert curve.mean.min() < 0.9 * curve.mean[0]

@@ -49,10 +49,7 @@ def compare_auc(
     first, second = _paired(*whole)
     if not np.allclose(first.y, second.y, rtol=1e-12, atol=0):
         raise _different_outcomes(fit, other)
-    weights = (
-        np.ones(len(part.y)) if part.weight is None else part.weight for part in (first, second)
-    )
-    if not np.allclose(*weights, rtol=1e-12, atol=0):
+    if not np.allclose(first.weights(), second.weights(), rtol=1e-12, atol=0):
         raise OptionError("The models weigh the rows differently. Fit both with the same weights.")
     if first.cluster is None:
         first = first._replace(cluster=second.cluster)

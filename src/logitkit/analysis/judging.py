@@ -116,7 +116,7 @@ class Judging:
                 continue
             if len(folds) > 1:  # a row may be in several
                 found = (fold.rows.map(lambda part: part.positions) for fold in parts)
-                used = len(np.unique(np.concatenate([p for each in found for p in each])))  # type: ignore[arg-type]
+                used = len(np.unique(np.concatenate([p for each in found for p in each])))
             own = {"rows_used": used, "rows_dropped": 0, "all_fitted": False}
             scores = self._from_folds(parts, kind, about | own)
             scores.notes.extend(_method_notes(scores))

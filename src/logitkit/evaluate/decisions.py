@@ -25,7 +25,7 @@ class Tails:
         self._from_the_top = np.zeros((2, len(ranking.scores) + 1))
         for running, values in zip(self._from_the_top, ranking[1:3], strict=True):
             np.cumsum(values[::-1], out=running[1:])
-        self.events, self.others = self._from_the_top[:, -1].tolist()
+        self.events, self.others = map(float, self._from_the_top[:, -1])
 
     def flagged(self, thresholds: Floats, side: Literal["left", "right"] = "right") -> Floats:
         """Rows of events and of others. With "left", those at a threshold are included."""

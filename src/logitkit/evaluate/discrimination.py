@@ -138,8 +138,8 @@ def _curves(ranking: Ranking) -> tuple[float, float, Floats, Floats]:
     return (
         float(events @ precision / caught[-1]),
         float(np.abs(recall - fallout).max()),
-        np.array([[0.0, *fallout[kept]], [0.0, *recall[kept]]]),
-        np.array([[0.0, *recall[kept]], [precision[0], *precision[kept]]]),
+        np.array([np.append(0.0, fallout[kept]), np.append(0.0, recall[kept])]),
+        np.array([np.append(0.0, recall[kept]), np.append(precision[0], precision[kept])]),
     )
 
 

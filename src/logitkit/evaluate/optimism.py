@@ -41,7 +41,7 @@ def both_figures(rows: Scored, shares: Floats) -> tuple[Floats, Floats]:
     """
     order = np.argsort(rows.scores)
     z, y, shares = rows.scores[order], rows.y[order], shares[order]
-    weight = np.ones(len(y)) if rows.weight is None else rows.weight[order]
+    weight = rows.weights()[order]
     events, p, terms = weight * y, to_probabilities(z), np.empty((3, len(y)))
     others = weight - events
     link.row_terms(z, y, weight, terms)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, Ints
 from logitkit.errors import DataError
 from logitkit.evaluate.discrimination import placements, variance_by_units
 from logitkit.evaluate.ranking import rank
@@ -44,7 +44,7 @@ class AucComparison:
 
 def compare(first: Scored, second: Scored, sampling: bool) -> AucComparison:
     """The same rows, in the same order. For several classes the AUCs are means over them."""
-    weight = np.ones(len(first.y)) if first.weight is None else first.weight
+    weight = first.weights()
     aucs, pulls = [], []
     for (ours, y), (theirs, _) in zip(as_ranked(first), as_ranked(second), strict=True):
         if weight @ y > 0 and weight @ (1 - y) > 0:
@@ -57,8 +57,9 @@ def compare(first: Scored, second: Scored, sampling: bool) -> AucComparison:
     if first.scores.ndim == 1:
         sides, amounts = pulls[0], np.array([first.y, 1 - first.y]) * weight
     else:  # a row has one class, and so one pull on the mean
+        as_event, as_other = np.swapaxes(pulls, 0, 1)
         observed = np.unique(first.y)[:, None] == first.y
-        sides = np.where(observed, *np.swapaxes(pulls, 0, 1)).mean(axis=0)[None]
+        sides = np.where(observed, as_event, as_other).mean(axis=0)[None]
         amounts = weight[None]
     se = math.sqrt(_variance(sides, amounts, first, sampling))
     difference, reach = auc - other_auc, critical_value(0.95) * se
@@ -88,7 +89,9 @@ def _variance(sides: Floats, amounts: Floats, rows: Scored, sampling: bool) -> f
     sums = sides * amounts
     if rows.cluster is not None:
         units = np.unique(rows.cluster, return_inverse=True)[1]
-        sums, amounts = (
-            np.array([np.bincount(units, side) for side in v]) for v in (sums, amounts)
-        )
+        sums, amounts = _by_unit(units, sums), _by_unit(units, amounts)
     return variance_by_units(sums @ sums.T, np.count_nonzero(amounts, axis=1), sums.shape[1])
+
+
+def _by_unit(units: Ints, sides: Floats) -> Floats:
+    return np.array([np.bincount(units, side) for side in sides], np.float64)

@@ -52,12 +52,17 @@ def smooth_calibration(folds: Sequence[Ranking], slices: Floats, n_rows: float) 
         return None
     points = np.linspace(risk.min(), risk.max(), _CURVE_POINTS)
     gaps = (risk - points[:, None]) / np.ptp(risk)
+    distances = np.abs(gaps)
     # A little past the last slice within reach, so that it counts even if all the rest tie.
-    reach = 1.001 * np.quantile(np.abs(gaps), _SPAN, axis=1, keepdims=True) + 1e-9
-    kernel = (1 - np.abs(gaps / reach).clip(max=1) ** 3) ** 3
+    reach = 1.001 * np.sort(distances, axis=1)[:, int(_SPAN * _SLICES), None] + 1e-9
+    kernel = _cube(1 - _cube(np.minimum(distances / reach, 1)))
     kernel /= kernel.sum(axis=1, keepdims=True)
-    mean = (kernel * gaps).sum(axis=1, keepdims=True)
-    variance = (kernel * np.square(gaps - mean)).sum(axis=1, keepdims=True)
-    smoother = kernel * (1 - mean * (gaps - mean) / np.maximum(variance, 1e-12))
+    mean = np.vecdot(kernel, gaps)[:, None]
+    variance = np.vecdot(kernel, np.square(gaps - mean))[:, None]
+    smoother = kernel * (1 - (gaps - mean) * (mean / np.maximum(variance, 1e-12)))
     worth = n_rows / _SLICES / np.square(smoother).sum(axis=1)
     return np.array([worth, points, (smoother @ rate).clip(0, 1)])
+
+
+def _cube(values: Floats) -> Floats:
+    return values * values * values  # many times as quick as a power

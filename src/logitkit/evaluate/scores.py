@@ -313,7 +313,7 @@ def _strict(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _strict(item) for key, item in value.items()}
     if isinstance(value, list | tuple | np.ndarray):
-        return [_strict(item) for item in value]
+        return list(map(_strict, value))
     if isinstance(value, float):
         return None if math.isnan(value) else str(value) if math.isinf(value) else float(value)
     return value

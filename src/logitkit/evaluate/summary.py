@@ -52,12 +52,12 @@ def meanings(scores: Scores) -> list[list[str]]:
         [
             names["calibration_intercept"],
             decimal(s.calibration_intercept),
-            _after(s.calibration_intercept_ci, "0 is ideal; more means risks run low"),
+            _after(s.calibration_intercept_ci, "0 is ideal; more: risks run low"),
         ],
         [
             names["calibration_slope"],
             decimal(s.calibration_slope),
-            _after(s.calibration_slope_ci, "1 is ideal; less is overconfidence"),
+            _after(s.calibration_slope_ci, "1 is ideal; less: overconfident"),
         ],
     ]
     if (test := s.hosmer_lemeshow) is not None and test.df:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from logitkit.arrays import Floats, Ints
+from logitkit.arrays import Array, Floats, Ints
 from logitkit.data.block import NOTHING
 from logitkit.data.source import Source, add
 from logitkit.evaluate.ranking import Ranking, merge, rank
@@ -32,12 +32,15 @@ class Scored(NamedTuple):
     #: Each row's place in the user's data.
     positions: Ints | None = None
 
+    def weights(self) -> Floats:
+        return np.ones(len(self.y)) if self.weight is None else np.ascontiguousarray(self.weight)
+
     def take(self, rows: Ints) -> "Scored":
-        weight, cluster, positions = (
-            None if values is None else values[rows]
-            for values in (self.weight, self.cluster, self.positions)
-        )
-        return Scored(self.scores[rows], self.y[rows], weight, cluster, 0, positions)
+        def taken(values: Array | None) -> Array | None:
+            return None if values is None else values[rows]
+
+        weight, cluster = taken(self.weight), taken(self.cluster)
+        return Scored(self.scores[rows], self.y[rows], weight, cluster, 0, taken(self.positions))
 
 
 def joined(parts: Sequence[Scored]) -> Scored:
@@ -110,12 +113,8 @@ def _bounded(scores: Floats) -> Floats:
     return scores.clip(-_LARGEST_SCORE, _LARGEST_SCORE)
 
 
-def _weights(part: Scored) -> Floats:
-    return np.ones(len(part.y)) if part.weight is None else np.ascontiguousarray(part.weight)
-
-
 def _binary_sums(part: Scored, threshold: float) -> Sums:
-    z, y, weight = _bounded(part.scores), np.ascontiguousarray(part.y), _weights(part)
+    z, y, weight = _bounded(part.scores), np.ascontiguousarray(part.y), part.weights()
     p, terms = np.empty(len(z)), np.empty((3, len(z)))
     link.sigmoid(z, p)
     link.row_terms(z, y, weight, terms)
@@ -143,7 +142,7 @@ def _sums(part: Scored, weight: Floats, loss: float, brier: float, confusion: Fl
 
 
 def _class_totals(part: Scored, most: int) -> Totals:
-    y, weight = np.ascontiguousarray(part.y), _weights(part)
+    y, weight = np.ascontiguousarray(part.y), part.weights()
     logits, p = np.array(part.scores.T, np.float64, order="C"), _class_probabilities(part)
     classes, observed = len(p), y.astype(np.intp)
     loss = link.softmax(logits, y, weight, np.empty_like(p))

@@ -86,7 +86,8 @@ def _within_strata(rng: np.random.Generator, strata: Ints) -> Floats:
     _, starts, sizes = np.unique(strata, return_index=True, return_counts=True)
     draws = np.maximum(sizes - 1, 1)
     drawn = np.repeat(starts, draws) + rng.integers(0, np.repeat(sizes, draws))
-    return np.bincount(drawn, minlength=len(strata)) * np.repeat(sizes / draws, sizes)
+    times = np.bincount(drawn, minlength=len(strata)).astype(np.float64)
+    return times * np.repeat(sizes / draws, sizes)
 
 
 def _looked_up(keys: Ints, shares: Floats, block: Block) -> Floats:
