@@ -12,7 +12,7 @@ from logitkit.data import products
 from logitkit.data.block import Block
 from logitkit.data.design import DesignMatrix
 from logitkit.data.source import Source
-from logitkit.solve.loop import EXACT, PRACTICAL
+from logitkit.solve.loop import EXACT, PRACTICAL, Solution
 from logitkit.solve.maximum import Maximum, Optimum, exact_optimum, not_converged
 from logitkit.solve.objective import Objective
 from logitkit.solve.optimise import optimise
@@ -104,21 +104,24 @@ def shrink(maximum: Maximum, facts: ColumnFacts, max_iter: int, row_weight: floa
     if maximum.separated.complete:
         return exact_optimum(posterior, max_iter=max_iter)
 
-    theta = _mode_at_the_limit(maximum, posterior, max_iter)
+    solution = _mode_at_the_limit(maximum, posterior, max_iter)
     # A limit that rests on few rows can be wild, and the separated rows are then predicted well
     # only by slopes far outside the prior. It is widened until they are typical of it.
-    loss, leeway = objective.evaluate(theta).loss, (_LEEWAY + flat.shape[1]) * row_weight
+    loss, leeway = solution.point.loss, (_LEEWAY + flat.shape[1]) * row_weight
     suspect = loss > maximum.optimum.loss + leeway
     if suspect and loss > optimise(posterior, PRACTICAL, max_iter=max_iter).point.value + leeway:
-        while ridge @ theta**2 > flat.shape[1] * row_weight:
+        while ridge @ solution.theta**2 > flat.shape[1] * row_weight:
             ridge = ridge / 4
             posterior = objective.but(ridge=ridge)
-            theta = _mode_at_the_limit(maximum, posterior, max_iter)
+            solution = _mode_at_the_limit(maximum, posterior, max_iter)
+    if solution.status != "converged":
+        raise not_converged(solution)
+    theta = solution.theta
     tilt = -posterior.evaluate(theta).gradient
     return exact_optimum(posterior.but(tilt=tilt, level=-float(tilt @ theta)), theta, max_iter)
 
 
-def _mode_at_the_limit(maximum: Maximum, posterior: Objective, max_iter: int) -> Floats:
+def _mode_at_the_limit(maximum: Maximum, posterior: Objective, max_iter: int) -> Solution:
     """The posterior's mode among the thetas at which every estimable function has its limit."""
     assert maximum.separated is not None and posterior.ridge is not None
     flat, limit, scale = maximum.separated.flat, maximum.optimum.theta, np.sqrt(posterior.ridge)
@@ -135,10 +138,7 @@ def _mode_at_the_limit(maximum: Maximum, posterior: Objective, max_iter: int) ->
     estimable[kept, np.arange(len(kept))] = 1.0
     estimable[dropped] = -np.linalg.solve(flat[dropped].T, flat[kept].T)
     held = estimable if len(kept) else None
-    solution = optimise(posterior.but(free=moving), EXACT, start, max_iter, held=held)
-    if solution.status != "converged":
-        raise not_converged(solution)
-    return solution.theta
+    return optimise(posterior.but(free=moving), EXACT, start, max_iter, held=held)
 
 
 def shrunk_root(shrunk: Optimum, flat: Floats, limit_root: Floats, row_weight: float) -> Floats:
