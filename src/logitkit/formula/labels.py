@@ -77,6 +77,12 @@ def keys_of(labels: Collection[str], folding: Folding) -> set[str]:
     return set(label_keys(labels, folding))
 
 
+def all_differ(labels: Collection[str]) -> bool:
+    """Whether distinct labels stay distinct under every folding."""
+    keys = label_keys(labels, Folding.ALL)
+    return keys is labels or len(set(keys)) == len(labels)
+
+
 def is_yes_no(labels: Collection[str]) -> bool:
     """Whether the labels are, in any spelling, words of one known pair."""
     if len(labels) > 64:
@@ -121,7 +127,7 @@ def spelling_notices(name: str, level_of: Mapping[str, str]) -> list[str]:
 
 def case_notices(name: str, levels: Sequence[str]) -> list[str]:
     """Point out short labels that stay apart although they differ only in case."""
-    if len(set(map(str.casefold, levels))) == len(levels):
+    if all_differ(levels):
         return []
     first: dict[str, str] = {}
     for level in levels:

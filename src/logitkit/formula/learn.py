@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -129,12 +130,12 @@ def categories(
     """With `least_weight`, the lighter levels are pooled, and so will new ones be."""
     labelled = tally.type == "label"
     folded = column_folding(tally.labels(), keep_case) if labelled else Folding.NONE
-    weights = tally.levels(folded)
+    values, weights = tally.weighed_levels(folded)
+    n_levels, whole = len(values), weights.sum()
     name, text, pools = written.name, written.text, least_weight is not None
-    if not weights:
+    if not values:
         empty = Factor(name, text, expression, folded=folded, pools=pools)
         return empty.with_level(MISSING_LEVEL, 1.0, not labelled)
-    values = list(weights)
     lookup = Lookup(values, folded)
     if folded:
         notices.extend(tally.spelling_notices(lookup) + case_notices(tally.name, values))
@@ -151,7 +152,8 @@ def categories(
     if least_weight is not None:
         # A level that was chosen as the reference stays, and rounding makes no level rare.
         exempt, enough = -1 if chosen is None else place(chosen), least_weight * (1 - 1e-12)
-        values = [v for k, v in enumerate(values) if weights[v] >= enough or k == exempt]
+        common = (weights >= enough) | (np.arange(n_levels) == exempt)
+        values, weights = list(compress(values, common)), weights[common]
         lookup = Lookup(values, folded)
     if (listed := written.options.get("levels")) is not None:
         if not isinstance(listed, list):
@@ -159,25 +161,23 @@ def categories(
         order = [found for found in dict.fromkeys(map(place, listed)) if found >= 0]
         if unlisted := set(range(len(values))).difference(order):
             raise DataError(f"{written.name} does not list the level {spelt()[min(unlisted)]!r}.")
-        values = [values[found] for found in order]
+        values, weights = [values[found] for found in order], weights[order]
         lookup = Lookup(values, folded)
     levels = spelt()
     reference = 0 if chosen is None else place(chosen)
     if reference < 0:
         hint = did_you_mean(str(chosen), levels[:1000]) or f" The levels begin {levels[:5]}."
         raise DataError(f"No row has {chosen!r}, the reference level of {written.name}.{hint}")
-    own = list(map(weights.__getitem__, values))
-    total = sum(own)
-    numbers, shares = () if labelled else tuple(values), tuple([weight / total for weight in own])
+    numbers, shares = () if labelled else tuple(values), tuple((weights / weights.sum()).tolist())
     factor = Factor(
         name, text, expression, None, tuple(levels), numbers, shares, reference, folded, pools=pools
     )
-    if n_rare := len(weights) - len(values):
+    if n_rare := n_levels - len(values):
         notices.append(
-            f"In {written.name}, {n_rare:,} of the {len(weights):,} levels are rare, and are "
+            f"In {written.name}, {n_rare:,} of the {n_levels:,} levels are rare, and are "
             f"pooled as {OTHER_LEVEL}."
         )
-        share = 1 - total / sum(weights.values())
+        share = float(1 - weights.sum() / whole)
         factor = factor.with_level(OTHER_LEVEL, share, not labelled)
     return factor
 

@@ -18,8 +18,8 @@ from logitkit.arrays import Floats, Ints
 from logitkit.errors import DataError
 from logitkit.formula.labels import (
     Folding,
+    all_differ,
     is_yes_no,
-    keys_of,
     label_key,
     label_keys,
     spelling_notices,
@@ -130,13 +130,21 @@ class Tally:
             return Labels(np.arange(len(values), dtype=np.int32), tuple(values))
         return Numbers(np.array(values, float), self.type)
 
-    def levels(self, folding: Folding) -> dict[Any, float]:
-        """As `present`, with the spellings of a label as one level."""
+    def levels(self, folding: Folding) -> list[Any]:
+        """The values that occur, in level order, with the spellings of a label as one."""
+        return self.weighed_levels(folding)[0]
+
+    def weighed_levels(self, folding: Folding) -> tuple[list[Any], Floats]:
         labels = self.labels()
         # Telling words from codes is slow, and matters only if some labels are alike.
-        if len(keys_of(labels, Folding.ALL)) == len(labels) and not is_yes_no(labels):
-            return self.present()
-        return self.present(partial(label_key, folding=folding))
+        if not labels or not all_differ(labels) or is_yes_no(labels):
+            found = self.present(partial(label_key, folding=folding))
+            return list(found), np.array(list(found.values()))
+        weights = self.weights[self.weights != 0]
+        if self.declared:
+            return labels, weights
+        order = sorted(range(len(labels)), key=labels.__getitem__)
+        return [labels[k] for k in order], weights[order]
 
     def spelling_notices(self, lookup: Lookup) -> list[str]:
         """Say which labels were merged into the levels of `lookup`."""
