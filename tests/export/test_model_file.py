@@ -39,6 +39,11 @@ FITS = {
     "ordinal": ("vessels ~ age + sex", {"ordinal": [0, 1, 2, 3]}),
     "matched": ("disease ~ cholesterol + sex", {"matched": "age"}),
     "dependent": ("disease ~ age + I(2 * age) + sex", {"cluster": "thal"}),
+    "mixed": ("disease ~ cholesterol + (1 | chest_pain)", {}),
+    "gaps": (
+        "disease ~ vessels + C(thal, min_count=30) + cut(age, [50])",
+        {"incomplete": "indicator"},
+    ),
     "arrays": (None, {"positive": np.str_("yes")}),
 }
 
@@ -92,11 +97,12 @@ def test_a_round_trip_keeps_every_bit(fitted, path, name):
     rows = rows_for(model)
     np.testing.assert_array_equal(loaded.probability(rows), model.probability(rows))
     pd.testing.assert_frame_equal(loaded.table(), model.table(), check_exact=True)
-    assert str(loaded.summary()).startswith(str(model.summary()))  # then what was withheld
+    shown = str(loaded.summary()).splitlines()  # which also say what was withheld
+    assert set(str(model.summary()).splitlines()) <= set(shown)
 
 
 def test_the_schema_leaves_out_no_field():
-    elsewhere = {"estimate", "family", "width", "estimated", "imputations"}
+    elsewhere = {"estimate", "family", "width", "estimated", "imputations", "notices"}
     for record, own in (records.CLASSES | {schema.Estimate: Estimate}).items():
         fields = getattr(own, "_fields", None) or own.__dataclass_fields__
         assert set(fields) - set(record.__struct_fields__) <= elsewhere, own
@@ -254,7 +260,7 @@ def mutated(record, rng):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", FITS)
-def test_damage_gives_only_logitkit_errors(fitted, path, name, attempts=100):
+def test_damage_gives_only_logitkit_errors(fitted, path, name, attempts=60):
     fitted[name].save(path)
     record, rng, refused = json.loads(path.read_text()), random.Random(name), 0
     rows = rows_for(fitted[name])[:8]

@@ -4,15 +4,15 @@ import json
 import random
 import re
 
+import msgspec
 import numpy as np
 import pytest
+from export.parts import as_json, encoding_from, outcome_from
 from formula.support import FORMULAS, ROWS, frame_of, matrix, prepared
 
-from logitkit.errors import FormulaError, LogitkitError, ModelFileError
+from logitkit.errors import FormulaError, LogitkitError
 from logitkit.export.sql import to_sql
 from logitkit.families.family import Link
-from logitkit.formula.encoding import Encoding
-from logitkit.formula.outcome import Outcome
 from logitkit.formula.scorer import predictor_scorer
 
 TRIALS = 1500
@@ -160,7 +160,7 @@ def test_mutated_formulas_work_or_raise_our_errors():
             continue
         worked += 1
         assert np.isfinite(matrix(result)).all(), text
-        assert Encoding.from_json(result.encoding.to_json()).names == result.encoding.names, text
+        assert encoding_from(as_json(result.encoding)).names == result.encoding.names, text
     assert worked > TRIALS / 50
 
 
@@ -197,6 +197,7 @@ def damaged(record, rng):
     return record
 
 
+@pytest.mark.filterwarnings("ignore::logitkit.Notice")
 def test_a_damaged_record_is_refused_or_still_scores():
     rng, rows, refused = random.Random(0), ROWS.head(5), 0
     results = [
@@ -208,9 +209,9 @@ def test_a_damaged_record_is_refused_or_still_scores():
         result = rng.choice(results)
         try:
             if rng.random() < 0.1:
-                Outcome.from_json(damaged(result.outcome.to_json(), rng)).describe()
-            encoding = Encoding.from_json(damaged(result.encoding.to_json(), rng))
-        except ModelFileError:
+                outcome_from(damaged(as_json(result.outcome), rng)).describe()
+            encoding = encoding_from(damaged(as_json(result.encoding), rng))
+        except (LogitkitError, msgspec.ValidationError):
             refused += 1
             continue
         coef, centre = np.ones(encoding.width), np.zeros(encoding.n_dense)

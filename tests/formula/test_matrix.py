@@ -1,15 +1,13 @@
 """Names and values against formulaic's own model matrices."""
 
-import json
-
 import cases
 import formulaic
 import numpy as np
 import pytest
+from export.parts import as_json, encoding_from
 from formula.support import FORMULAS, ROWS, frame_of, matrix, n_used, prepared
 from numpy.testing import assert_allclose
 
-from logitkit.formula.encoding import Encoding
 from logitkit.formula.scorer import predictor_scorer
 
 
@@ -25,9 +23,7 @@ def test_matrix_is_formulaics(right):
 @pytest.mark.parametrize("right", FORMULAS)
 def test_saved_encoding_and_single_rows_give_the_same_scores(right):
     result = prepared(f"y ~ {right}", offset="log(w)")
-    encoding = Encoding.from_json(
-        json.loads(json.dumps(result.encoding.to_json(), allow_nan=False))
-    )
+    encoding = encoding_from(as_json(result.encoding))
     block, gaps = encoding.block(frame_of(ROWS, encoding))
     assert gaps.notices() == []
     assert_allclose(matrix(block, encoding), matrix(result), rtol=0, atol=0)

@@ -1,16 +1,15 @@
 """Which value is the event, from tables and from arrays."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
+from export.parts import as_json, outcome_from
 from formula.support import ROWS, prepared
 from numpy.testing import assert_array_equal
 
 import logitkit as lk
 from logitkit.errors import OptionError, OutcomeError
-from logitkit.formula.outcome import Outcome, read_outcome_array
+from logitkit.formula.outcome import read_outcome_array
 from logitkit.formula.roles import Roles
 
 
@@ -49,7 +48,7 @@ def test_the_event(read, values, positive, classes):
     assert repr(outcome.classes) == repr(classes)
     assert_array_equal(y, [1, 0, 1])
     assert outcome.describe() == f"y = {classes[1]}"
-    assert Outcome.from_json(json.loads(json.dumps(outcome.to_json()))) == outcome
+    assert outcome_from(as_json(outcome)) == outcome
 
 
 @both_doors
@@ -95,4 +94,4 @@ def test_arrays_with_gaps_and_counts():
 def test_an_expression_on_the_left(left, expected):
     result = prepared(f"{left} ~ x")
     assert_array_equal(next(iter(result.blocks)).y, expected)
-    assert Outcome.from_json(json.loads(json.dumps(result.outcome.to_json()))) == result.outcome
+    assert outcome_from(as_json(result.outcome)) == result.outcome

@@ -65,10 +65,6 @@ def labels(fit: Fit, probabilities: Floats) -> Array:
     return np.array([*classes, None], object)[numbers]
 
 
-def row_scorer(fit: Fit) -> Callable[[Mapping[str, Any]], float | None]:
-    return lambda row: None
-
-
 def dict_scorer(fit: Fit, unseen: str) -> DictScorer:
     dependences = fit.estimate.dependences
     checks = []

@@ -4,8 +4,10 @@ from argparse import Namespace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from logitkit.analysis.contributions import Explainer, greatest
 from logitkit.analysis.intervals import USUAL_LEVEL, interval_scorer
 from logitkit.analysis.scoring import (
     Scorer,
@@ -24,6 +26,8 @@ from logitkit.model.model import Model
 from logitkit.tables.columns import Frame
 from logitkit.tables.write import output_format, write_scored
 
+MOST_REASONS = 100
+
 
 def predict(arguments: Namespace) -> None:
     out = None if arguments.out == "-" else arguments.out
@@ -31,7 +35,10 @@ def predict(arguments: Namespace) -> None:
     output_format(out)
     if arguments.level is not None and not arguments.interval:
         raise OptionError("--level has no effect without --interval.")
+    if arguments.reasons is not None and not 0 < arguments.reasons <= MOST_REASONS:
+        raise OptionError(f"--reasons must be from 1 to {MOST_REASONS}, not {arguments.reasons}.")
     model = load_with_threshold(arguments)
+    explainer = Explainer(model) if arguments.reasons else None
     encoding, gaps = model.table_encoding, Unscored()
     scorer: Scorer = partial(block_probabilities, model)
     kinds = ["probability"]
@@ -55,6 +62,14 @@ def predict(arguments: Namespace) -> None:
         columns = list(zip(names, values.T, strict=True))
         probabilities = values[:, : len(suffixes)] if by_class else values[:, 0]
         columns.insert(len(suffixes), ("prediction", _predictions(model, probabilities)))
+        if explainer is not None:
+            parts = explainer.of_usable_rows(frame)
+            parts[np.isnan(values[:, 0])] = np.nan
+            variables = pa.array(list(encoding.variables), pa.string())
+            for rank, places in enumerate(greatest(parts, arguments.reasons).T, 1):
+                columns.append(
+                    (f"reason_{rank}", variables.take(pa.array(places, mask=places < 0)))
+                )
         return dict(columns)
 
     with opened(arguments.data, arguments) as table:

@@ -12,7 +12,7 @@ import numpy as np
 
 from logitkit.errors import ModelFileError
 from logitkit.formula.design import Piece
-from logitkit.formula.encoding import Encoding
+from logitkit.formula.labels import is_yes_no
 
 #: The classes that its pickles name and that are no longer there.
 _GONE = {
@@ -37,19 +37,25 @@ def upgraded(file: dict[str, Any]) -> dict[str, Any]:
         classes, width, estimated = map(estimate.pop, ("classes", "width", "estimated"))
         estimate["equations"] = estimate["theta"]["shape"][0] // width
         estimate["dropped"] = _places_of_false(estimated)
-        estimate["columns"] = None if file["formula"] is None else _columns(file["encoding"])
+        if file["formula"] is None:
+            encoding, estimate["columns"] = file["encoding"] | {"kind": "arrays"}, None
+        else:
+            encoding = _encoding(file["encoding"])
+            estimate["columns"] = _columns(encoding)
         if result["clusters"]:  # it had no degrees of freedom, and its intervals were too short
             estimate["df"] = result["clusters"] - 1
         return file | {
             "format_version": 2,
             "family": "binomial" if classes == 2 else "multinomial",
             "roles": file["roles"] | {"sampling": file["options"]["sampling"]},
+            "outcome": file["outcome"] | {"expression": _expression(file["outcome"]["expression"])},
+            "encoding": encoding,
             "estimate": estimate,
             "result": result,
         }
     except ModelFileError:
         raise
-    except (LookupError, TypeError, ValueError, ArithmeticError) as error:
+    except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError) as error:
         raise ModelFileError(f"it is not as format 1 was written ({error!r:.100})") from None
 
 
@@ -58,8 +64,42 @@ def _places_of_false(mask: dict[str, Any]) -> list[int]:
     return [place for place, value in enumerate(values) if not value]
 
 
+def _encoding(stored: dict[str, Any]) -> dict[str, Any]:
+    variables = {
+        name: variable
+        | {"folded": int(variable["type"] == "label" and is_yes_no(variable["levels"]))}
+        for name, variable in stored["variables"].items()
+    }
+    return stored | {
+        "kind": "formula",
+        "variables": variables,
+        "factors": list(map(_factor, stored["factors"])),
+        "offset": stored["offset"] and _factor(stored["offset"]),
+    }
+
+
+def _factor(stored: dict[str, Any]) -> dict[str, Any]:
+    basis = stored["basis"] and {
+        name: _plain(np.array(value, float)) if isinstance(value, list) else value
+        for name, value in stored["basis"].items()
+    }
+    expression = _expression(stored["expression"])
+    return stored | {"expression": expression, "basis": basis, "folded": int(stored["folded"])}
+
+
+def _expression(tree: Any) -> Any:
+    """Whether a comparison ignored case was true or false."""
+    if isinstance(tree, list):
+        return list(map(_expression, tree))
+    return int(tree) if isinstance(tree, bool) else tree
+
+
 def _columns(stored: Any) -> list[str]:
     """Its order was implied: numbers, then categories, then large products of the two."""
+    # Every model imports this module, and few need these.
+    from logitkit.export.records import from_plain
+    from logitkit.export.schema import FormulaEncoding
+    from logitkit.export.stored_encoding import to_formula_encoding
 
     def rank(piece: Piece) -> int:
         categorical = [bool(factor.levels) for factor, _ in piece.coding]
@@ -67,7 +107,7 @@ def _columns(stored: Any) -> list[str]:
             return 1
         return 2 if any(categorical) and piece.size > _MOST_DENSE else 0
 
-    encoding = Encoding.from_json(stored)
+    encoding = to_formula_encoding(from_plain(stored, FormulaEncoding))
     ranks = [rank(piece) for piece in encoding.pieces for _ in range(piece.size)]
     names = encoding.names[int(encoding.intercept) :]
     return [names[place] for place in np.argsort(ranks, kind="stable")]
@@ -97,29 +137,18 @@ def as_file(state: dict[str, Any]) -> dict[str, Any]:
         "written_by": "logitkit 0.1.0",
         "coefficients": None,
         "threshold": state["_threshold"],
-        "encoding": _encoding(vars(state["encoding"])),
+        "encoding": _pickled_encoding(vars(state["encoding"])),
     }
 
 
-def _encoding(fields: dict[str, Any]) -> dict[str, Any]:
+def _pickled_encoding(fields: dict[str, Any]) -> Any:
     if "n_columns" in fields:
-        return {
-            key: _plain(fields[key]) for key in ("n_columns", "intercept", "labels", "has_offset")
-        }
-
-    def factor(held: Any) -> dict[str, Any]:
-        values: dict[str, Any] = _plain(held)
-        if held.basis is not None:
-            values["basis"] = {k: np.asarray(v).tolist() for k, v in vars(held.basis).items()}
-        return values
-
-    factors = {held.name: held for product in fields["products"] for held in product}
-    return {
-        "intercept": fields["intercept"],
-        "variables": _plain(fields["variables"]),
-        "factors": [factor(held) for held in factors.values()],
-        "terms": [[held.name for held in product] for product in fields["products"]],
-        "offset": fields["offset"] and factor(fields["offset"]),
+        names = ("n_columns", "intercept", "labels", "has_offset")
+        return {name: _plain(fields[name]) for name in names}
+    factors = {factor.name: factor for product in fields["products"] for factor in product}
+    return {name: _plain(fields[name]) for name in ("intercept", "variables", "offset")} | {
+        "factors": _plain(list(factors.values())),
+        "terms": [[factor.name for factor in product] for product in fields["products"]],
     }
 
 

@@ -49,8 +49,8 @@ def read(path: str | os.PathLike[str]) -> Fit:
         consistency.require(type(version) is int and version > 0, "it has no format version")
         with np.errstate(all="ignore"):
             return _checked_fit(record)
-    except (msgspec.ValidationError, UnicodeError, LogitkitError) as error:
-        problem = str(error).removeprefix("The model file's ").rstrip(".")[:300]
+    except (msgspec.ValidationError, UnicodeError, RecursionError, LogitkitError) as error:
+        problem = str(error).rstrip(".")[:300]
         raise ModelFileError(f"{name} is damaged: {problem}. Save the model again.") from None
 
 

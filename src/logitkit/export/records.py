@@ -3,7 +3,7 @@
 import base64
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -17,6 +17,11 @@ from logitkit.export import schema
 from logitkit.fitting.options import Options
 from logitkit.fitting.result import Penalty, Result
 from logitkit.fitting.splitter import Splitter
+from logitkit.formula.basis import Basis
+from logitkit.formula.factors import Factor, Variable
+from logitkit.formula.groupings import Grouping
+from logitkit.formula.matrix import MatrixEncoding
+from logitkit.formula.outcome import Outcome
 from logitkit.formula.roles import Roles
 from logitkit.inference.dependence import Dependences
 from logitkit.inference.mixed import RandomFit
@@ -24,6 +29,9 @@ from logitkit.inference.profile import Profile
 from logitkit.inference.remedies import Separation
 from logitkit.inference.stats import Stats
 from logitkit.inference.survey import SurveyCounts
+from logitkit.tables.reading import Conventions
+
+AnyRecord = TypeVar("AnyRecord", bound=schema.Record)
 
 #: Longer arrays are written as bytes, which take half the room and a fiftieth of the time.
 MOST_LISTED = 100_000
@@ -32,6 +40,13 @@ MOST_LISTED = 100_000
 CLASSES: dict[type[schema.Record], type] = {
     schema.Roles: Roles,
     schema.Options: Options,
+    schema.Outcome: Outcome,
+    schema.Variable: Variable,
+    schema.Basis: Basis,
+    schema.Factor: Factor,
+    schema.Conventions: Conventions,
+    schema.Grouping: Grouping,
+    schema.ArrayEncoding: MatrixEncoding,
     schema.Dependences: Dependences,
     schema.Stats: Stats,
     schema.Separation: Separation,
@@ -64,7 +79,9 @@ def to_plain(value: Any) -> Any:
         return _packed(value)
     record = _RECORDS.get(type(value), type(value))
     if issubclass(record, schema.Record):
-        return {name: to_plain(getattr(value, name)) for name in record.__struct_fields__}
+        fields = {name: to_plain(getattr(value, name)) for name in record.__struct_fields__}
+        tag = record.__struct_config__.tag
+        return fields if tag is None else {"kind": tag} | fields
     if isinstance(value, Mapping):
         return {str(key): to_plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -85,10 +102,10 @@ def _packed(array: Floats) -> dict[str, Any]:
     return {"shape": list(array.shape), "values": to_plain(array.ravel().tolist())}
 
 
-def from_plain(values: Any) -> schema.StoredModel:
+def from_plain(values: Any, record: type[AnyRecord]) -> AnyRecord:
     """Raises `msgspec.ValidationError`, with the path to a field that is not as it should be."""
     # Not strict, so that "nan" and "inf" are numbers.
-    return msgspec.convert(values, schema.StoredModel, strict=False, dec_hook=_unpacked)
+    return msgspec.convert(values, record, strict=False, dec_hook=_unpacked)
 
 
 def _unpacked(_: type, values: Any) -> Floats:
@@ -98,7 +115,7 @@ def _unpacked(_: type, values: Any) -> Floats:
 
 
 def to_library(value: Any, **more: Any) -> Any:
-    """A record of the schema as the library's own, with `more` fields that it keeps elsewhere."""
+    """A record of the schema as the library's own, with `more` fields, or other values for some."""
     if isinstance(value, list):
         return [to_library(item) for item in value]
     if not isinstance(value, schema.Record):

@@ -5,6 +5,7 @@ is added needs a default that means what older files meant; any other change is 
 """
 
 import math
+import sys
 from typing import Annotated, Any, Literal, TypeAlias
 
 from msgspec import Meta, Struct
@@ -17,20 +18,27 @@ Whole: TypeAlias = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 Size: TypeAlias = Annotated[int, Meta(ge=0, lt=2**31)]
 #: A whole number stays whole, so that it prints as one.
 Number: TypeAlias = Whole | float
+Finite: TypeAlias = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
+Share: TypeAlias = Annotated[float, Meta(ge=0, le=1 + 1e-9)]
 Label: TypeAlias = bool | int | float | str
+ColumnType: TypeAlias = Literal["number", "boolean", "date", "label"]
+#: What labels ignore: nothing; case; width, a final stop and a word's case; those and any case.
+Folding: TypeAlias = Literal[0, 1, 2, 3]
+#: An operation and then its arguments, such as ["log", ["column", "x"]].
+Expression: TypeAlias = list[Any]
 #: A term or, in a multinomial model, a class and a term.
 CoefficientName: TypeAlias = str | tuple[Label, str]
 FamilyName: TypeAlias = Literal["binomial", "multinomial", "ordinal", "matched", "mixed"]
 
 
-class Record(Struct, forbid_unknown_fields=True, kw_only=True):
+class Record(Struct, forbid_unknown_fields=True):
     pass
 
 
 class PackedArray(Record):
     """How each `Floats` is written: in row-major order, as numbers or as little-endian float64."""
 
-    shape: Annotated[list[Size], Meta(min_length=1, max_length=2)]
+    shape: Annotated[list[Size], Meta(min_length=1, max_length=3)]
     values: list[float] | None = None
     base64: bytes = b""
 
@@ -80,6 +88,102 @@ class Options(Record):
     quadrature: Size | None = None
 
 
+class Outcome(Record):
+    name: str
+    kind: Literal["binary", "counts", "multinomial", "ordinal"]
+    classes: tuple[Label, ...]
+    pooled: bool
+    expression: Expression | None
+    folded: Folding = 1
+    events: tuple[Label, ...] = ()
+    rates: bool = False
+
+
+# How a row becomes columns
+
+
+class Variable(Record):
+    type: ColumnType
+    low: Finite | None
+    high: Finite | None
+    mean: Finite | None
+    binary: bool
+    levels: tuple[str, ...]
+    shares: tuple[Share, ...]
+    reference: str | None
+    folded: Folding
+    takes_gaps: bool = False
+
+
+class Basis(Record):
+    breaks: Floats
+    origins: Floats
+    coefficients: Floats
+    first: Size
+    spans_intercept: bool
+
+
+class Factor(Record):
+    name: str
+    text: str
+    expression: Expression
+    basis: Basis | None
+    levels: tuple[str, ...]
+    values: tuple[Finite, ...]
+    shares: tuple[Share, ...]
+    reference: Size
+    folded: Folding
+    knots: tuple[Finite, ...] = ()
+    pools: bool = False
+    takes_gaps: bool = False
+    parts: tuple["Factor", ...] = ()
+
+
+class Conventions(Record, frozen=True):
+    missing: tuple[str, ...] = ()
+    decimal: str | None = None
+    date_order: str | None = None
+    case: str | None = None
+
+
+class Grouping(Record):
+    columns: tuple[str, ...]
+    types: tuple[ColumnType, ...]
+    folded: tuple[Folding, ...]
+    values: tuple[tuple[str | Finite, ...], ...]
+    within: tuple[Size, ...]
+
+
+class RandomTerm(Record):
+    grouping: Size
+    intercept: bool
+    products: list[list[str]]
+    correlated: bool
+
+
+class RandomPart(Record):
+    groupings: list[Grouping]
+    terms: list[RandomTerm]
+
+
+class FormulaEncoding(Record, tag_field="kind", tag="formula"):
+    intercept: bool
+    variables: dict[str, Variable]
+    factors: list[Factor]
+    #: Each is the names of the factors that it multiplies.
+    terms: list[list[str]]
+    offset: Factor | None
+    conventions: Conventions = Conventions()
+    random: RandomPart | None = None
+
+
+class ArrayEncoding(Record, tag_field="kind", tag="arrays"):
+    n_columns: Size
+    intercept: bool
+    labels: tuple[str, ...] | None
+    has_offset: bool
+
+
 # The numbers that score a row
 
 
@@ -104,7 +208,7 @@ class Estimate(Record):
     root: Floats | None
     flat: Floats | None
     dependences: Dependences | None = None
-    df: Number = float("inf")
+    df: Number = math.inf
     one_cluster: Floats | None = None
     withheld: Floats | None = None
     own_errors: Floats | None = None
@@ -294,10 +398,10 @@ class StoredModel(Record):
     #: For readers of the file. Scoring uses `estimate`, which keeps more digits.
     coefficients: dict[str, float] | None
     threshold: float
-    outcome: dict[str, Any]
+    outcome: Outcome
     roles: Roles
     options: Options
-    encoding: dict[str, Any]
+    encoding: FormulaEncoding | ArrayEncoding
     estimate: Estimate
     result: Result
     cv_scores: Evaluation | None

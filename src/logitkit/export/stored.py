@@ -10,6 +10,7 @@ from logitkit.arrays import Floats, Ints
 from logitkit.export import format1, schema
 from logitkit.export.consistency import check_estimate, require
 from logitkit.export.records import from_plain, to_library, to_plain
+from logitkit.export.stored_encoding import stored_encoding, to_encoding, to_outcome
 from logitkit.export.stored_mixed import mixed_family, stored_effects
 from logitkit.families.binomial import BINOMIAL
 from logitkit.families.conditional import Conditional
@@ -21,7 +22,6 @@ from logitkit.fitting.result import Result
 from logitkit.fitting.splitter import Splitter
 from logitkit.formula.encoding import Encoding
 from logitkit.formula.matrix import MatrixEncoding
-from logitkit.formula.outcome import Outcome
 from logitkit.inference.estimate import Estimate
 from logitkit.version import __version__
 
@@ -38,10 +38,10 @@ def to_values(fit: Fit) -> dict[str, Any]:
         "family": fit.family.name,
         "coefficients": named_coefficients(fit),
         "threshold": fit.threshold,
-        "outcome": fit.outcome.to_json(),
+        "outcome": fit.outcome,
         "roles": fit.roles,
         "options": fit.options,
-        "encoding": fit.encoding.to_json(),
+        "encoding": stored_encoding(fit.encoding),
         "estimate": _stored_estimate(fit.estimate, fit.encoding),
         "result": fit.result,
         "cv_scores": fit.cv_scores,
@@ -80,12 +80,14 @@ def from_pickle(state: dict[str, Any]) -> Fit:
 
 
 def validated(values: dict[str, Any]) -> schema.StoredModel:
-    return from_plain(format1.upgraded(values) if values["format_version"] == 1 else values)
+    if values["format_version"] == 1:
+        values = format1.upgraded(values)
+    return from_plain(values, schema.StoredModel)
 
 
 def to_fit(stored: schema.StoredModel) -> Fit:
-    encoding = (MatrixEncoding if stored.formula is None else Encoding).from_json(stored.encoding)
-    outcome = Outcome.from_json(stored.outcome)
+    encoding, outcome = to_encoding(stored.encoding), to_outcome(stored.outcome)
+    require((stored.formula is None) != isinstance(encoding, Encoding), "the formula is misplaced")
     family = mixed_family(stored, encoding) or _family(
         stored.family, len(outcome.classes), stored.estimate.equations
     )

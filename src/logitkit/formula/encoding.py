@@ -14,7 +14,6 @@ import numpy as np
 from logitkit.arrays import Ints, Mask
 from logitkit.data.block import Block
 from logitkit.errors import DataError, FormulaError, OptionError, did_you_mean
-from logitkit.formula import saved
 from logitkit.formula.design import (
     Evaluated,
     Gaps,
@@ -260,21 +259,6 @@ class Encoding:
         if self.random:
             self.random.add_slopes_to(total, values, slopes)
         return total
-
-    def to_json(self) -> dict[str, Any]:
-        return saved.encoding_to_json(
-            self.products,
-            self.intercept,
-            self.variables,
-            self.offset,
-            self.conventions,
-            self.random,
-        )
-
-    @classmethod
-    def from_json(cls, record: Any) -> Encoding:
-        with saved.encoding_parts(record) as parts:
-            return cls.build(*parts)
 
 
 def _count(counts: dict[str, int], name: str, rows: Mask) -> None:

@@ -1,16 +1,14 @@
 """The encoding of a model fitted on arrays: each column is a term, as it stands."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from logitkit.arrays import Ints
 from logitkit.data import products
 from logitkit.data.block import Block
-from logitkit.errors import ModelFileError
-from logitkit.formula.encoding import MAX_COLUMNS, Encoding
+from logitkit.formula.encoding import Encoding
 from logitkit.formula.factors import Factor, Variable
 from logitkit.formula.operations import HUGE
 from logitkit.tables.columns import Column, Frame, Numbers
@@ -74,22 +72,3 @@ class MatrixEncoding:
         if block.offset is not None:
             columns["offset"] = Numbers(block.offset)
         return Frame(columns, block.row_positions())
-
-    def to_json(self) -> dict[str, Any]:
-        labels = self.labels and list(self.labels)
-        return asdict(self) | {"labels": labels}
-
-    @classmethod
-    def from_json(cls, record: Any) -> "MatrixEncoding":
-        match record:
-            case {
-                "n_columns": int(n),
-                "intercept": bool(intercept),
-                "labels": None | list() as labels,
-                "has_offset": bool(has_offset),
-            } if 0 <= n <= 50 * MAX_COLUMNS and (
-                labels is None
-                or len({name for name in labels if type(name) is str}) == n == len(labels)
-            ):
-                return cls(n, intercept, tuple(labels) if labels else None, has_offset)
-        raise ModelFileError("The model file's encoding is damaged.")

@@ -12,7 +12,6 @@ import numpy as np
 
 from logitkit.arrays import Array, Floats
 from logitkit.errors import OptionError, OutcomeError, did_you_mean
-from logitkit.formula import saved
 from logitkit.formula.counts import CountTotals, count_problems, success_shares
 from logitkit.formula.expression import Expression
 from logitkit.formula.labels import PAIRS, Folding, label_key, outcome_folding, spelling_notices
@@ -107,14 +106,6 @@ class Outcome:
         if not others:
             return []
         return [f"These values of {self.name} count as no event: {_listed(others, tally)}."]
-
-    def to_json(self) -> dict[str, Any]:
-        names = (name for name in self.__dataclass_fields__ if name != "notices")
-        return {name: saved.as_lists(getattr(self, name)) for name in names}
-
-    @classmethod
-    def from_json(cls, record: Any) -> Outcome:
-        return cls(*saved.outcome_fields(record))
 
 
 def _key(value: Any, folding: Folding) -> Any:
