@@ -67,6 +67,7 @@ def rubin(tables):
         ("chest_pain ~ cholesterol + sex", {"multinomial": True}, len(HEART) - 9),
         ("vessels ~ cholesterol + sex", {"ordinal": True}, len(HEART) - 5),
         ("disease ~ cholesterol + sex", {"matched": "age"}, len(HEART) - 2),
+        ("disease ~ cholesterol + (1 | chest_pain)", {}, len(HEART) - 3),
         ("disease ~ 0 + cholesterol + age", {"firth": True}, len(HEART) - 2),
         ("disease ~ cholesterol", {"strata": "sex", "cluster": "st_slope"}, 6 - 2 - 1),
     ],
@@ -118,6 +119,15 @@ def test_the_publication_table_pools_crude_ratios_and_subgroups_too():
     assert loaded.publication_table(data=TABLES).equals(pooled.publication_table())
 
 
+def test_mixed_models_keep_their_groups_in_the_summary_and_in_crude_ratios():
+    pooled = pool("disease ~ cholesterol + sex + (1 | chest_pain)")
+    sd = np.mean([model.random.sd.item() for model in pooled.models])
+    assert f"{sd:#.4g} for Intercept by chest_pain" in pooled.summary()
+    crude = pool("disease ~ sex + (1 | chest_pain)").table().iloc[1]
+    text = pooled.publication_table("markdown", digits=4)
+    assert f"{crude.odds_ratio:.4f} ({crude.or_lower:.4f} to" in text and "random effects" in text
+
+
 def test_arrays_pool_as_tables_do():
     models = [lk.fit_arrays(table[["cholesterol", "age"]], table.disease) for table in TABLES]
     assert_allclose(lk.pool(models).table(), pool("disease ~ cholesterol + age").table(), rtol=1e-7)
@@ -137,6 +147,7 @@ def test_a_dependent_column_is_blank():
         ("disease ~ age", "disease ~ age", {"positive": "no"}, "outcomes"),
         ("disease ~ age", "disease ~ age", {"matched": "sex"}, "the other matched"),
         ("disease ~ age", "disease ~ age", {"cluster": "thal"}, "differ in cluster"),
+        ("disease ~ age + (1 | thal)", "disease ~ age + (1 | vessels)", {}, "random effects"),
         ("disease ~ age", "disease ~ age", {"alpha": 0.1}, "penalised"),
         *[
             (f"disease ~ {term}", f"disease ~ {term}", {}, "something else in each")

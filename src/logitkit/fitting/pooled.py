@@ -25,7 +25,10 @@ _INCIDENTAL = ("text", "shares", "folded")
 
 
 class PooledFit(Fit):
-    """It has Wald's figures only. Its training rows, if any, are the first fit's."""
+    """It has Wald's figures only. Its training rows, if any, are the first fit's.
+
+    Of a mixed model only the fixed effects mean anything here.
+    """
 
     fits: Sequence[Fit]
 
@@ -91,11 +94,6 @@ def _separation_warnings(fits: Sequence[Fit]) -> list[str]:
 def check_poolable(fits: Sequence[Fit]) -> None:
     for number, fit in enumerate(fits, 1):
         fit.require_errors("standard errors to pool")
-        if fit.result.random is not None:
-            raise OptionError(
-                f"Model {number} is a mixed model, and pool has no rules for its variances or its "
-                "groups' effects. Give the groups as cluster= in place of the random effects."
-            )
         if fit.estimate.flat is not None:
             raise OptionError(
                 f"Model {number} has infinite coefficients, which have no mean. Fit without "
@@ -150,13 +148,14 @@ def _difference(first: Fit, other: Fit) -> str | None:
 
 
 def _settings(fit: Fit) -> dict[str, Any]:
-    roles, options = fit.roles, fit.options
+    roles, options, random = fit.roles, fit.options, fit.table_encoding.random
     named = ("trials", "weights", "offset", "cluster", "matched", "strata", "fpc", "subset")
     return {name: getattr(roles, name) for name in named} | {
         "sampling_weights": options.sampling,
         "cov": fit.result.cov,
         "firth": options.firth,
         "prevalence": options.prevalence,
+        "random effects": None if random is None else (random.effects, random.covariances),
     }
 
 

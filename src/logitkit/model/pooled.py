@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from logitkit.analysis import coefficients, hypotheses, ordinal
+from logitkit.analysis import coefficients, hypotheses, mixed, ordinal
 from logitkit.analysis.storable import storable
 from logitkit.errors import OptionError
 from logitkit.feedback import notify
 from logitkit.fitting.pooled import check_poolable, pooled
+from logitkit.fitting.record import Fit
 from logitkit.fitting.restore import with_rows
 from logitkit.inference import pooling
 from logitkit.inference.wald import ChiSquared
 from logitkit.layout import Summary, render
 from logitkit.model.model import Model
 from logitkit.report import summary
-from logitkit.words import count, decimal
+from logitkit.words import count, decimal, number
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -66,7 +68,8 @@ class Pooled:
         return summary.warnings_of(self._fit)
 
     def summary(self) -> Summary:
-        sections, table = summary.sections(self._fit, "wald"), self.table()
+        fixed_part = Fit.of(self._fit, replace(self._fit.result, random=None))
+        sections, table = summary.sections(fixed_part, "wald"), self.table()
         sections.header += ["df", "fmi"]
         cells = [
             ["", ""] if np.isnan(df) else [count(round(df, 1 if df < 100 else 0)), decimal(fmi, 2)]
@@ -81,6 +84,11 @@ class Pooled:
                 f" For figures that hardly vary from run to run, make {advised:.0f} imputations."
             )
         sections.notes.insert(1, note)
+        if (random := self._fit.table_encoding.random) is not None:
+            sds = np.mean([mixed.sds_and_correlations(model)[0] for model in self.models], axis=0)
+            for (group, name), sd in zip(random.effects, sds, strict=True):
+                sections.facts.append(("Mean SD", f"{number(sd)} for {name} by {group}"))
+            sections.notes.insert(1, "These are mixed models, so the ratios hold within a group.")
         return render(sections)
 
     def publication_table(
