@@ -249,7 +249,7 @@ def value_text(fit: Fit, name: str, value: float) -> str:
 
 
 def _held_text(fit: Fit, shown: Sequence[str], held: Mapping[str, float]) -> str:
-    others, parts = [name for name in held if name not in shown], []
+    others, parts = [name for name in slices.predictors(fit) if name not in shown], []
     if len(others) > 3:
         parts.append(f"The other {len(others):,} variables held at typical values")
     elif others:
@@ -257,4 +257,6 @@ def _held_text(fit: Fit, shown: Sequence[str], held: Mapping[str, float]) -> str
         parts.append(f"At {', '.join(values)}")
     if fit.roles.offset is not None or getattr(fit.encoding, "has_offset", False):
         parts.append("(no offset)")
+    if fit.result.random:
+        parts.append("(averaged over the groups)")
     return " ".join(parts)

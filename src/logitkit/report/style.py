@@ -146,7 +146,8 @@ def legend(ax: Axes, entries: Sequence[Entry], title: str | None = None) -> None
     texts = names([text for _, text in entries], _LEGEND_WIDTH - _KEY_WIDTH, lines=1)
     widths = [max(map(width_of, text.split("\n"))) + _KEY_WIDTH for text in texts]
     columns = len(texts) if sum(widths) <= _LEGEND_WIDTH else _LEGEND_WIDTH // max(widths)
-    figure, place = ax.get_figure(root=True), {}
+    figure = ax.get_figure(root=True)
+    place: dict[str, Any] = {}
     if figure is not None and figure.get_layout_engine() is not None:
         ticks = max((tick.get_window_extent().height for tick in ax.get_xticklabels()), default=0)
         # Past the ticks' labels, their padding and a line for the axis's own label.
