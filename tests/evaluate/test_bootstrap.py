@@ -100,6 +100,18 @@ def test_units_are_drawn_within_strata():
     assert shares.var(axis=0) == pytest.approx([1, 1, 1, 1, 1, 0], abs=0.15)
 
 
+def test_a_survey_of_two_units_a_stratum_is_refitted_with_one():
+    table = HEART.assign(stratum=HEART.index % 12, unit=HEART.index // 12 % 2, w=2.5)
+    design = {"strata": "stratum", "cluster": "unit", "sampling_weights": "w"}
+    # The same model, whose columns are learnt again in the second and not in the first.
+    fixed, learnt = (
+        lk.fit(f"disease ~ {age}", table, **design).evaluate(bootstrap=4)
+        for age in ("age", "scale(age)")
+    )
+    assert learnt.bootstrap.resamples == 4
+    assert learnt.log_loss == pytest.approx(fixed.log_loss, abs=1e-6)
+
+
 def test_rows_too_many_to_list_get_poisson_counts(monkeypatch):
     monkeypatch.setattr(resamples, "MOST_LISTED", 100)
     counts = np.array(draws(lk.fit("disease ~ age", HEART), 50))

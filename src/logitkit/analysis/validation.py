@@ -154,7 +154,9 @@ def are_training_rows(fit: Fit, rows: Rows, sums: Sums | None = None) -> bool:
         return False
     if math.isclose(sums.loss, -stats.loglik_kernel, rel_tol=1e-7):
         return True
-    # The likelihood that was kept may not be the predictions' own, as after separation.
+    if fit.separation is None and fit.options.prevalence is None and fit.result.random is None:
+        return False
+    # The likelihood that these keep is not their predictions' own, so it takes a refit to tell.
     try:
         with warnings.catch_warnings(action="ignore", category=Notice):
             restore.restored(fit, rows)

@@ -272,7 +272,7 @@ class Scores(_Unsaved):
 
     def to_json(self) -> dict[str, Any]:
         """Everything but the curves, as strict JSON: null for NaN, and "inf" for infinity."""
-        record = asdict(self) | {"gini": self.gini}
+        record: dict[str, Any] = asdict(self) | {"gini": self.gini}
         del record["decision_curve"]
         for scores in record["by_class"]:
             for name in _CURVES:
