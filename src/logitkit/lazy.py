@@ -20,5 +20,7 @@ class _OnFirstUse:
 
 
 linalg: Any = _OnFirstUse("scipy.linalg")
+blas: Any = _OnFirstUse("scipy.linalg.blas")
+lapack: Any = _OnFirstUse("scipy.linalg.lapack")
 sparse: Any = _OnFirstUse("scipy.sparse")
 special: Any = _OnFirstUse("scipy.special")

@@ -103,13 +103,12 @@ def test_a_scorecard_adds_up_to_the_score():
     card = model.scorecard(points=500, odds=20, double=40)
     points = card.set_index(["variable", "level"]).points
     ranges = card.level[card.variable == "x"].tolist()
-    median = f"(missing), as {ROWS.z.median():.15g}"
 
     def score(row):
         total = points["base", ""]
         total += points["x", "(missing)" if np.isnan(row.x) else ranges[(row.x > 3) + (row.x > 6)]]
         if np.isnan(row.z):
-            total += points["z", "(missing)"] + points["z", median]
+            total += points["z", "(missing)"]
         else:
             total += points["z", "per unit"] * row.z
         for name in "g", "job":

@@ -1,4 +1,4 @@
-"""Model files and pickles that release 0.1.0 wrote give the figures that it gave."""
+"""Model files and pickles of every format give the figures that they gave when written."""
 
 import json
 import pickle
@@ -15,8 +15,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::logitkit.Notice")
 FOLDER = Path(__file__).with_name("released")
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
 MODELS = sorted(set(EXPECTED) - {"estimator.pickle"})
-SAMPLES = Path(__file__).with_name("samples") / "format1"
-SAMPLE_PROBABILITIES = json.loads((SAMPLES / "probabilities.json").read_text())
+SAMPLES = Path(__file__).with_name("samples")
+SAMPLE_PROBABILITIES = json.loads((SAMPLES / "format1" / "probabilities.json").read_text())
+FORMAT_2 = json.loads((SAMPLES / "format2" / "expected.json").read_text())
 
 
 def heart():
@@ -35,6 +36,7 @@ def assert_as_released(model, expected):
         "coef": model.coef,
         "threshold": model.threshold,
         "se": model.table()["se"],
+        "p": model.table()["p"],
     }
     for name, values in expected.items():
         np.testing.assert_allclose(found[name], np.array(values, float), rtol=1e-12, err_msg=name)
@@ -59,12 +61,21 @@ def test_the_estimator_opens_whole():
 
 
 @pytest.mark.parametrize("name", SAMPLE_PROBABILITIES)
-def test_each_kind_of_stored_model_scores_as_it_did(name):
-    model, rows = opened(SAMPLES / name), lk.example("heart")[::30]
+def test_each_kind_of_format_1_model_scores_as_it_did(name):
+    model, rows = opened(SAMPLES / "format1" / name), lk.example("heart")[::30]
     model = model.to_model() if name.startswith("estimator") else model
     rows = rows if model.formula else rows[["age", "cholesterol", "st_depression"]].to_numpy()
     np.testing.assert_allclose(model.probability(rows), SAMPLE_PROBABILITIES[name], rtol=1e-12)
     assert "Log-likelihood" in model.summary()
+
+
+@pytest.mark.parametrize("suffix", [".json", ".pickle"])
+@pytest.mark.parametrize("name", FORMAT_2)
+def test_each_kind_of_format_2_model_has_its_figures(name, suffix):
+    model = opened(SAMPLES / "format2" / (name + suffix))
+    model = model.to_model() if isinstance(model, lk.LogisticRegression) else model
+    assert_as_released(model, FORMAT_2[name])
+    assert str(model.summary())
 
 
 def test_clustered_errors_get_their_degrees_of_freedom():

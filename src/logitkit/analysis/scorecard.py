@@ -6,7 +6,9 @@ import math
 from collections.abc import Iterator
 from itertools import product
 from numbers import Real
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from logitkit.analysis.contributions import BASE, one_equation
 from logitkit.analysis.scoring import table_centre
@@ -14,8 +16,11 @@ from logitkit.arrays import Floats
 from logitkit.errors import OptionError
 from logitkit.fitting.record import Fit
 from logitkit.formula.design import Piece
+from logitkit.formula.encoding import Encoding
+from logitkit.formula.expression import evaluate
 from logitkit.formula.factors import MISSING_LEVEL, OTHER_LEVEL, Factor
 from logitkit.formula.operations import OPERATIONS
+from logitkit.tables.columns import Column, Frame, Labels, Numbers
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,51 +52,63 @@ def scorecard(fit: Fit, points: float, odds: float, double: float) -> pd.DataFra
         )
     intercept = coef[0] - coef[1 : 1 + len(centre)] @ centre
     lines = [(BASE, "", intercept + math.log(odds))]
-    lines += [line for piece in encoding.pieces for line in _lines(piece, coef)]
+    lines += [line for piece in encoding.pieces for line in _lines(piece, coef, encoding)]
     if encoding.offset:
         lines.append((encoding.offset.name, PER_UNIT, 1.0))
     card = pd.DataFrame(lines, columns=["variable", "level", "points"])
+    # A missing number counts as its median, and also has an indicator.
+    card = card.groupby(["variable", "level"], sort=False).sum().reset_index()
     card["points"] = 0.0 - card["points"] * double / math.log(2)
     card.loc[0, "points"] += points
     return card
 
 
-def _lines(piece: Piece, coef: Floats) -> Iterator[tuple[str, str, float]]:
+class _Choice(NamedTuple):
+    level: str
+    #: Among the factor's effects, and how many times that effect counts.
+    place: int
+    times: float = 1.0
+
+
+def _lines(piece: Piece, coef: Floats, encoding: Encoding) -> Iterator[tuple[str, str, float]]:
     """The log odds for each combination of the piece's levels."""
     categorical, numeric, table = piece.effects(coef)
-    factors = [*categorical, *numeric]
-    variable = ":".join(map(_variable, factors))
-    for choices in product(*map(_choices, factors)):
-        levels, places = zip(*choices, strict=True)
-        yield variable, ":".join(levels), float(table[places])
-    if len(factors) == 1 and factors[0].expression[0] == "or_else" and _is_plain(factors[0]):
-        filler = factors[0].expression[2][1]
-        yield variable, f"{MISSING_LEVEL}, as {filler:.15g}", float(table[0]) * filler
-
-
-def _is_plain(factor: Factor) -> bool:
-    return bool(factor.expression[1][0] == "column")
+    choices = [*map(_levels, categorical), *(_amounts(factor, encoding) for factor in numeric)]
+    variable = ":".join(map(_variable, [*categorical, *numeric]))
+    for combination in product(*choices):
+        levels, places, times = zip(*combination, strict=True)
+        yield variable, ":".join(levels), float(table[places]) * math.prod(times)
 
 
 def _variable(factor: Factor) -> str:
-    """A category or a range is its column's. A number that is computed keeps its expression."""
-    return factor.variables[0] if factor.marks_gaps or _names_its_values(factor) else factor.name
+    """Levels, ranges and gaps go by their column's name. Anything computed keeps its own."""
+    by_value = factor.levels and factor.expression[0] in ("column", "where")
+    is_of_column = len(factor.variables) == 1 and (by_value or factor.marks_gaps)
+    return factor.variables[0] if is_of_column else factor.name
 
 
-def _names_its_values(factor: Factor) -> bool:
-    head = factor.expression[0]
-    return bool(factor.levels) and len(factor.variables) == 1 and head in ("column", "where")
-
-
-def _choices(factor: Factor) -> list[tuple[str, int]]:
-    """Each line's level and its place among the factor's effects."""
-    if not factor.levels:
-        head = factor.expression[0]
-        logical = head == "is" or (head in OPERATIONS and OPERATIONS[head].logical)
-        return [(MISSING_LEVEL if factor.marks_gaps else "True" if logical else PER_UNIT, 0)]
-    choices = list(zip(factor.levels, range(factor.size), strict=True))
+def _levels(factor: Factor) -> list[_Choice]:
+    choices = [_Choice(level, place) for place, level in enumerate(factor.levels)]
     if factor.missing_place == factor.size:
-        choices.append((MISSING_LEVEL, factor.size))
+        choices.append(_Choice(MISSING_LEVEL, factor.size))
     if factor.unseen_place == factor.size and factor.expression[0] == "column":
-        choices.append((OTHER_LEVEL, factor.size))
+        choices.append(_Choice(OTHER_LEVEL, factor.size))
+    return choices
+
+
+def _amounts(factor: Factor, encoding: Encoding) -> list[_Choice]:
+    if factor.marks_gaps:
+        return [_Choice(MISSING_LEVEL, 0)]
+    head = factor.expression[0]
+    is_condition = head == "is" or (head in OPERATIONS and OPERATIONS[head].logical)
+    choices = [_Choice("True" if is_condition else PER_UNIT, 0)]
+    if (
+        len(names := factor.variables) == 1
+        and (variable := encoding.variables[names[0]]).takes_gaps
+    ):
+        gap: Column = Labels(np.full(1, -1, np.int32), ())
+        if variable.type != "label":
+            gap = Numbers(np.full(1, np.nan), variable.type)
+        filled = evaluate(factor.expression, Frame({names[0]: gap}, np.zeros(1, np.int64)))
+        choices.append(_Choice(MISSING_LEVEL, 0, float(filled[0])))
     return choices

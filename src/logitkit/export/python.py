@@ -157,7 +157,8 @@ def _constants(encoding: Encoding) -> dict[str, str]:
     marks = encoding.conventions.missing
 
     def as_set(values: Iterable[Any]) -> str:
-        return f"set({sorted(values)!r})"
+        items = ", ".join(map(repr, sorted(values)))
+        return f"{{{items}}}" if items else "set()"
 
     return {
         "PADDING": ascii(PADDING),

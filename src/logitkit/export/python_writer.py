@@ -122,8 +122,9 @@ class Writer(Language[str]):
 
     def total(self, parts: Iterable[str]) -> str:
         first, *rest = parts
+        rest = [part for part in rest if part != "0.0"]
         signed = (f"- {part[1:]}" if part.startswith("-") else f"+ {part}" for part in rest)
-        return f"({' '.join([first, *signed])})"
+        return f"({' '.join([first, *signed])})" if rest else first
 
     def times(self, a: str, b: str) -> str:
         return f"{a} * {b}"
