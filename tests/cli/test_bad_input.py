@@ -32,7 +32,7 @@ FIT = "fit heart.csv 'disease ~ age'"
         (f"{FIT} --level 95", "--level must be between 0 and 1"),
         (f"{FIT} --alpha 1 --anova", "penal"),
         (f"{FIT} --contrast 'agee'", "agee"),
-        (f"{FIT} --table odds.docx", ".md"),
+        (f"{FIT} --table odds.rtf", ".md"),
         (f"{FIT} --out nowhere/m.json", "there is no folder"),
         (f"{FIT} --out .", "is a folder"),
         (f"{FIT} --out ./heart.csv", "would overwrite the input"),

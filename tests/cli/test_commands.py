@@ -281,3 +281,15 @@ def test_titanic_under_target(run):
     pd.DataFrame(table).to_csv("ship.csv", index=False)
     assert "ticket" in run("fit ship.csv --target survived --out m.json").out
     assert list(lk.load("m.json").coef.index) == ["Intercept", "age"]
+
+
+def test_every_option_of_the_library_is_a_flag_and_is_worded_as_one():
+    from dataclasses import fields
+
+    from logitkit.cli import arguments, terminal
+    from logitkit.fitting.options import Options
+
+    options = {*lk.fit.__kwdefaults__, *(field.name for field in fields(Options))}
+    options -= {"reading", "intercept", "sampling", "clustered"}
+    assert options <= vars(arguments.parse(["fit", "a.csv"])).keys()
+    assert options <= set(terminal.KEYWORDS)

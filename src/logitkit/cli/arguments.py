@@ -147,7 +147,14 @@ def _number_or_word(text: str) -> float | str:
 
 
 def _folds(text: str) -> int | str:
-    return int(text) if text.isdecimal() else text
+    if text.lower().startswith("time:"):
+        return text.lower()
+    try:
+        return int(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"write a number of folds or time:K, not {text!r}"
+        ) from None
 
 
 def _by_term(text: str) -> tuple[str, float]:

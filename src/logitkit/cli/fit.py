@@ -16,22 +16,6 @@ from logitkit.model import fitting
 from logitkit.tables.base import Header
 from logitkit.words import listed
 
-_ROLES = (
-    "positive",
-    "multinomial",
-    "ordinal",
-    "matched",
-    "trials",
-    "weights",
-    "sampling_weights",
-    "offset",
-    "cluster",
-    "strata",
-    "fpc",
-    "subset",
-    "incomplete",
-)
-
 
 def fit(arguments: Namespace) -> None:
     paths, formula = _paths_and_formula([arguments.data, *arguments.more])
@@ -92,7 +76,11 @@ def _completed(formula: str | None, target: str | None, header: Header) -> str:
 
 def _options(arguments: Namespace) -> dict[str, Any]:
     """Each of the library's options has the flag of the same name."""
-    names = [*_ROLES, *(field.name for field in fields(Options))]
+    roles = set(fitting.fit.__kwdefaults__ or ()) - {
+        "reading",
+        "memory_limit",
+    }  # the table has those
+    names = [*roles, *(field.name for field in fields(Options))]
     given = {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
     return given | {
         name: dict(given[name]) for name in ("penalty_factor", "bounds") if name in given

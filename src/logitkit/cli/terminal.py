@@ -17,13 +17,17 @@ from logitkit.feedback import Advance, Notice, showing_progress
 #: Seconds that a job must have lasted before progress is shown.
 PATIENCE = 0.7
 
-_OPTION = (
-    "(?:positive|multinomial|ordinal|matched|trials|weights|sampling_weights|offset|cluster|cov"
-    "|strata|fpc|subset|separation|firth"
-    "|prevalence|alpha|l1_ratio|standardize|penalty_factor|bounds|alpha_rule|cv|seed|solver"
-    "|learning_rate|max_iter|threshold|costs|memory_limit|unseen|ci|level|encoding|separator"
-    "|decimal|date_order|sheet|missing|lookup)"
-)
+#: The library's keywords that are flags of the same name. A test keeps these complete.
+KEYWORDS = (
+    "alpha", "alpha_rule", "bootstrap", "bounds", "by", "ci", "cluster", "costs", "cov",
+    "cv", "date_order", "decimal", "digits", "encoding", "firth", "fpc", "incomplete", "l1_ratio",
+    "learning_rate", "level", "lookup", "matched", "max_iter", "memory_limit", "missing",
+    "multinomial", "offset", "ordinal", "penalty_factor", "per", "positive", "prevalence",
+    "quadrature", "reference", "sampling_weights", "scale", "seed", "separation", "separator",
+    "sheet", "solver", "standardize", "strata", "subset", "threshold", "trials", "unseen",
+    "weights",
+)  # fmt: skip
+_OPTION = f"(?:{'|'.join(KEYWORDS)})"
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _LIBRARY_WORDING = re.compile(
     rf"Reading\(\w+=(?:{_QUOTED}|True|False)\), or (?P<ready>--.+?) on the command line"
