@@ -80,7 +80,9 @@ def _read(tokens: Tokens, expand: Expand) -> list[WrittenRandom]:
     effects, groups = tokens[:bar], tokens[bar + 1 :]
     if "." in effects:
         raise FormulaError("A dot cannot stand in a random effect. Name the columns.")
-    intercept, terms = expand(effects)
+    if effects[:2] == ["1", "+"] and len(effects) > 2:  # what is left needs no parser of operators
+        effects = effects[2:]
+    intercept, terms = (True, ()) if effects == ["1"] else expand(effects)
     if not intercept and not terms:
         raise FormulaError("A random effect needs an intercept or a slope left of its |.")
     for token in groups:

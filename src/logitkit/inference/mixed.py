@@ -15,8 +15,10 @@ from logitkit.solve.mixed.maximum import LEAST_START, MixedOptimum
 from logitkit.solve.mixed.newton import Minimum, minimise
 from logitkit.solve.mixed.rows import Likelihood
 
-#: If an SD's error is a smaller share of it, the profile of its log is a parabola to three digits.
-_WELL_KNOWN = 0.03
+#: If an SD's error is a smaller share of it, the profile of its log is as good as a parabola.
+_WELL_KNOWN = 0.05
+#: The decrement at which a refit's loss is known well enough, given the gain of its last step.
+_NEAR = 1e-4
 
 
 @dataclass
@@ -94,7 +96,8 @@ class MixedSurface:
         moving = optimum.axes.any(axis=1)
         moving[fixed:] |= np.isin(rows, own)
         axes = _across(np.eye(problem.size)[:, moving], held)
-        rise, scale = self._along(function / unit**2, axes, None), min(error or unit / 10, unit)
+        known = optimum.hessian if len(own) == 1 and optimum.root[fixed:].any() else None
+        rise, scale = self._along(function / unit**2, axes, known), min(error or unit / 10, unit)
         try:
             return sd + _reach(rise, -scale, z, sd), sd + _reach(rise, scale, z)
         except ConvergenceError:
@@ -113,7 +116,9 @@ class MixedSurface:
         fixed, (rows, columns) = self._problem.n_fixed, self._problem.layout.entries
         lift = np.zeros(len(start))
         lift[fixed:] = LEAST_START * ((rows == columns) & (np.abs(start[fixed:]) < LEAST_START / 5))
-        return minimise(self._likelihood, start + axes @ (lift @ axes), axes, known=known)
+        return minimise(
+            self._likelihood, start + axes @ (lift @ axes), axes, known=known, done=_NEAR
+        )
 
     def _along(self, way: Floats, axes: Floats, known: Floats | None) -> Callable[[float], float]:
         """From a distance along `way`, to the root of twice the least rise in the loss there."""

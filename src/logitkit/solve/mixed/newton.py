@@ -18,6 +18,9 @@ MAX_ITER = 200
 MOST_SD = 30.0
 #: Decrements, which are squared distances in standard errors: rough points end, and the fit ends.
 _NEAR, _DONE = 2.0, 1e-6
+#: The fit also ends with a step that changes the errors by less than this share, if its
+#: decrement is below the second.
+_SLIGHT, _LAST_STEP = 3e-4, 1e-3
 #: Less curvature than this is none. Units are standard errors, or log odds for the factor.
 FLAT = 1e-7
 #: Differences are taken over this many standard errors.
@@ -42,10 +45,12 @@ def minimise(
     *,
     known: Floats | None = None,
     errors: bool = False,
+    done: float = _DONE,
 ) -> Minimum:
     """Move from `start` along the orthonormal columns of `axes`.
 
-    `known` is the Hessian at a point nearby. With `errors`, the result's Hessian is exact.
+    `known` is the Hessian at a point nearby. With `errors`, the result's Hessian is exact. It
+    ends at the decrement `done`.
     """
     rough = known is None
     point = likelihood.at(start, rough)
@@ -59,7 +64,7 @@ def minimise(
             hessian = _with_secants(hessian if base is None else base, secants[-_MEMORY:])
         step, downhill = _newton_step(hessian, gradient)
         decrement = -float(gradient @ step)
-        settled = decrement < _DONE and not rough
+        settled = not rough and (decrement < done or _is_slight(likelihood, point, axes @ step))
         rough = rough and decrement > _NEAR and iteration < 2 * _PATIENCE
         trusted = point.exact or differenced
         if settled and (trusted or not errors):
@@ -87,6 +92,16 @@ def minimise(
     raise ConvergenceError(
         f"The fit had not converged after {max_iter} iterations. Raise max_iter."
     )
+
+
+def _is_slight(likelihood: Likelihood, point: Point, step: Floats) -> bool:
+    """With many rows, a step of some size in standard errors still leaves the Hessian as it is."""
+    # The loss stands for the rows' information, so this bounds the typical change in log odds.
+    if not point.exact or -point.gradient @ step > min(_SLIGHT**2 * point.loss / 2, _LAST_STEP):
+        return False
+    layout = likelihood.rows.layout
+    least_sd = np.linalg.norm(layout.factor(point.parameters), axis=1).min()
+    return bool(np.abs(layout.factor(step)).max() < _SLIGHT * least_sd)
 
 
 def _check_spread(entries: Floats) -> None:
