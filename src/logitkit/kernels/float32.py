@@ -14,6 +14,7 @@ from logitkit.kernels.jit import kernel
 _PLACES = np.ceil((150 - np.arange(256).clip(1)) * np.log10(2)) - 1
 #: Powers of ten below 1 are inexact, so the grid is given as a fraction of two whole ones.
 _UP, _DOWN = 10 ** _PLACES.clip(0), 10 ** (-_PLACES).clip(0)
+_STRETCH = 512
 
 
 def as_printed(values: Array) -> Floats:
@@ -24,12 +25,19 @@ def as_printed(values: Array) -> Floats:
 
 @kernel(writes="printed")
 def _shorten(values: Array, bits: Array, ups: Floats, downs: Floats, printed: Floats) -> None:
-    # Copies cannot overlap the output, which lets the loop be vectorised.
-    ups, downs, scales, steps = ups.copy(), downs.copy(), ups / downs, downs / ups
-    for i in range(len(values)):
-        exponent = (bits[i] >> 23) & 0xFF
-        scaled = np.float64(values[i]) * scales[exponent]
-        coarse, fine = np.rint(scaled), np.rint(10 * scaled)
-        fits = np.float32(coarse * steps[exponent]) == values[i]
-        tenths = 10 * coarse if fits else fine
-        printed[i] = tenths * downs[exponent] / (10 * ups[exponent])
+    scales, steps = ups / downs, downs / ups
+    # Looking the grids up first, a stretch at a time, lets the arithmetic be vectorised.
+    scale, step = np.empty(_STRETCH), np.empty(_STRETCH)
+    up, down = np.empty(_STRETCH), np.empty(_STRETCH)
+    for start in range(0, len(values), _STRETCH):
+        some, out = values[start : start + _STRETCH], printed[start : start + _STRETCH]
+        their_bits = bits[start : start + _STRETCH]
+        for i in range(len(some)):
+            exponent = (their_bits[i] >> 23) & 0xFF
+            scale[i], step[i] = scales[exponent], steps[exponent]
+            up[i], down[i] = ups[exponent], downs[exponent]
+        for i in range(len(some)):
+            scaled = np.float64(some[i]) * scale[i]
+            coarse, fine = np.rint(scaled), np.rint(10 * scaled)
+            tenths = 10 * coarse if np.float32(coarse * step[i]) == some[i] else fine
+            out[i] = tenths * down[i] / (10 * up[i])
