@@ -3,13 +3,15 @@
 X has a column for every slot, the constant first, and its dense columns are centred.
 """
 
-from collections.abc import Iterator, Sequence
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from logitkit.arrays import Array, Floats, Ints
 from logitkit.data.block import NOTHING, Block, by_rows
+from logitkit.data.source import MemorySource
 from logitkit.kernels import budget, passes, several
 from logitkit.kernels import gram as gram_kernels
 from logitkit.kernels.coordinate import gather_columns
@@ -18,6 +20,8 @@ from logitkit.kernels.machine import LANES
 
 #: Up to this many dense columns, our own Gram product beats that of BLAS.
 MOST_NARROW = 64
+#: About what a processor's cache holds.
+_TILE_VALUES = 200_000
 
 
 def _given(values: Floats | None) -> Floats:
@@ -63,6 +67,8 @@ def transposed(block: Block, values: Floats) -> Floats:
 
 def transposed_several(block: Block, values: Floats) -> Floats:
     """values @ X, for `values` with a column for each row."""
+    if len(values) == 1:
+        return transposed(block, values[0])[None]
     dense, centre = block.columns[:2]
     count = len(values) + -len(values) % several.GROUP
     out = np.zeros((count, block.width))
@@ -177,6 +183,29 @@ def _float32_scale(block: Block, root: Floats) -> Floats:
     return np.asarray(1 / (size * (float(root.max(initial=0.0)) or 1.0)))
 
 
+def row_gram(blocks: Sequence[Block], scale: Floats) -> Floats:
+    """The products of every two rows, once each dense column is multiplied by its `scale`."""
+    n, columns = sum(map(len, blocks)), blocks[0].dense.shape[1]
+    step, ones = max(_TILE_VALUES // n, 256), np.ones(n)
+
+    def of_columns(starts: Ints) -> Floats:
+        total, order = np.zeros((n, n)), "C" if by_rows(blocks[0].columns[0]) else "F"
+        for start in starts:
+            some, first = slice(start, start + step), 0
+            factors = np.r_[0.0, scale[1:][some]]
+            tile = np.empty((n, len(factors)), order=order)
+            for block in blocks:
+                dense, centre = block.columns[:2]
+                own = tile[first : first + len(block)]
+                gram_kernels.fill_tile(dense[:, some], centre[some], factors, ones, own)
+                first += len(block)
+            total += tile @ tile.T
+        return total
+
+    shares = np.array_split(np.arange(0, columns, step), 4)
+    return MemorySource[Ints](shares).reduce(of_columns, operator.iadd)
+
+
 def sparse_part(block: Block) -> Any:
     """The coded and sparse columns as one CSR array, or None if there are none."""
     front, first = 1 + block.dense.shape[1], block.columns[-1]
@@ -261,14 +290,15 @@ def shifted(block: Block, origins: Floats) -> Block:
     return block.replace(sparse=block.sparse - row[np.zeros(len(block), np.intp)])
 
 
-def pieces(block: Block, rows: int = 0) -> Iterator[tuple[slice, Array, Any]]:
-    """X a few rows at a time, as a dense tile and a CSR remainder (or None)."""
+def pieces(block: Block, rows: int = 0, rough: bool = False) -> Iterator[tuple[slice, Array, Any]]:
+    """X a few rows at a time, as a dense tile, float32 if `rough`, and a CSR remainder or None."""
     rest = sparse_part(block)
     if block.averaged is not None:
         rest = block.averaged.plus(rest)
     if rest is not None and not rows:  # slicing CSR is slow, so take many rows
         rows = max(2_000_000 // (1 + block.dense.shape[1]), 512)
-    for part, tile in dense_tiles(block, rows=rows):
+    scale = np.ones(1 + block.dense.shape[1]) if rough else None
+    for part, tile in dense_tiles(block, scale=scale, rows=rows):
         yield part, tile, rest if rest is None or len(tile) == len(block) else rest[part]
 
 
@@ -286,9 +316,33 @@ def add_piece_transposed(tile: Array, rest: Any, values: Floats, out: Floats) ->
         out[:, tile.shape[1] :] += (rest.T @ values.T).T
 
 
+def through(
+    block: Block, coef: Floats, respond: Callable[[slice, Floats], Floats], rough: bool = False
+) -> Floats:
+    """X' respond(X coef) in one read of X, for `coef` with a column for each class.
+
+    `respond` takes some rows and their scores, and gives values for them, both as classes by rows.
+    If `rough`, the dense columns' products are made in float32.
+    """
+    front, out = 1 + block.dense.shape[1], np.zeros(coef.shape)
+    dense_coef = np.ascontiguousarray(coef[:front].T, np.float32 if rough else np.float64)
+    for part, tile, rest in pieces(block, rough=rough):
+        scores = (dense_coef @ tile.T).astype(np.float64, copy=False)
+        if rest is not None:
+            entries, by_row = (rest.indptr, rest.indices, rest.data), np.zeros(scores.shape[::-1])
+            several.add_sparse_product(*entries, False, coef[front:], by_row)
+            scores += by_row.T
+        values = respond(part, scores)
+        # The addition keeps float32 clear of subnormal numbers, which are very slow.
+        out[:front] += (((values + 1e-25).astype(np.float32) if rough else values) @ tile).T
+        if rest is not None:
+            several.add_sparse_product(*entries, True, np.ascontiguousarray(values.T), out[front:])
+    return out
+
+
 def times(block: Block, matrix: Floats) -> Iterator[tuple[slice, Floats]]:
     """X matrix, a few rows at a time, without the offset."""
-    rows = max(200_000 // (1 + block.dense.shape[1] + matrix.shape[1]), 256)
+    rows = max(_TILE_VALUES // (1 + block.dense.shape[1] + matrix.shape[1]), 256)
     matrix = np.ascontiguousarray(matrix)
     for part, tile, rest in pieces(block, rows):
         yield part, piece_times(tile, rest, matrix)
@@ -299,6 +353,15 @@ def quadratic_forms(block: Block, root: Floats) -> Floats:
     out = np.empty(len(block))
     for part, product in times(block, root):
         out[part] = np.einsum("ij,ij->i", product, product)
+    return out
+
+
+def row_squares(block: Block, factors: Floats) -> Floats:
+    """Each row's sum of squares, with a factor for each slot."""
+    out = np.empty(len(block))
+    for part, tile, rest in pieces(block):
+        squares = np.square(tile, out=tile), None if rest is None else rest.power(2)
+        out[part] = piece_times(*squares, factors)
     return out
 
 

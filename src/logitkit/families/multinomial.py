@@ -36,6 +36,9 @@ class Multinomial(MatrixFree):
         "boundary": "it predicts the most probable class; plot.boundary() draws each one's region",
     }
 
+    #: Whether `evaluate` makes its products in float32.
+    rough = False
+
     def __init__(self, contrast: Floats) -> None:
         self.contrast = contrast
         self.classes, self.equations = contrast.shape
@@ -52,6 +55,11 @@ class Multinomial(MatrixFree):
 
         return cls(helmert(classes).T)
 
+    def in_float32(self) -> "Multinomial":
+        family = Multinomial(self.contrast)
+        family.rough = True
+        return family
+
     def start(self, design: DesignMatrix) -> Floats:
         logs = np.log(np.maximum(design.class_weights, 1e-12 * design.class_weights.max()))
         centring = np.eye(self.classes) - 1 / self.classes
@@ -63,14 +71,14 @@ class Multinomial(MatrixFree):
         return theta.reshape(self.equations, -1).T @ self.contrast.T
 
     def evaluate(self, block: Block, theta: Floats, curved: bool) -> tuple[float, Floats, Floats]:
-        coef, y, weight = self.coefficients(theta), block.outcomes(), block.weights()
+        y, weight, losses = block.outcomes(), block.weights(), []
         kept = np.empty((self.classes, len(block))) if curved else NOTHING
-        loss, gradient = 0.0, np.zeros((self.classes, block.width))
-        for part, tile, rest in products.pieces(block):
-            z = products.piece_times(tile, rest, coef)
-            z = np.ascontiguousarray(z.T if block.offset is None else (z + block.offset[part]).T)
+
+        def residuals(part: slice, z: Floats) -> Floats:
+            if block.offset is not None:
+                z += block.offset[part].T
             residual = np.empty_like(z)
-            loss += softmax(z, y[part], weight[part], residual)
+            losses.append(softmax(z, y[part], weight[part], residual))
             if curved:
                 np.maximum(z, _LEAST_PROBABILITY, out=kept[:, part])
                 if z.min(initial=1.0) < _LEAST_PROBABILITY:
@@ -79,8 +87,10 @@ class Multinomial(MatrixFree):
                     raised, own = (kept[:, part] - z) * weight[part], y[part].astype(np.intp)
                     raised[own, np.arange(len(own))] -= raised.sum(axis=0)
                     residual += raised
-            products.add_piece_transposed(tile, rest, residual, gradient)
-        return loss, (self.contrast.T @ gradient).ravel(), kept
+            return residual
+
+        gradient = products.through(block, self.coefficients(theta), residuals, self.rough)
+        return float(sum(losses)), (self.contrast.T @ gradient.T).ravel(), kept
 
     def _scores(self, block: Block, theta: Floats) -> Floats:
         """Classes by rows, without the offset."""
@@ -110,13 +120,26 @@ class Multinomial(MatrixFree):
         return whole.reshape(self.equations * width, -1)
 
     def hessian_times(self, block: Block, curvature: Floats, vector: Floats) -> Floats:
-        coef, weight = self.coefficients(vector), block.weights()
-        out = np.zeros((self.classes, block.width))
+        weight = block.weights()
+
+        def changes(part: slice, z: Floats) -> Floats:
+            p = curvature[:, part]
+            z -= np.einsum("ki,ki->i", p, z)
+            z *= weight[part]
+            return np.multiply(z, p, out=z)
+
+        product = products.through(block, self.coefficients(vector), changes)
+        return (self.contrast.T @ product.T).ravel()
+
+    def class_sums(self, block: Block, curvature: Floats) -> Floats:
+        """Classes by slots: the sums of the columns, weighted by each class's own curvature."""
+        own, sums = (
+            block.weights() * curvature * (1 - curvature),
+            np.zeros((self.classes, block.width)),
+        )
         for part, tile, rest in products.pieces(block):
-            p, z = curvature[:, part], products.piece_times(tile, rest, coef).T
-            change = weight[part] * p * (z - (p * z).sum(axis=0))
-            products.add_piece_transposed(tile, rest, change, out)
-        return (self.contrast.T @ out).ravel()
+            products.add_piece_transposed(tile, rest, own[:, part], sums)
+        return sums
 
     def hessian_rows(
         self, block: Block, curvature: Floats, damping: float, rows: int

@@ -25,8 +25,9 @@ def threshold(
 
 @inner()
 def _sweep_equation(
-    hessian: Array, first: int, stop: int, profiled: bool, terms: Floats, x: Floats, slope: Floats
-) -> float:
+    hessian: Array, first: int, stop: int, profiled: bool, terms: Floats, x: Floats, slope: Floats,
+    negligible: float,
+) -> float:  # fmt: skip
     """Minimise over each coefficient in turn, and return twice the fall in the objective.
 
     If `profiled`, each coefficient is minimised jointly with the intercept, which is the same as
@@ -44,9 +45,11 @@ def _sweep_equation(
         own = hessian[j, j]
         curvature = max(own - mean * constant[j], 1e-14 * own, 1e-200) + ridge[j]
         best = threshold(curvature, x[j], gradient, lasso[j], lower[j], upper[j])
-        change, x[j] = best - x[j], best
-        if change != 0:
-            gain += curvature * change * change
+        change = best - x[j]
+        gain += curvature * change * change
+        stays_inside = x[j] * best > 0 and lower[j] < min(x[j], best) and max(x[j], best) < upper[j]
+        if change != 0 and not (stays_inside and curvature * change * change < negligible):
+            x[j] = best
             _add_multiple(hessian[j], change, slope)
     if profiled:
         change = -slope[first] * reciprocal
@@ -67,14 +70,14 @@ def sweep(
     upper. Small enough is `floor`, or `share` of the total gained. Returns the number of sweeps
     made, or 0 if there was no room in `gains` for enough of them.
     """
-    total = 0.0
+    total, negligible = 0.0, 0.01 * floor / len(x)  # a move that is not worth reading a row for
     for count in range(len(gains)):
         gain = 0.0
         for first in range(0, len(x), width):
             free = terms[2, first] == -np.inf and terms[3, first] == np.inf
             profiled = free and terms[0, first] == 0 and terms[1, first] == 0
             stop = min(first + width, len(x))  # parameters of no column may follow the equations
-            gain += _sweep_equation(hessian, first, stop, profiled, terms, x, slope)
+            gain += _sweep_equation(hessian, first, stop, profiled, terms, x, slope, negligible)
         gains[count] = gain
         total += gain
         if gain == 0:

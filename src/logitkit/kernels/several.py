@@ -1,8 +1,8 @@
-"""X' times several vectors in one read of X. BLAS would first copy X, which doubles the time."""
+"""Products of X with several vectors, in one read of X."""
 
 import numpy as np
 
-from logitkit.arrays import Array, Floats
+from logitkit.arrays import Array, Floats, Ints
 from logitkit.kernels import plain
 from logitkit.kernels.jit import inner, kernel
 from logitkit.kernels.machine import LANES, contiguous, load, prefetch, spread, store
@@ -13,7 +13,10 @@ GROUP = 6
 
 @kernel(writes="out", strided="dense", plain=plain.add_transposed)
 def add_transposed(dense: Array, centre: Floats, vectors: Floats, out: Floats) -> None:
-    """out[:, 1:] += vectors' (dense - centre), for `dense` stored by rows."""
+    """out[:, 1:] += vectors' (dense - centre), for `dense` stored by rows.
+
+    BLAS would first copy it, which doubles the time.
+    """
     n, columns = dense.shape
     whole = columns - columns % (2 * LANES)
     for start in range(0, n, 24):
@@ -52,3 +55,40 @@ def _add_group(rows: Array, centre: Floats, vectors: Floats, j: int, k: int, out
 def _add_pair(out: Floats, index: int, first: Floats, second: Floats) -> None:
     store(out, index, load(out, index) + first)
     store(out, index + LANES, load(out, index + LANES) + second)
+
+
+def _by_scipy(
+    indptr: Ints, indices: Ints, values: Floats, transposed: bool, vectors: Floats, out: Floats
+) -> None:
+    from scipy.sparse import csr_array
+
+    matrix = csr_array(
+        (values, indices, indptr), (len(indptr) - 1, len(out if transposed else vectors))
+    )
+    out += (matrix.T if transposed else matrix) @ vectors
+
+
+@kernel(writes="out", plain=_by_scipy)
+def add_sparse_product(
+    indptr: Ints, indices: Ints, values: Floats, transposed: bool, vectors: Floats, out: Floats
+) -> None:
+    """out += X vectors, or X' vectors, for X in CSR form."""
+    _add_sparse_product(indptr, indices, values, transposed, vectors, out)
+
+
+@inner()
+def _add_sparse_product(
+    indptr: Ints, indices: Ints, values: Floats, transposed: bool, vectors: Floats, out: Floats
+) -> None:
+    count, last = out.shape[1], np.uint64(max(indptr[-1] - 1, 0))
+    whole, by_column = count - count % LANES, out if transposed else vectors
+    for i in range(np.uint64(len(indptr) - 1)):
+        for k in range(np.uint64(indptr[i]), np.uint64(indptr[i + np.uint64(1)])):
+            column, value = np.uint64(np.uint32(indices[k])), values[k]
+            coming = by_column[np.uint32(indices[min(k + np.uint64(8), last)])]
+            source, target = vectors[i if transposed else column], out[column if transposed else i]
+            for j in range(0, whole, LANES):
+                prefetch(coming, j)
+                store(target, j, load(target, j) + spread(value) * load(source, j))
+            for j in range(whole, count):
+                target[j] += value * source[j]

@@ -30,6 +30,10 @@ ITERATIONS_AFTER_RENEWAL, MOST_WASTED = 4, 10
 NEAR_THE_OPTIMUM = 1e-4
 #: Progress is slow when an iteration leaves this share of the decrement.
 SLOW_RATE = 0.3
+#: A fall in the objective to this share of it changes the curvature too much for an old estimate.
+GREAT_FALL = 0.8
+#: Many classes' passes are made in float32 while the decrement is over this share of the objective.
+FLOAT32_DECREMENT = 1e-6
 #: The share of a column that others must leave unexplained, in a float32 or a sample's Hessian.
 ROUGH_PIVOT, FINE_PIVOT = 1e-4, 1e-11
 
@@ -44,6 +48,9 @@ NEWTON_PASSES, USUAL_PASSES, FEW_PASSES, MOST_DIAGONAL_PASSES = 7, 47, 30, 90
 SPARSE_LASSO_PASSES, DENSE_LASSO_PASSES = 40, 100
 #: What proving a sparse lasso by its Hessian costs, in factorisations.
 PROOF_WEIGHT = 3
+#: A ridge fit is made in the span of the rows, given so many columns for each of them. If
+#: finding that costs more than the second figure, a diagonal is tried first.
+LEAST_COLUMNS_A_ROW, CHEAP_ROW_SPACE = 2, 70
 #: A Hessian that costs more than this is tried only after conjugate gradients.
 COSTLY_HESSIAN = 1000
 #: Steps without a Hessian treat exactly the few columns with this many times the usual curvature.
@@ -57,6 +64,6 @@ MOST_FAILED_TESTS = 25
 #: The most penalties solved between checks, and the most that they may fall.
 BATCH, BATCH_FALL = 12, 0.45
 #: A column is brought in when its gradient is expected to reach this share of its penalty.
-NEARLY_IN = 0.85
+NEARLY_IN = 0.75
 #: How many columns may be brought in at once: a share of those in use, or else a number.
-GROWTH, LEAST_GROWTH = 0.5, 150
+GROWTH, LEAST_GROWTH = 0.5, 350

@@ -51,6 +51,12 @@ def of_core(objective: Objective, size: int) -> float:
     return 5 + products * (size / objective.size) ** 2 + factorisation(objective, size)
 
 
+def row_space(objective: Objective) -> float:
+    """The products of every two rows, and their factor."""
+    design = objective.design
+    return design.n_rows**2 * (design.width + design.n_rows) / 20 / _pass(objective)
+
+
 def sample_size(objective: Objective) -> float | None:
     """Rows enough for a good Hessian, and few enough that it costs only some passes.
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from logitkit.arrays import Floats, Ints, Mask
 from logitkit.data import products
@@ -31,11 +31,19 @@ class Triangle:
 
     def __call__(self, vector: Floats) -> Floats:
         if self.free is None:
-            return lapack.dpotrs(self.upper, vector)[0]  # type: ignore[no-any-return]
+            return self._solve(vector)
         out = np.zeros_like(vector)
         if len(self.upper):
-            out[self.free] = lapack.dpotrs(self.upper, vector[self.free])[0]
+            out[self.free] = self._solve(vector[self.free])
         return out
+
+    def _solve(self, vector: Floats) -> Floats:
+        solved: Floats
+        if vector.ndim == 1 and len(vector) > 50:  # LAPACK's is several times slower on a vector
+            solved = blas.dtrsv(self.upper, blas.dtrsv(self.upper, vector, trans=1))
+        else:
+            solved = lapack.dpotrs(self.upper, vector)[0]
+        return solved
 
     def root(self) -> tuple[Floats, float]:
         """F with FF' the inverse Hessian, and the largest variance inflation of any column."""
@@ -112,67 +120,10 @@ def by_qr(objective: Objective, theta: Floats, damping: float = 0.0) -> Triangle
     return None
 
 
-def kronecker(objective: Objective, theta: Floats) -> Inverse | None:
-    """Approximate a multinomial Hessian by C ⊗ X'HX, which costs one Gram product, not K²/2.
-
-    That treats the probabilities as unrelated to the columns, which is far from true only along
-    the few directions that make the scores. There the exact Hessian takes its place.
-    """
-    family, width = objective.family, objective.design.width
-    assert isinstance(family, MatrixFree)
-    free = None if objective.free is None else np.any(objective.by_slot(objective.free), axis=0)
-    core = _score_directions(objective, theta)
-
-    def on_block(part: tuple[Block, Floats]) -> tuple[Floats, Floats, Floats | None]:
-        block, curvature = part
-        weight, between = family.factored(block, curvature)
-        exact = None
-        if core is not None:
-            scores = np.empty((len(block), core.shape[1] - 1), order="F")
-            for rows, values in products.times(block, core[:, 1:]):
-                scores[rows] = values
-            exact = family.hessian(
-                Block(scores, core.shape[1], weight=block.weight), curvature, 0.0, False
-            )
-        return products.gram(block, weight), between, exact
-
-    gram, between, exact = objective.curved(theta).sum(on_block)
-    strengths, axes = np.linalg.eigh(between / gram[0, 0])
-    strengths = np.maximum(strengths, 1e-12 * strengths[-1])
-    ridge = _shared(objective.ridge, width)
-    found = [cholesky(s * gram + np.diag(ridge), free, constants.FINE_PIVOT) for s in strengths]
-    factors = [factor for factor in found if factor is not None]
-    if len(factors) < len(found):
-        return None
-    correction = None
-    if core is not None and exact is not None:
-        penalty = np.kron(np.eye(len(axes)), (core.T * ridge) @ core)
-        rough = np.kron(axes * strengths @ axes.T, core.T @ gram @ core)
-        pair = [cholesky(matrix + penalty, None, 1e-9) for matrix in (exact, rough)]
-        if pair[0] is not None and pair[1] is not None:
-            better, worse = pair[0].root()[0], pair[1].root()[0]
-            correction = better @ better.T - worse @ worse.T
-
-    def inverse(vector: Floats) -> Floats:
-        rows = vector.reshape(-1, width)
-        solved: Floats = axes @ np.array(
-            [f(row) for f, row in zip(factors, axes.T @ rows, strict=True)]
-        )
-        if correction is not None and core is not None:
-            solved += (correction @ (rows @ core).ravel()).reshape(len(rows), -1) @ core.T
-        return solved.ravel()
-
-    return _only_free(inverse, objective.free)
-
-
-def _score_directions(objective: Objective, theta: Floats) -> Floats | None:
-    """The constant and each equation's slopes, unless they are too many to treat exactly."""
-    width, equations = objective.design.width, objective.family.equations
-    slopes = theta.reshape(equations, width).T.copy()
-    slopes[0] = 0.0
-    if objective.free is not None or not slopes.any(axis=0).all() or equations > min(16, width / 2):
-        return None
-    return np.column_stack([np.eye(width, 1), slopes])
+def fits_float32(matrix: Floats) -> bool:
+    """Whether a Hessian's products stay well inside the range of float32."""
+    diagonal = matrix.diagonal()
+    return bool(((diagonal == 0) | ((diagonal > 1e-20) & (diagonal < 1e30))).all())
 
 
 class Spread(NamedTuple):
@@ -224,7 +175,9 @@ def centred_diagonal(objective: Objective, curved: Curved) -> tuple[Inverse, Int
     spread[1:][(spread[1:] > typical / 2) & (spread[1:] < 2 * typical)] = typical
     strengths, axes = np.linalg.eigh(moments.between)
     strengths = np.maximum(strengths, 1e-12 * strengths[-1])
-    diagonal = np.outer(strengths, spread) + _shared(objective.ridge, width)
+    if alike := strengths[-1] < 2 * strengths[0]:  # then the equations need not be rotated
+        strengths = strengths.mean(keepdims=True)
+    diagonal = np.outer(strengths, spread) + shared(objective.ridge, width)
     reciprocal = np.divide(1.0, diagonal, out=np.zeros_like(diagonal), where=diagonal > 0)
     if len(stiff):
         slots = np.r_[0, stiff]
@@ -234,9 +187,11 @@ def centred_diagonal(objective: Objective, curved: Curved) -> tuple[Inverse, Int
 
     def inverse(vector: Floats) -> Floats:
         rows = vector.reshape(-1, width)
-        rows = axes.T @ rows if len(axes) > 1 else rows
-        solved: Floats = (rows - rows[:, :1] * mean) * reciprocal
-        solved = axes @ solved if len(axes) > 1 else solved
+        rows = rows if alike else axes.T @ rows
+        solved: Floats = np.multiply(rows[:, :1], -mean)
+        solved += rows
+        solved *= reciprocal
+        solved = solved if alike else axes @ solved
         if objective.free is not None:
             solved[:, 1:] *= objective.free.reshape(-1, width)[:, 1:]
         solved[:, 0] -= solved @ mean
@@ -245,7 +200,8 @@ def centred_diagonal(objective: Objective, curved: Curved) -> tuple[Inverse, Int
     return _only_free(inverse, objective.free), stiff
 
 
-def _shared(ridge: Floats | None, width: int) -> Floats:
+def shared(ridge: Floats | None, width: int) -> Floats:
+    """By slot, the mean of the equations' ridges."""
     return np.zeros(width) if ridge is None else ridge.reshape(-1, width).mean(axis=0)
 
 

@@ -80,8 +80,8 @@ class Firth(Objective):
     ) -> Point:
         return self.visit(theta).point
 
-    def hessian(self, theta: Floats, damping: float = 0.0, rough: bool = False) -> Floats:
-        return self.plain().hessian(theta, damping, rough)
+    def hessian(self, at: Floats | Point, damping: float = 0.0, rough: bool = False) -> Floats:
+        return self.plain().hessian(at, damping, rough)
 
     def penalty_curvature_at(self, theta: Floats) -> float:
         """Each of the two terms of the penalty's Hessian is at most half the augmentation."""

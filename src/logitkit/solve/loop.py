@@ -179,6 +179,7 @@ class _Test:
         """The duality gap needs no direction, and a direction may take many passes."""
         step, objective, self._gap = self._step, self._objective, math.inf
         wanted = self._proving and step.accuracy is not EXACT and self._left <= 1e3 * target
+        wanted = wanted and not point.rough
         if not wanted or (step.floor is not None and (step.floor.exact or not objective.is_smooth)):
             return None
         if not objective.is_smooth:  # its gap falls only as the root of the decrement does
@@ -193,6 +194,8 @@ class _Test:
         self, point: Point, proposal: Proposal, target: float
     ) -> Proof | Failure | None:
         step, floor, self._left = self._step, self._step.floor, proposal.left
+        if point.rough:
+            return None
         if floor is not None and floor.exact and floor.theta is point.theta:
             target = max(target, self._rounding_error(point, proposal))
         if not self._proving:

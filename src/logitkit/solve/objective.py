@@ -2,6 +2,7 @@
 
 import operator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -30,6 +31,8 @@ class Point(NamedTuple):
     #: With a Hessian, where rounds are costly: Pearson's chi-squared, to save the fit a round.
     pearson: float | None = None
     curved: Curved | None = None
+    #: Whether it was computed in float32, and so can prove nothing.
+    rough: bool = False
 
 
 @dataclass
@@ -55,13 +58,29 @@ class Objective:
             self.free = self.free_mask().copy()
             self.by_slot(self.free)[:, 0] = False
 
-    @property
+    @cached_property
     def is_smooth(self) -> bool:
         return self.bounds is None and (self.lasso is None or not self.lasso.any())
 
     @property
     def is_penalised(self) -> bool:
         return self.ridge is not None or not self.is_smooth
+
+    @cached_property
+    def unpenalised(self) -> Mask:
+        """The parameters that have neither a ridge nor a lasso."""
+        mask = np.ones(self.size, bool)
+        for penalty in (self.ridge, self.lasso):
+            mask &= True if penalty is None else penalty == 0
+        return mask
+
+    @cached_property
+    def prior_variances(self) -> Floats:
+        """The reciprocal of the ridge, for the free parameters that have one, and otherwise 0."""
+        out = np.zeros(self.size)
+        if self.ridge is not None:
+            np.divide(1.0, self.ridge, out=out, where=self.free_mask() & (self.ridge > 0))
+        return out
 
     def by_slot(self, values: Array) -> Array:
         """A view of one value a parameter, as equations by slots, less any extra parameters."""
@@ -140,9 +159,9 @@ class Objective:
         family = self.family
         return self.design.source.derive(lambda b: (b, family.evaluate(b, at, True)[2]))
 
-    def hessian(self, theta: Floats, damping: float = 0.0, rough: bool = False) -> Floats:
+    def hessian(self, at: Floats | Point, damping: float = 0.0, rough: bool = False) -> Floats:
         family = self.family
-        matrix: Floats = self.curved(theta).reduce(
+        matrix: Floats = self.curved(at).reduce(
             lambda part: family.hessian(*part, damping, rough), operator.iadd
         )
         if self.ridge is not None:

@@ -4,8 +4,9 @@ A step that gives up, or cannot pass the stopping test, hands its point to the n
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from logitkit.solve.columns import Recentred
 from logitkit.solve.factors import Inverse
 from logitkit.solve.loop import EXACT, FULL, Accuracy, Solution, Step, minimise
 from logitkit.solve.objective import Objective
-from logitkit.solve.steps import columnwise
+from logitkit.solve.steps import columnwise, rowspace
 from logitkit.solve.steps.conjugate import ConjugateGradient
 from logitkit.solve.steps.diagonal import DiagonalQuasiNewton, expected_passes
 from logitkit.solve.steps.newton import IfSingular, Newton
@@ -70,8 +71,7 @@ class Planner:
     if_singular: IfSingular = "qr"
     stop_if_diverging: bool = False
     #: The step that solved the last one, if what it has computed can serve again.
-    _kept: ProximalNewton | columnwise.ColumnNewton | None = None
-    _columns_failed: bool = False
+    _kept: ProximalNewton | columnwise.ColumnNewton | rowspace.RowSpace | None = None
 
     def solve(
         self, objective: Objective, start: Floats | None, guess: Floats | None = None
@@ -121,26 +121,46 @@ class Planner:
         provable = objective.is_penalised or not accuracy.proved or cost == math.inf
         if not provable or not self._can_do_without_a_hessian(objective):
             return
-        sparse = objective.design.sparse_per_row or objective.is_smooth
+        if objective.is_smooth:
+            yield from self._smooth_steps(objective, cost)
+            return
+        sparse = objective.design.sparse_per_row
         passes = constants.SPARSE_LASSO_PASSES if sparse else constants.DENSE_LASSO_PASSES
         # A lasso's Hessian is factorised for each proof, however seldom it is renewed.
-        sparse_lasso = objective.design.sparse_per_row and not objective.is_smooth
-        proof = constants.PROOF_WEIGHT * costs.factorisation(objective) if sparse_lasso else 0.0
-        affordable = cost <= passes * min(self.uses, 3) and proof <= passes
-        if affordable and (self.uses > 1 or not objective.is_smooth):
+        proof = constants.PROOF_WEIGHT * costs.factorisation(objective) if sparse else 0.0
+        if cost <= passes * min(self.uses, 3) and proof <= passes:
             return
-        if objective.is_smooth:
-            if cost > 4 and cost + constants.NEWTON_PASSES > (guess := expected_passes(objective)):
-                yield DiagonalQuasiNewton(objective, accuracy, cost, guess)
-            if cost > constants.COSTLY_HESSIAN:
-                yield ConjugateGradient(objective, accuracy)
+        if by_columns := columnwise.suits(objective):
+            yield self._keeping(objective, partial(columnwise.ColumnNewton, objective, accuracy))
+        yield ProjectedNewton(objective, accuracy, budget=3 * cost, settled=by_columns)
+
+    def _smooth_steps(self, objective: Objective, cost: float) -> Iterator[Step]:
+        accuracy, wide = self.accuracy, rowspace.suits(objective) and not costs.is_small(objective)
+        in_row_space = partial(rowspace.RowSpace, objective, accuracy, self._solve_narrow)
+        cheap = wide and costs.row_space(objective) < constants.CHEAP_ROW_SPACE * self.uses
+        if cheap:
+            yield self._keeping(objective, in_row_space)
+        if self.uses > 1 and cost <= constants.SPARSE_LASSO_PASSES * min(self.uses, 3):
             return
-        if columnwise.suits(objective) and not self._columns_failed:
-            self._kept = self._kept or columnwise.ColumnNewton(objective, accuracy)
-            self._kept.retarget(objective)
-            yield self._kept
-            self._kept, self._columns_failed = None, True
-        yield ProjectedNewton(objective, accuracy, budget=3 * cost)
+        if cost > 4 and cost + constants.NEWTON_PASSES > (guess := expected_passes(objective)):
+            yield DiagonalQuasiNewton(objective, accuracy, cost, guess)
+        if wide and not cheap:
+            yield self._keeping(objective, in_row_space)
+        if cost > constants.COSTLY_HESSIAN:
+            yield ConjugateGradient(objective, accuracy)
+
+    def _keeping(
+        self, objective: Objective, make: Callable[[], columnwise.ColumnNewton | rowspace.RowSpace]
+    ) -> Step:
+        """A step that is costly to set up, and so serves one objective after another."""
+        self._kept = self._kept or make()
+        self._kept.retarget(objective)
+        return self._kept
+
+    def _solve_narrow(
+        self, objective: Objective, accuracy: Accuracy, start: Floats | None
+    ) -> Floats:
+        return Planner(accuracy, self.max_iter, 1).solve(objective, start).theta
 
     def _sample(self, objective: Objective) -> DesignMatrix | None:
         if (rows := costs.sample_size(objective)) is None:

@@ -9,17 +9,23 @@ is twice the objective's excess.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from logitkit.arrays import Array, Floats, Ints
+from logitkit.arrays import Floats, Ints, Mask
+from logitkit.data import products
+from logitkit.data.block import Block
+from logitkit.data.source import MemorySource
+from logitkit.families.binomial import BINOMIAL
 from logitkit.families.family import SAFE_MOVE, MatrixFree
 from logitkit.solve import constants, costs, factors
 from logitkit.solve.factors import Inverse
-from logitkit.solve.objective import Objective, Point, Terms
-from logitkit.solve.quadratic import minimise_quadratic
+from logitkit.solve.objective import Curved, Objective, Point, Terms
+from logitkit.solve.quadratic import Quadratic
 
 
 class Proof(NamedTuple):
@@ -27,8 +33,25 @@ class Proof(NamedTuple):
 
     theta: Floats
     bound: float = math.inf
-    #: How far the proof's residuals are from theta's, as a sum of squares in standard deviations.
+    #: How far the proof's residuals are from theta's: a bound on 4 Σ change² / weight.
     residual_shift: float = 0.0
+
+
+class Reach(NamedTuple):
+    """The longest row, which bounds how far a step moves any log odds without reading them."""
+
+    #: What each column is divided by, and the length of the longest row after that.
+    scale: Floats
+    length: float
+
+    @classmethod
+    def of(cls, objective: Objective, scale: Floats) -> "Reach":
+        squares = partial(products.row_squares, factors=scale**-2)
+        longest = objective.design.source.reduce(lambda b: squares(b).max(initial=0.0), max)
+        return cls(scale, math.sqrt(longest))
+
+    def most_move(self, step: Floats) -> float:
+        return self.length * float(np.linalg.norm(step * self.scale))
 
 
 @dataclass
@@ -42,11 +65,14 @@ class Floor:
     theta: Floats
     share: float = 1.0
     inverse: Inverse | None = None
-    matrix: Array | None = None
+    matrix: Quadratic | None = None
     #: Whether it is the true one.
     exact: bool = False
     #: The least weight that any row's log odds have in it, if known.
     least_curvature: float = 0.0
+    #: The rows' curvature at theta, and their reach, if known. Both save reading the rows.
+    curved: Curved | None = None
+    reach: Reach | None = None
 
 
 class _Model(NamedTuple):
@@ -58,54 +84,102 @@ class _Model(NamedTuple):
     curvature: float
 
 
+class _Strain(NamedTuple):
+    """What it takes to change the residuals as a floor's step says, at the rows' curvature now."""
+
+    #: How many times the floor's own estimate that costs.
+    cost: float
+    #: The largest change in any row's residual, as a multiple of its curvature.
+    move: float
+    #: A typical p (1 - p) of the rows that it changes, in the floor, over the most that can be.
+    variance: float = 1.0
+
+
 def by_hessian(
     objective: Objective, point: Point, floor: Floor, target: float, in_place: bool
 ) -> Proof:
     """Prove the point or, given its exact Hessian and unless `in_place`, a Newton step beyond."""
-    theta, fresh = point.theta, floor.theta is point.theta
-    share = floor.share
-    if not fresh:  # a move of m in a row's log odds leaves at least exp(-m) of its curvature
-        share *= math.exp(-floor.rows.largest_move(floor.theta, theta - floor.theta))
-    model = _minimum(objective, point, floor, share, target) if share > 1e-12 else None
-    if model is None:
+    theta = point.theta
+    if not floor.share or (model := _minimum(objective, point, floor, target)) is None:
         return Proof(theta)
-    stepping = fresh and floor.exact and not in_place
+    exact = floor.exact and floor.theta is theta
     least_left = constants.LEFT_BY_LIFT if floor.inverse is None else constants.LEFT_BY_ROUNDING
 
-    def proof(move: float) -> Proof:
-        if stepping:
+    def proof(strain: _Strain) -> Proof:
+        cost, move = max(strain.cost / floor.share, 1.0), strain.move / floor.share
+        if not move <= SAFE_MOVE:
+            return Proof(theta)
+        if exact and not in_place:
             bound = model.decrement * max(move**2 / 2, least_left)
             return Proof(model.goal, bound, bound)
-        return Proof(theta, 2 * model.decrement - (1 - move) * model.curvature, model.curvature)
+        bound = 2 * (model.decrement - model.curvature) + (1 + move) * cost * model.curvature
+        return Proof(theta, bound, strain.variance * model.curvature / floor.share)
 
-    # The curvature is the sum of weight × move² over the rows, which often saves reading them.
-    move = math.inf
-    if fresh and floor.least_curvature > 0:
-        move = math.sqrt(model.curvature / floor.least_curvature)
-    if move > SAFE_MOVE or proof(move).bound > target:
-        if proof(0.0).bound > target and not (fresh and floor.exact):
-            return proof(0.0)
-        move = floor.rows.largest_move(floor.theta, model.step)
-    return proof(move) if move <= SAFE_MOVE else Proof(theta)
+    best = proof(_Strain(1.0, 0.0))
+    if best.bound <= target or exact:
+        for strain in _strains(objective, point, floor, model):
+            if (best := proof(strain)).bound <= target:
+                break
+    return best
 
 
-def _minimum(
-    objective: Objective, point: Point, floor: Floor, share: float, target: float
-) -> _Model | None:
+def _minimum(objective: Objective, point: Point, floor: Floor, target: float) -> _Model | None:
     theta = point.theta
     if floor.inverse is not None:
-        step = floor.inverse(point.gradient) / -share
+        step = -floor.inverse(point.gradient)
         decrement = abs(float(point.gradient @ step))
         return _Model(theta + step, step, decrement, decrement)
     assert floor.matrix is not None
-    terms, matrix = Terms.of(objective, theta), share * floor.matrix
-    slope, width = point.gradient - terms.ridge * theta, objective.design.width
-    goal, solved = minimise_quadratic(matrix, width, terms, theta, slope, 0.0, 1e-3 * target)
+    terms = Terms.of(objective, theta)
+    slope = point.gradient - terms.ridge * theta
+    goal, solved = floor.matrix.minimum(terms, theta, slope, 0.0, 1e-3 * floor.share * target)
     if not solved:
         return None
     step = goal - theta
-    curvature = abs(float(step @ (matrix @ step.astype(matrix.dtype) + terms.ridge * step)))
+    curvature = abs(float(step @ (floor.matrix.times(step) + terms.ridge * step)))
     return _Model(goal, step, max(terms.fall(point, goal), curvature), curvature)
+
+
+def _strains(objective: Objective, point: Point, floor: Floor, model: _Model) -> Iterator[_Strain]:
+    """Upper bounds, from the cheapest to the tightest."""
+    rows, step = floor.rows, model.step
+    if floor.theta is point.theta:
+        if floor.least_curvature > 0:  # the curvature is the sum of weight × move² over the rows
+            yield _Strain(1.0, math.sqrt(model.curvature / floor.least_curvature))
+        if floor.reach is not None:
+            yield _Strain(1.0, floor.reach.most_move(step))
+        yield _Strain(1.0, rows.largest_move(floor.theta, step))
+    elif rows.family is BINOMIAL and rows.design.source.in_memory:
+        floor.curved = floor.curved or rows.curved(floor.theta).store()
+        now = rows.curved(point if rows.design is objective.design else point.theta).store()
+        pairs = [(*then, new) for then, (_, new) in zip(floor.curved, now, strict=True)]
+        if floor.reach is not None:
+            worst = max(float(_shrinkage(old, new).max(initial=0.0)) for _, old, new in pairs)
+            yield _Strain(worst, worst * floor.reach.most_move(step))
+        parts = MemorySource[tuple[Block, Floats, Floats]](pairs)
+        found = np.array(parts.map(lambda part: _row_strain(*part, step)))
+        then, since, squares = found[:, :3].sum(axis=0) + 1e-300
+        yield _Strain(since / then, found[:, 3].max(), min(4 * squares / then, 1.0))
+    else:  # a move of m in a row's log odds leaves at least exp(-m) of its curvature
+        drift = rows.largest_move(floor.theta, point.theta - floor.theta)
+        worst = math.exp(drift) if drift < 100 else math.inf
+        yield _Strain(worst, worst * rows.largest_move(floor.theta, step))
+
+
+def _shrinkage(old: Floats, new: Floats) -> Floats:
+    """By how many times each row's curvature has fallen; 0 if the floor does not rest on it."""
+    with np.errstate(over="ignore"):
+        return old / np.maximum(new, 5e-324)
+
+
+def _row_strain(block: Block, old: Floats, new: Floats, step: Floats) -> list[float]:
+    """The squared changes in residuals over the old curvature, over the new and over the weights,
+    and then the largest move."""
+    moves = BINOMIAL.moves(block, step)
+    with np.errstate(over="ignore", invalid="ignore"):
+        change, strained = old * moves, _shrinkage(old, new) * moves
+        by_weight = change if block.weight is None else change / np.maximum(block.weight, 5e-324)
+        return [change @ moves, change @ strained, change @ by_weight, strained.max(initial=0.0)]
 
 
 def by_gap(objective: Objective, point: Point, stiff: Ints, target: float, effort: float) -> Proof:
@@ -118,32 +192,67 @@ def by_gap(objective: Objective, point: Point, stiff: Ints, target: float, effor
     theta, family = point.theta, objective.family
     if not objective.is_penalised or not isinstance(family, MatrixFree):
         return Proof(theta)
-    terms = Terms.of(objective, theta)
-    lower, upper = terms.orthant(theta)
-    core = (lower < theta) & (theta < upper)
-    if not effort or costs.of_core(objective, int(core.sum())) > effort:
-        chosen = (terms.ridge == 0) & (terms.lasso == 0)
+    gap = (_RidgeGap if objective.is_smooth else _LassoGap)(objective, point)
+    core = gap.inside
+    if not effort or costs.of_core(objective, np.count_nonzero(core)) > effort:
+        chosen = objective.unpenalised.copy()
         chosen[objective.places(stiff)] = True
-        core &= chosen
-    # The loss's gradient at which the core is optimal.
-    slope = point.gradient - terms.ridge * theta
-    balanced = -(terms.ridge * theta + terms.lasso * np.sign(theta))
-    guess = _gap(terms, point, np.where(core, balanced, slope))
-    if not core.any() or (guess > target and core.sum() <= family.equations):
+        core = core & chosen
+    guess, only_intercepts = gap.of(core, None), np.count_nonzero(core) <= family.equations
+    if not core.any() or (guess > target and only_intercepts):
         return Proof(theta, guess)
+
+    def corrected(rows: Curved) -> Proof:
+        """Change these rows' residuals so that the core is optimal."""
+        if (inverse := factors.on_core(objective, rows, core)) is None:
+            return Proof(theta)
+        step = -inverse(gap.imbalance)
+        decrement = abs(float(step @ gap.imbalance))
+        if decrement > target:
+            return Proof(theta, decrement)
+        if rows.reduce(lambda part: family.largest_move(part[0], theta, step), max) > SAFE_MOVE:
+            return Proof(theta)
+        change = rows.sum(lambda part: family.hessian_times(*part, step))
+        return Proof(theta, gap.of(core, change) + (1 + SAFE_MOVE) * decrement, decrement)
+
     curved = objective.curved(point)
-    inverse = factors.on_core(objective, curved, core)
-    if inverse is None:
-        return Proof(theta)
-    step = inverse(balanced - slope)
-    decrement = abs(float(step @ (balanced - slope)))
-    if decrement > target:
-        return Proof(theta, decrement)
-    if objective.largest_move(theta, step) > SAFE_MOVE:
-        return Proof(theta)
-    slope += curved.sum(lambda part: family.hessian_times(*part, step))
-    gap = _gap(terms, point, np.where(core, balanced, slope))
-    return Proof(theta, gap + (1 + SAFE_MOVE) * decrement, decrement)
+    if only_intercepts and curved.in_memory:  # a few rows can usually bear so small a change
+        (block, curvature), few = next(iter(curved)), slice(objective.design.n_rows // 8 + 1)
+        proof = corrected(MemorySource([(block.take(few), curvature[..., few])]))
+        if proof.bound <= target:
+            return proof
+    return corrected(curved)
+
+
+class _RidgeGap:
+    """`_LassoGap` without a lasso or bounds, which is much quicker on a long theta."""
+
+    def __init__(self, objective: Objective, point: Point) -> None:
+        self.inside, self.imbalance = objective.free_mask(), point.gradient
+        self._variances = objective.prior_variances
+
+    def of(self, core: Mask, change: Floats | None) -> float:
+        gradient = self.imbalance if change is None else self.imbalance + change
+        step = gradient * self._variances
+        step[core] = 0.0
+        return float(gradient @ step)
+
+
+class _LassoGap:
+    def __init__(self, objective: Objective, point: Point) -> None:
+        theta, terms = point.theta, Terms.of(objective, point.theta)
+        self._terms, self._point = terms, point
+        lower, upper = terms.orthant(theta)
+        #: The parameters that are off zero and their bounds, and the objective's gradient in them.
+        self.inside: Mask = (lower < theta) & (theta < upper)
+        self.imbalance = point.gradient + terms.lasso * np.sign(theta)
+
+    def of(self, core: Mask, change: Floats | None) -> float:
+        """The gap once the loss's gradient has changed so, which makes the core optimal."""
+        theta, (ridge, lasso, _, _) = self._point.theta, self._terms
+        gradient = self._point.gradient if change is None else self._point.gradient + change
+        slope = np.where(core, -lasso * np.sign(theta), gradient)
+        return _gap(self._terms, self._point, slope - ridge * theta)
 
 
 def _gap(terms: Terms, point: Point, slope: Floats) -> float:

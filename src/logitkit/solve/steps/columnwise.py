@@ -1,7 +1,10 @@
 """Proximal Newton for a wide, sparse, binary design in memory: coordinate descent on its columns.
 
 This is the method of glmnet and of LIBLINEAR (Yuan, Ho and Lin 2012), with centred columns.
+It soon finds which coefficients are zero, but is slow to give the others their last digits.
 """
+
+import math
 
 import numpy as np
 
@@ -12,7 +15,10 @@ from logitkit.solve.loop import Accuracy, Decrements, Proposal, Step
 from logitkit.solve.objective import Objective, Point, Terms
 from logitkit.solve.steps.proximal import towards
 
-_MOST_SWEEPS = 200
+#: Far from the optimum, the quadratic model is not worth more sweeps than this.
+_SWEEPS = 3
+#: It hands over once the decrement is this share of the objective, or after so many iterations.
+_NEAR, _MOST_ITERATIONS = 1e-3, 25
 
 
 def suits(objective: Objective) -> bool:
@@ -22,30 +28,33 @@ def suits(objective: Objective) -> bool:
 
 
 class ColumnNewton(Step):
-    """Gives up as "slow" when coordinate descent crawls, as it does on correlated columns."""
+    """Gives up as "slow" near the optimum, where conjugate gradients do better."""
 
     def __init__(self, objective: Objective, accuracy: Accuracy) -> None:
         super().__init__(objective, accuracy)
         self._columns = products.by_columns(list(objective.design.source))
-        self._unfinished = 0
 
     def retarget(self, objective: Objective) -> None:
         """Turn to another penalty on the same rows."""
-        self.objective, self._decrements, self._unfinished = objective, Decrements(), 0
-        self.margin = 1.0
+        self.objective, self._decrements = objective, Decrements()
 
     def propose(self, point: Point, target: float) -> Proposal:
-        objective, columns, theta = self.objective, self._columns, point.theta
-        terms = Terms.of(objective, theta)
+        objective, columns, theta, seen = (
+            self.objective,
+            self._columns,
+            point.theta,
+            self._decrements,
+        )
+        if seen and (seen[-1] < _NEAR * point.value or len(seen) >= _MOST_ITERATIONS):
+            return Proposal(point.gradient, None, math.inf, "slow")
+        terms, goal = Terms.of(objective, theta), theta.copy()
         moving = ((theta != 0) & objective.free_mask()) | (terms.pull(point.gradient, theta) > 0)
-        goal, share = theta.copy(), self._decrements.forcing(point.value, least=1e-4)
-        solved = descend_columns(
+        descend_columns(
             columns.indptr, columns.indices, columns.data,
             np.concatenate([curvature for _, curvature in objective.curved(point)]),
             point.gradient - terms.ridge * theta, np.array(terms), bool(objective.free_mask()[0]),
-            np.flatnonzero(moving[1:]) + 1, goal, share, 0.0, _MOST_SWEEPS,
+            np.flatnonzero(moving[1:]) + 1, goal, _SWEEPS,
         )  # fmt: skip
         proposal = towards(goal, point, terms, objective)
-        self._decrements.append(proposal.left)
-        self._unfinished += not solved
-        return proposal._replace(failure="slow" if self._unfinished > 3 else None)
+        seen.append(proposal.left)
+        return proposal

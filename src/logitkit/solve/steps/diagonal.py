@@ -39,7 +39,7 @@ class DiagonalQuasiNewton(Step):
         elif iteration in _RENEWALS and not self._uncorrelated:
             self._inverse, self.stiff = factors.centred_diagonal(objective, objective.curved(point))
         if self._last is not None:
-            if point.value < 0.8 * self._last.value:
+            if point.value < constants.GREAT_FALL * self._last.value:
                 self._secants.clear()  # the curvature has changed too much since
             self._secants.remember(self._last, point)
         self._last = point._replace(curved=None)

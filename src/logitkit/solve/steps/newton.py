@@ -7,8 +7,10 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.data.design import DesignMatrix
+from logitkit.families.multinomial import Multinomial
 from logitkit.solve import constants, costs, factors
 from logitkit.solve.factors import Inverse, Triangle
+from logitkit.solve.kronecker import Kronecker
 from logitkit.solve.loop import EXACT, PRACTICAL, Accuracy, Failure, Proposal
 from logitkit.solve.objective import Objective, Point
 from logitkit.solve.steps.renewal import Grade, HessianStep, rounds_are_costly
@@ -48,6 +50,8 @@ class Newton(HessianStep):
         self._secants = Secants(30, (0.5, 10.0))
         self._last: Point | None = None
         self._inverse: Inverse | None = None
+        #: Of the last Kronecker product: the objective where it was made, and what it showed.
+        self._value_then, self._suits_float32 = math.inf, False
         if inverse is not None:
             self._inverse, self._renew_next = factors.holding(inverse, held), False
         if isinstance(inverse, Triangle) and inverse.exact_at is not None:
@@ -56,8 +60,29 @@ class Newton(HessianStep):
             if same_rows and np.array_equal(other.free_mask(), objective.free_mask()):
                 self.floor = Floor(objective, theta, inverse=self._inverse)
 
+    def visit(self, theta: Floats) -> Point:
+        objective, last = self.objective, self._last
+        if (
+            self._suits_float32
+            and self._by_kronecker()
+            and not self._exact_next
+            and last is not None
+        ):
+            assert isinstance(objective.family, Multinomial)
+            target = self.accuracy.decrement(objective, last.value)
+            if self._decrements[-1] > max(constants.FLOAT32_DECREMENT * last.value, 10 * target):
+                rough = objective.but(family=objective.family.in_float32())
+                return rough.evaluate(theta)._replace(rough=True)
+        return super().visit(theta)
+
+    def moved(self, length: float) -> bool:
+        self._suits_float32 &= length >= constants.TINY_STEP
+        return super().moved(length)
+
     def propose(self, point: Point, target: float) -> Proposal:
         self.exact = None
+        if self._by_kronecker() and point.value < constants.GREAT_FALL * self._value_then:
+            self._renew_next = True
         if self._refresh(point):
             self._secants.clear()
         elif self._last is not None:
@@ -118,16 +143,20 @@ class Newton(HessianStep):
         self._exact_next = self._always_exact or (needed and expected <= target)
 
     def _estimate(self, point: Point, grade: Grade) -> bool:
-        rows, theta, damping = self.objective.but(design=grade.design), point.theta, self._damping
+        rows, damping = self.objective.but(design=grade.design), self._damping
+        point = self._on_rows(point, grade.design)
         if grade.kind == "kronecker":
-            return self._adopt(factors.kronecker(rows, theta))
-        hessian = rows.hessian(theta, damping, rough=True)
+            kronecker, self._value_then = Kronecker.of(rows, point), point.value
+            self._suits_float32 = kronecker is not None and kronecker.suits_float32
+            return self._adopt(kronecker)
+        hessian = rows.hessian(point, damping, rough=True)
         hessian.flat[:: len(hessian) + 1] *= 1 - constants.FLOAT32_ERROR
         factor = factors.cholesky(hessian, rows.free, constants.ROUGH_PIVOT)
         if factor is None and grade.design is not self.objective.design:
-            factor = factors.cholesky(rows.hessian(theta, damping), rows.free, constants.FINE_PIVOT)
+            factor = factors.cholesky(rows.hessian(point, damping), rows.free, constants.FINE_PIVOT)
         if self._adopt(factor) and not damping:
-            self.floor = Floor(rows, theta, grade.design.least_share, self._inverse)
+            share = grade.design.least_share
+            self.floor = Floor(rows, point.theta, share, self._inverse, curved=point.curved)
         return factor is not None
 
     def _adopt_exact(self, point: Point, hessian: Floats | None) -> None:
@@ -136,7 +165,7 @@ class Newton(HessianStep):
             self._adopt(None)
             return
         least_curvature = 0.0 if hessian is None else point.least_curvature
-        hessian = objective.hessian(theta, self._damping) if hessian is None else hessian
+        hessian = objective.hessian(point, self._damping) if hessian is None else hessian
         factor = factors.cholesky(
             hessian, objective.free, 1e-8 if self.accuracy is EXACT else 1e-12
         )
@@ -151,7 +180,10 @@ class Newton(HessianStep):
         self._adopt(factor)
         if factor is not None and not self._hessian_damping:
             self.exact, factor.exact_at = factor, (objective, theta)
-            self.floor = Floor(objective, theta, 1.0, self._inverse, None, True, least_curvature)
+            self.floor = Floor(
+                objective, theta, inverse=self._inverse, exact=True,
+                least_curvature=least_curvature, curved=point.curved,
+            )  # fmt: skip
 
     def _adopt(self, inverse: Inverse | None) -> bool:
         self._inverse = None if inverse is None else factors.holding(inverse, self._held)

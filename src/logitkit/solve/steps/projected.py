@@ -10,14 +10,20 @@ import math
 
 import numpy as np
 
-from logitkit.arrays import Floats, Mask
+from logitkit.arrays import Floats, Ints, Mask
 from logitkit.solve import constants, factors
+from logitkit.solve.columns import Columns
 from logitkit.solve.loop import Accuracy, Proposal, Step
 from logitkit.solve.objective import Objective, Point, Terms
 from logitkit.solve.steps.conjugate import conjugate_gradients, hessian_times
 from logitkit.solve.steps.proximal import towards
 
 _MOST_CYCLES = 40
+_LEAST_PATIENCE, _SETTLED_PATIENCE = 2, 32
+#: A column is copied if its gradient is this share of its penalty.
+_NEARLY_IN = 0.95
+#: The largest share of the columns that is worth copying.
+_MOST_COPIED = 0.5
 #: Duplicate columns make the Hessian singular, on which conjugate gradients would run away.
 _LIFT = 1e-9
 
@@ -25,23 +31,59 @@ _LIFT = 1e-9
 class ProjectedNewton(Step):
     """Gives up as "slow" after `budget` products, for callers that could afford a Hessian."""
 
-    def __init__(self, objective: Objective, accuracy: Accuracy, budget: float = math.inf) -> None:
+    def __init__(
+        self,
+        objective: Objective,
+        accuracy: Accuracy,
+        budget: float = math.inf,
+        settled: bool = False,
+    ) -> None:
+        """`settled` says that few coefficients will come to zero or leave it."""
         super().__init__(objective, accuracy)
         self._budget = budget
+        self._columns: Columns | None = None
+        #: The objective and the point on those columns, and the stiff slots among them.
+        self._narrow: Objective
         self._point: Point
+        self._stiff: Ints
         self._means: Floats
         self._diagonal: Floats
         self._is_stiff: Mask
-        self._patience = 2  # products in a cycle; it grows while the projection spoils little
+        #: The products in a cycle, which grow while the projection spoils little.
+        self._patience = _SETTLED_PATIENCE if settled else _LEAST_PATIENCE
         self._crowded = False  # whether a projection has ever undone a whole cycle's gain
         self._caution = 0.0  # the share of the diagonal added to the Hessian after a poor step
 
     def propose(self, point: Point, target: float) -> Proposal:
-        self._point, terms = point, Terms.of(self.objective, point.theta)
-        self._centre(terms)
-        proposal = towards(self._minimum(point, terms), point, terms, self.objective)
+        whole, terms = self.objective, Terms.of(self.objective, point.theta)
+        columns = self._working_set(point, terms)
+        self._narrow, self._point = columns.narrow(whole), point
+        if not columns.is_whole:
+            self._point = self._narrow.evaluate(point.theta[columns.places], keep_curvature=True)
+        narrow_terms = Terms.of(self._narrow, self._point.theta)
+        self._centre(narrow_terms)
+        self.stiff = columns.slots[self._stiff]
+        goal = columns.widen(self._minimum(self._point, narrow_terms))
+        proposal = towards(goal, point, terms, whole)
         self._decrements.append(proposal.left)
         return proposal._replace(failure="slow" if self._budget < 0 else None)
+
+    def _working_set(self, point: Point, terms: Terms) -> Columns:
+        """The columns that may move, since the many products need read no others."""
+        objective, theta = self.objective, point.theta
+
+        def moving(terms: Terms) -> Mask:
+            by_parameter = (theta != 0) | (terms.pull(point.gradient, theta) > 0)
+            by_slot: Mask = objective.by_slot(by_parameter).any(axis=0)
+            by_slot[0] = True
+            return by_slot
+
+        if self._columns is None or np.delete(moving(terms), self._columns.slots).any():
+            likely = moving(terms._replace(lasso=_NEARLY_IN * terms.lasso))
+            if likely.mean() > _MOST_COPIED or not objective.design.source.in_memory:
+                likely[:] = True
+            self._columns = Columns(objective, np.flatnonzero(likely))
+        return self._columns
 
     def moved(self, length: float) -> bool:
         if length == 1:
@@ -52,23 +94,23 @@ class ProjectedNewton(Step):
 
     def _centre(self, terms: Terms) -> None:
         """Find each equation's weighted column means, and the diagonal once they are removed."""
-        objective = self.objective
+        objective = self._narrow
         spread = factors.Spread.of(objective, objective.curved(self._point))
         plain = (terms.lower == -np.inf) & (terms.upper == np.inf) & (terms.lasso == 0)
         self._means = np.outer(objective.by_slot(plain)[:, 0], spread.means)
         self._means[:, 0] = 0.0
         diagonal = (spread.between.diagonal()[:, None] * spread.about(self._means)).ravel()
         self._diagonal = np.maximum(diagonal + terms.ridge, 1e-200)
-        self.stiff = spread.stiff()
-        self._is_stiff = np.isin(np.arange(objective.size), objective.places(self.stiff))
+        self._stiff = spread.stiff()
+        self._is_stiff = np.isin(np.arange(objective.size), objective.places(self._stiff))
 
     def _preconditioner(self, face: Mask) -> factors.Inverse:
         """The diagonal, but for the stiff columns, which get their exact Hessian."""
         reciprocal, stiff, exact = face / self._diagonal, face & self._is_stiff, None
         if stiff.any() and not self._caution:
             core = stiff.copy()
-            self.objective.by_slot(core)[:, 0] = self._means.any(axis=1)  # which centres them
-            exact = factors.on_core(self.objective, self.objective.curved(self._point), core)
+            self._narrow.by_slot(core)[:, 0] = self._means.any(axis=1)  # which centres them
+            exact = factors.on_core(self._narrow, self._narrow.curved(self._point), core)
         if exact is None:
             return lambda residual: residual * reciprocal
         return lambda residual: np.where(stiff, exact(residual * stiff), residual * reciprocal)
@@ -84,13 +126,13 @@ class ProjectedNewton(Step):
 
     def _times(self, move: Floats) -> Floats:
         self._budget -= 1
-        product = self._centred(hessian_times(self.objective, self._point, self._uncentred(move)))
+        product = self._centred(hessian_times(self._narrow, self._point, self._uncentred(move)))
         lift = np.where(self._is_stiff, constants.LIFTS[0], _LIFT)
         return product + (self._caution + lift) * self._diagonal * move
 
     def _minimum(self, point: Point, terms: Terms) -> Floats:
         """The model's minimum, roughly."""
-        forcing = self._decrements.forcing(point.value, least=1e-3)
+        forcing = self._decrements.forcing(point.value, least=1e-6)
         x, slope, first = point.theta, self._centred(point.gradient), 0.0
         for _ in range(_MOST_CYCLES):
             near, lower, upper = self._diagonal_step(x, slope, terms)
@@ -103,7 +145,7 @@ class ProjectedNewton(Step):
             if not gain:
                 break
             x, slope = end, slope + change
-        width, goal = self.objective.design.width, x.copy()
+        width, goal = self._narrow.design.width, x.copy()
         goal[::width] -= np.einsum("ij,ij->i", (x - point.theta).reshape(-1, width), self._means)
         return goal
 
@@ -141,7 +183,7 @@ class ProjectedNewton(Step):
             gain = -float((end - x) @ (2 * gradient + change))
             if gain > 0:
                 if cuts or gain < 0.5 * energy:
-                    self._patience = max(self._patience // 2, 2)
+                    self._patience = max(self._patience // 2, _LEAST_PATIENCE)
                 elif count >= self._patience:
                     self._patience *= 2
                 return end, change, gain

@@ -8,14 +8,15 @@ import math
 
 import numpy as np
 
-from logitkit.arrays import Array, Floats
+from logitkit.arrays import Floats
 from logitkit.data.design import DesignMatrix
+from logitkit.families.binomial import BINOMIAL
 from logitkit.solve import constants, costs, factors
 from logitkit.solve.loop import FULL, Accuracy, Decrements, Proposal
 from logitkit.solve.objective import Objective, Point, Terms
-from logitkit.solve.quadratic import minimise_quadratic
+from logitkit.solve.quadratic import Quadratic
 from logitkit.solve.steps.renewal import Grade, HessianStep, rounds_are_costly
-from logitkit.solve.stopping import Floor
+from logitkit.solve.stopping import Floor, Reach
 
 
 def towards(goal: Floats, point: Point, terms: Terms, objective: Objective) -> Proposal:
@@ -37,7 +38,8 @@ class ProximalNewton(HessianStep):
         small = accuracy is FULL and costs.is_small(objective)
         super().__init__(objective, accuracy, sample, small or rounds_are_costly(objective))
         self._iteration_cost += costs.factorisation(objective) / 4
-        self._hessian: Array = np.empty((0, 0))
+        self._model: Quadratic
+        self._reach: Reach | None = None
         #: The last theta proposed from, and the loss's gradient there.
         self._last: tuple[Floats, Floats] | None = None
 
@@ -46,8 +48,18 @@ class ProximalNewton(HessianStep):
         self.objective, self._decrements, self._age = objective, Decrements(), 0
         if self._last is None or not costs.is_tall(objective):
             return None
+        if self.floor is not None and self._reach is None and self._pays_to_know_the_reach():
+            diagonal = self._model.hessian.diagonal()
+            self._reach = Reach.of(objective, np.sqrt(np.where(diagonal > 0, diagonal, 1.0)))
+            self.floor.reach = self._reach
         theta, slope = self._last
         return self._minimum(Terms.of(objective, theta), theta, slope, 0.0)
+
+    def _pays_to_know_the_reach(self) -> bool:
+        """It takes a few passes, and saves one in each proof that would read all the rows."""
+        objective = self.objective
+        on_all_rows = self.floor is not None and self.floor.rows.design is objective.design
+        return on_all_rows and objective.family is BINOMIAL and not self._always_exact
 
     def propose(self, point: Point, target: float) -> Proposal:
         theta, terms = point.theta, Terms.of(self.objective, point.theta)
@@ -69,48 +81,58 @@ class ProximalNewton(HessianStep):
         share = 1e-4 if costs.is_tall(self.objective) else 0.03
         # Where coordinate descent may crawl, only Cholesky can finish.
         ending = not self._decrements or self._decrements[-1] < 1e8 * aim
-        if not self._grades or (ending and self.accuracy is FULL) or self.margin < 1e-3:
+        exactly = not self._grades or (ending and self.accuracy is FULL) or self.margin < 1e-3
+        if exactly or self._model.is_factorised:
             share = 0.0
-        width = self.objective.design.width
-        return minimise_quadratic(self._hessian, width, terms, theta, slope, share, 0.01 * aim)[0]
+        goal, solved = self._model.minimum(terms, theta, slope, share, 1e-3 * aim)
+        if not solved and self._can_upgrade():  # rounding has hidden some direction's curvature
+            self._renew_next = self._upgrade_next = True
+        return goal
 
     def _estimate(self, point: Point, grade: Grade) -> bool:
         rows = self.objective.but(design=grade.design, ridge=None)
-        hessian = rows.hessian(point.theta, self._damping, rough=True)
+        point = self._on_rows(point, grade.design)
+        hessian = rows.hessian(point, self._damping, rough=True)
         if grade.design is not self.objective.design and not hessian.diagonal().all():
             return False  # the sample missed a rare column
         if _nearly_dependent(self.objective, hessian):
             return False
+        hessian.flat[:: len(hessian) + 1] *= 1 - constants.FLOAT32_ERROR
         # A large one is never corrected, and sweeps go at the speed at which they read it.
-        single = not costs.is_tall(rows) and _fits_float32(hessian)
-        self._hessian = np.ascontiguousarray(hessian, np.float32 if single else np.float64)
-        lowered, diagonal = self._hessian.copy(), hessian.diagonal().copy()
-        np.fill_diagonal(lowered, diagonal * (1 - constants.FLOAT32_ERROR))
-        np.fill_diagonal(self._hessian, diagonal * (1 + constants.FLOAT32_ERROR))
+        single = not costs.is_tall(rows) and factors.fits_float32(hessian)
+        matrix = np.ascontiguousarray(hessian, np.float32 if single else np.float64)
+        self._model = Quadratic(matrix, rows.design.width)
         if not self._damping:
-            self.floor = Floor(rows, point.theta, grade.design.least_share, matrix=lowered)
+            self.floor = Floor(
+                rows, point.theta, grade.design.least_share, matrix=self._model,
+                curved=point.curved, reach=self._reach,
+            )  # fmt: skip
         return True
 
     def _adopt_exact(self, point: Point, hessian: Floats | None) -> None:
-        objective, theta, least = self.objective, point.theta, point.least_curvature
+        objective, least = self.objective, point.least_curvature
         if hessian is None:
-            hessian, least = objective.but(ridge=None).hessian(theta, self._damping), 0.0
+            hessian, least = objective.but(ridge=None).hessian(point, self._damping), 0.0
         elif objective.ridge is not None:
             hessian = hessian - np.diag(objective.ridge)
-        self._hessian = np.ascontiguousarray(hessian)
+        self._model = Quadratic(np.ascontiguousarray(hessian), objective.design.width)
         if not self._hessian_damping:
-            self.floor = Floor(objective, theta, 1.0, None, self._hessian, True, least)
+            self.floor = Floor(
+                objective, point.theta, matrix=self._model, exact=True, least_curvature=least,
+                curved=point.curved, reach=self._reach,
+            )  # fmt: skip
 
     def _learn(self, move: Floats, change: Floats) -> None:
         """Correct the Hessian by the change that a move made in the gradient (BFGS)."""
         if not costs.is_tall(self.objective):
             return
-        expected = self._hessian @ move
+        expected = self._model.times(move)
         seen, foreseen = float(move @ change), float(move @ expected)
         if 0.1 * foreseen < seen < 100 * foreseen:
             # A new matrix: the stopping test may hold the old one.
-            self._hessian = self._hessian + np.outer(change, change / seen)
-            self._hessian -= np.outer(expected, expected / foreseen)
+            hessian = self._model.hessian + np.outer(change, change / seen)
+            hessian -= np.outer(expected, expected / foreseen)
+            self._model = Quadratic(hessian, self.objective.design.width)
 
 
 def _nearly_dependent(objective: Objective, hessian: Floats) -> bool:
@@ -120,8 +142,3 @@ def _nearly_dependent(objective: Objective, hessian: Floats) -> bool:
         return False
     first = hessian[:width, :width]
     return factors.cholesky(first, first.diagonal() > 0, constants.ROUGH_PIVOT) is None
-
-
-def _fits_float32(hessian: Floats) -> bool:
-    diagonal = hessian.diagonal()
-    return bool(((diagonal == 0) | ((diagonal > 1e-20) & (diagonal < 1e30))).all())

@@ -11,7 +11,8 @@ from typing import Literal, NamedTuple
 
 from logitkit.arrays import Floats
 from logitkit.data.design import DesignMatrix
-from logitkit.families.family import MatrixFree
+from logitkit.families.binomial import BINOMIAL
+from logitkit.families.multinomial import Multinomial
 from logitkit.solve import constants, costs
 from logitkit.solve.loop import Accuracy, Failure, Step
 from logitkit.solve.objective import Objective, Point
@@ -58,13 +59,16 @@ class HessianStep(Step):
 
     def visit(self, theta: Floats) -> Point:
         self._visited_damping = self._damping
-        gap_needed = self.floor is None and self._age > 0 and self.objective.is_penalised
-        return self.objective.evaluate(theta, self._exact_next, self._damping, gap_needed)
+        objective = self.objective
+        for_gap = self.floor is None and self._age > 0 and objective.is_penalised
+        on_all_rows = not self._grades or self._grades[0].design is objective.design
+        keep = for_gap or (on_all_rows and objective.family is BINOMIAL)
+        return objective.evaluate(theta, self._exact_next, self._damping, keep)
 
     def moved(self, length: float) -> bool:
         if length == 1:
             self._damping = self._damping / 10 if self._damping > 1e-9 else 0.0
-        elif length < constants.SHORT_STEP and self._age > 1:
+        elif length < constants.SHORT_STEP and self._age > 1 and not self._by_kronecker():
             self._renew_next = True
         elif length < constants.TINY_STEP:
             # Rows far out on the sigmoid have next to no curvature, so steps are far too long.
@@ -103,6 +107,13 @@ class HessianStep(Step):
         self._adopt_exact(point, point.hessian if usable else None)
         return True
 
+    def _on_rows(self, point: Point, design: DesignMatrix) -> Point:
+        """The point with the curvature of these rows, if that is known, and of no others."""
+        return point if design is self.objective.design else point._replace(curved=None)
+
+    def _by_kronecker(self) -> bool:
+        return bool(self._grades) and self._grades[0].kind == "kronecker"
+
     def _can_upgrade(self) -> bool:
         return len(self._grades) > (self.objective.size > constants.MOST_HESSIAN_SIZE)
 
@@ -121,6 +132,8 @@ class HessianStep(Step):
             kind, design, _ = self._grades[0]
             sampled = design is not self.objective.design
             upgrade = kind == "kronecker" or (near and (sampled or rate > constants.SLOW_RATE))
+        elif self._by_kronecker():  # a new one would be no better
+            return
         coming = self._grades[1:] if upgrade else self._grades
         cost = (coming[0].cost if coming else costs.hessian(self.objective)) / self._iteration_cost
         # One iteration says little about the rate.
@@ -143,13 +156,12 @@ def _grades(objective: Objective, sample: DesignMatrix | None) -> list[Grade]:
     products = costs.hessian(objective, rough=True) - costs.factorisation(objective)
     share = 1.0 if sample is None else sample.n_rows / design.n_rows
     family = objective.family
-    factored = objective.is_smooth and isinstance(family, MatrixFree)
-    if factored and family.equations > 1 and share * products + solving > 3:
-        grades += [
-            Grade("kronecker", sample or design, 2 * share * (1 + costs.gram(objective)))
-        ] * 2
+    factored = objective.is_smooth and isinstance(family, Multinomial)
+    if factored and share * products + solving > 3:
+        grades.append(Grade("kronecker", sample or design, 2 * share * (1 + costs.gram(objective))))
     if objective.size > constants.MOST_HESSIAN_SIZE:
-        return [*grades, Grade("kronecker", design, 20.0)] if factored else []
+        on_all_rows = [] if sample is None else [Grade("kronecker", design, 20.0)]
+        return [*grades, *on_all_rows] if grades else []
     if sample is not None:
         grades.append(Grade("float32", sample, share * products + solving))
     return [*grades, Grade("float32", design, products + solving)]
