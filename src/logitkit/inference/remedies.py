@@ -21,6 +21,8 @@ from logitkit.solve.optimise import optimise
 PRIOR_SD = 2.5
 #: The log-likelihood that keeping the limits may cost, against the posterior's own mode.
 _LEEWAY = 10.0
+#: More of Newton's steps than a fit under the prior takes, unless the limits are wild.
+_PLENTY_OF_STEPS = 30
 
 
 @dataclass(frozen=True)
@@ -104,16 +106,20 @@ def shrink(maximum: Maximum, facts: ColumnFacts, max_iter: int, row_weight: floa
     if maximum.separated.complete:
         return exact_optimum(posterior, max_iter=max_iter)
 
-    solution = _mode_at_the_limit(maximum, posterior, max_iter)
+    limit, scale = maximum.optimum, np.sqrt(ridge)
+    start = limit.theta - flat @ np.linalg.lstsq(flat * scale[:, None], limit.theta * scale)[0]
+    start = _pushed_apart(posterior, start, maximum.separated.direction, -math.inf)
+    solution = _mode_at_the_limit(maximum, posterior, start, min(max_iter, _PLENTY_OF_STEPS))
     # A limit that rests on few rows can be wild, and the separated rows are then predicted well
-    # only by slopes far outside the prior. It is widened until they are typical of it.
+    # only by slopes far outside the prior. It is widened until such slopes are typical of it.
     loss, leeway = solution.point.loss, (_LEEWAY + flat.shape[1]) * row_weight
-    suspect = loss > maximum.optimum.loss + leeway
+    suspect = loss > limit.loss + leeway
     if suspect and loss > optimise(posterior, PRACTICAL, max_iter=max_iter).point.value + leeway:
-        while ridge @ solution.theta**2 > flat.shape[1] * row_weight:
-            ridge = ridge / 4
-            posterior = objective.but(ridge=ridge)
-            solution = _mode_at_the_limit(maximum, posterior, max_iter)
+        start = _pushed_apart(objective, start, maximum.separated.direction, limit.loss + leeway)
+        posterior = objective.but(ridge=ridge * min(row_weight / (ridge @ start**2), 1.0))
+        solution = _mode_at_the_limit(maximum, posterior, start, max_iter)
+    elif solution.status == "max_iter":
+        solution = _mode_at_the_limit(maximum, posterior, solution.theta, max_iter)
     if solution.status != "converged":
         raise not_converged(solution)
     theta = solution.theta
@@ -121,15 +127,25 @@ def shrink(maximum: Maximum, facts: ColumnFacts, max_iter: int, row_weight: floa
     return exact_optimum(posterior.but(tilt=tilt, level=-float(tilt @ theta)), theta, max_iter)
 
 
-def _mode_at_the_limit(maximum: Maximum, posterior: Objective, max_iter: int) -> Solution:
+def _pushed_apart(objective: Objective, theta: Floats, push: Floats, enough: float) -> Floats:
+    """Along the separating direction in doubling steps, while that helps and until it is enough.
+
+    Newton's steps are short where the loss is linear, and crossed cutpoints make it infinite.
+    """
+    value = objective.evaluate(theta).value
+    while value > enough:
+        if not (further := objective.evaluate(theta + push).value) < value and value < math.inf:
+            break
+        theta, push, value = theta + push, 2 * push, further
+    return theta
+
+
+def _mode_at_the_limit(
+    maximum: Maximum, posterior: Objective, start: Floats, max_iter: int
+) -> Solution:
     """The posterior's mode among the thetas at which every estimable function has its limit."""
-    assert maximum.separated is not None and posterior.ridge is not None
-    flat, limit, scale = maximum.separated.flat, maximum.optimum.theta, np.sqrt(posterior.ridge)
-    start = limit - flat @ np.linalg.lstsq(flat * scale[:, None], limit * scale)[0]
-    # Newton's steps are short where the loss is linear, and crossed cutpoints make it infinite.
-    push, value = maximum.separated.direction, posterior.evaluate(start).value
-    while (further := posterior.evaluate(start + push).value) < value or math.isinf(value):
-        start, push, value = start + push, 2 * push, further
+    assert maximum.separated is not None
+    flat = maximum.separated.flat
     moving = flat.any(axis=1)
     # Each direction is 1 in a parameter that the limit dropped, and 0 in the others dropped.
     dropped = moving & ~maximum.separated.limit.free_mask()
