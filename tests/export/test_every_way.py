@@ -6,6 +6,7 @@ import io
 import subprocess
 import sys
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -85,10 +86,11 @@ def test_gaps_and_new_levels(gappy, name, unseen):
 
 @pytest.mark.parametrize("name", GAPPY)
 def test_gaps_and_new_levels_in_sql(database, gappy, name):
+    rows = later().replace(np.inf, np.nan) if database.dialect == "mysql" else later()
     for unseen, lookup in ("missing", False), ("average", True):
         sql = gappy[name].to_sql(database.dialect, unseen=unseen, lookup=lookup)
-        expected = gappy[name].probability(later(), unseen=unseen)
-        assert_allclose(database.run(sql, later()), expected, 1e-10, 1e-300)
+        expected = gappy[name].probability(rows, unseen=unseen)
+        assert_allclose(database.run(sql, rows), expected, 1e-10, 1e-300)
 
 
 def test_marks_are_gaps_everywhere(database):
@@ -168,11 +170,15 @@ def test_cells_in_their_usual_forms():
         probability({})
 
 
-def test_a_model_of_arrays_and_one_that_has_no_module():
+def test_a_model_of_arrays_and_those_that_have_no_module():
     model = lk.fit_arrays(ROWS[["x", "z"]], ROWS.y)
     assert_alike(model, ROWS[["x", "z"]].head(3))
     with pytest.raises(lk.OptionError, match="not available for matched"):
         lk.fit("y ~ x", ROWS, matched="many").to_python()
+    mixed = lk.load(Path(__file__).with_name("samples") / "format2" / "mixed.json")
+    for use in mixed.to_python, mixed.scorecard, mixed.to_sql, lambda: mixed.contributions(ROWS):
+        with pytest.raises(lk.OptionError, match="mixed model"):
+            use()
 
 
 def python(code, *flags):

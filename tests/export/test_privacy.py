@@ -3,9 +3,11 @@
 import json
 import pickle
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import Client
 
 import logitkit as lk
 
@@ -80,3 +82,13 @@ def test_three_rows_and_grouped_counts_keep_their_covariances(tmp_path):
     three = lk.fit(f"{NUMBERS} + clinic", patients("z", [0, 1, 2]))
     for model in three, lk.fit("k ~ g", groups, trials="n"):
         pd.testing.assert_frame_equal(stored(model, tmp_path)[0].cov, model.cov)
+
+
+@pytest.mark.parametrize("options", [{}, {"alpha": 0.1}])
+def test_a_model_outlives_its_cluster(options, tmp_path):
+    data = patients("z", [0])
+    with Client(processes=False, protocol="inproc", dashboard_address=None):
+        model = lk.fit(NUMBERS, dd.from_pandas(data, 2), **options)
+    with pytest.warns(lk.Notice, match="saved without"):
+        model.save(tmp_path / "model.json")
+    pd.testing.assert_frame_equal(lk.load(tmp_path / "model.json").table(), model.table())

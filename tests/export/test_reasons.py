@@ -75,6 +75,14 @@ def test_arrays_ordinal_and_matched_models():
         lk.fit("thal ~ age", HEART, multinomial=True).contributions(HEART)
 
 
+def test_a_recalibrated_model_keeps_its_average_row():
+    model = lk.fit("disease ~ log(age) + sex", HEART[:150])
+    again = loaded(model.recalibrate(HEART[150:]))
+    ratio = again.coef.iloc[1] / model.coef.iloc[1]
+    before, after = (m.contributions(HEART).drop(columns="base") for m in (model, again))
+    assert_allclose(after, ratio * before, 0, 1e-10)
+
+
 def test_a_penalised_model_keeps_no_sum_of_one_row():
     rows = HEART.assign(own=np.where(np.arange(len(HEART)), 0, 61.37))
     digest = loaded(lk.fit("disease ~ age + own", rows, alpha=0.1)).result.digest

@@ -21,18 +21,27 @@ def storable(fit: Fit) -> Fit:
 def _storable_result(fit: Fit) -> Result:
     try:
         result = _without_rare_rows(fit)
-    except DataError as error:  # no reason to lose the model itself
-        result = replace(fit.result, digest=None)
-        if fit.estimate.root is not None:
-            notify(f"The model is saved without its covariances or profile intervals. {error}")
-            result.estimate = privacy.without_covariances(fit.estimate)
-        return result
+    except DataError as error:
+        return _without_what_needs_rows(fit, str(error))
+    except Exception as error:  # Dask has several errors for a cluster that has closed
+        if fit.training().rows.blocks.in_memory:
+            raise
+        return _without_what_needs_rows(fit, f"Its rows are no longer there ({error!r:.60}).")
     try:
         if fit.has_rows and fit.estimate.root is not None and intervals.profiled_by_default(fit):
             intervals.default_profile(fit)
     except ConvergenceError as error:
         notify(f"The model is saved without its profile intervals. {error}")
     return replace(result, profile=fit.result.profile)
+
+
+def _without_what_needs_rows(fit: Fit, reason: str) -> Result:
+    """That the rows are gone is no reason to lose the model itself."""
+    if fit.estimate.root is None:
+        notify(f"The model is saved without the means that contributions are against. {reason}")
+        return fit.result
+    notify(f"The model is saved without its covariances or profile intervals. {reason}")
+    return replace(fit.result, estimate=privacy.without_covariances(fit.estimate), digest=None)
 
 
 def shown_digest(fit: Fit) -> Floats | None:

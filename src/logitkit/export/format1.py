@@ -116,16 +116,14 @@ def _columns(stored: Any) -> list[str]:
 # Its pickles held the model's own objects.
 
 
-def provide_classes(
-    gone: dict[str, tuple[str, ...]] = _GONE, stand_in: type = SimpleNamespace
-) -> None:
-    """Let `pickle` find a holder of attributes under each of these names, by module."""
-    for module_name, names in gone.items():
+def provide_classes() -> None:
+    """Let `pickle` find a holder of attributes under each name that is gone."""
+    for module_name, names in _GONE.items():
         if module_name not in sys.modules and find_spec(module_name) is None:
             sys.modules[module_name] = ModuleType(module_name)
         module = import_module(module_name)
         for name in names:
-            vars(module).setdefault(name, stand_in)
+            vars(module).setdefault(name, SimpleNamespace)
 
 
 def as_file(state: dict[str, Any]) -> dict[str, Any]:
