@@ -75,12 +75,11 @@ def test_arrays_ordinal_and_matched_models():
         lk.fit("thal ~ age", HEART, multinomial=True).contributions(HEART)
 
 
-def test_a_recalibrated_model_keeps_its_average_row():
-    model = lk.fit("disease ~ log(age) + sex", HEART[:150])
-    again = loaded(model.recalibrate(HEART[150:]))
-    ratio = again.coef.iloc[1] / model.coef.iloc[1]
-    before, after = (m.contributions(HEART).drop(columns="base") for m in (model, again))
-    assert_allclose(after, ratio * before, 0, 1e-10)
+def test_a_recalibrated_model_is_against_the_rows_that_recalibrated_it():
+    model = lk.fit("disease ~ log(age) + sex", HEART[:150]).recalibrate(HEART[150:])
+    parts = loaded(model).contributions(HEART[150:])
+    assert_allclose(parts[["age", "sex"]].mean(), 0, atol=1e-10)
+    assert_allclose(parts.sum(axis=1), logit(model.probability(HEART[150:])), 0, 1e-10)
 
 
 def test_a_penalised_model_keeps_no_sum_of_one_row():

@@ -58,8 +58,7 @@ def scorecard(fit: Fit, points: float, odds: float, double: float) -> pd.DataFra
     card = pd.DataFrame(lines, columns=["variable", "level", "points"])
     # A missing number counts as its median, and also has an indicator.
     card = card.groupby(["variable", "level"], sort=False).sum().reset_index()
-    card["points"] = 0.0 - card["points"] * double / math.log(2)
-    card.loc[0, "points"] += points
+    card["points"] = np.where(card.index == 0, points, 0.0) - card["points"] * double / math.log(2)
     return card
 
 

@@ -91,8 +91,9 @@ def _log_odds(fit: Fit, writer: Writer, link: Link) -> str:
     names = [":".join(factor.name for factor, _ in piece.coding) for piece in encoding.pieces]
 
     def total(coef: Floats, depth: int) -> str:
-        parts = zip(predictor_parts(writer, coef, centre), ["", *names, "offset"], strict=False)
-        return f"sum({listed(*zip(*parts, strict=True), depth=depth)})"
+        parts = predictor_parts(writer, coef, centre)
+        comments = ["", *names, "offset"][: len(parts)]
+        return f"sum({listed(parts, comments, depth)})"
 
     if link.kind == "softmax":
         by_class = [total(coef, 2) if coef.any() else "0.0" for coef in link.coefficients.T]

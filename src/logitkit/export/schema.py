@@ -8,7 +8,7 @@ import math
 import sys
 from typing import Annotated, Any, Literal, TypeAlias
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from logitkit.arrays import Floats
 
@@ -139,7 +139,7 @@ class Factor(Record):
     parts: tuple["Factor", ...] = ()
 
 
-class Conventions(Record, frozen=True):
+class Conventions(Record):
     missing: tuple[str, ...] = ()
     decimal: str | None = None
     date_order: str | None = None
@@ -173,7 +173,7 @@ class FormulaEncoding(Record, tag_field="kind", tag="formula"):
     #: Each is the names of the factors that it multiplies.
     terms: list[list[str]]
     offset: Factor | None
-    conventions: Conventions = Conventions()
+    conventions: Conventions = field(default_factory=Conventions)
     random: RandomPart | None = None
 
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import astuple, dataclass
 from datetime import date
 from operator import itemgetter
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -138,7 +139,8 @@ def _number(cell: Any, variable: Variable) -> float:
     return standalone.finite(number)
 
 
-class _Slope(NamedTuple):
+@dataclass(frozen=True)
+class _Slope:
     """A column's part, in a form that `total` adds up without a call for each."""
 
     column: str
@@ -161,7 +163,7 @@ class _Functions(Language[Compiled]):
 
     def total(self, parts: Iterable[Compiled]) -> Compiled:
         every = list(parts)
-        slopes = [tuple(part) for part in every if isinstance(part, _Slope)]
+        slopes = [astuple(part) for part in every if isinstance(part, _Slope)]
         others = [part for part in every if not isinstance(part, _Slope)]
 
         def add(values: Values) -> Any:
