@@ -67,7 +67,7 @@ def test_more_columns_than_rows(kind, classes, steps):
 def test_more_columns_than_rows_with_uneven_penalties(steps):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((120, 5000)) * rng.lognormal(size=5000)
-    y, factors = labels(rng, X, 2), np.r_[0, 0, np.full(4998, 5000 / 4998)]
+    y, factors = labels(rng, X, 2), np.r_[0, 0, np.ones(4998)]
     alphas = np.array([10.0, 1.0, 0.1])
     path = lk.path(X, y, alphas, l1_ratio=0, standardize=True, penalty_factor={"x0": 0, "x1": 0})
     assert steps[-1] == "RowSpace"
