@@ -190,10 +190,7 @@ def test_thirteen_classes_are_named_clear_of_the_lines(plot):
     svg = ElementTree.fromstring(base64.b64decode(picture.source.partition(",")[2]))
     assert all(name in "".join(svg.itertext()) for name in model.classes)
     (ax,) = drawn
-    box, inside = (
-        ax.get_legend().get_window_extent(),
-        ax.figure.bbox.padded(5),
-    )  # Agg measures text a little larger
+    box, inside = ax.get_legend().get_window_extent(), ax.figure.bbox.padded(1)
     assert box.y1 < ax.bbox.y0 and inside.contains(box.x0, box.y0)
     assert len({(line.get_color(), line.get_linestyle()) for line in ax.lines}) >= 13
 

@@ -186,7 +186,8 @@ class Findings:
         return self._in_words(change, logs, self._odds(), kind=kind)
 
     def _odds(self) -> str:
-        return "the odds" if self.fit.family.has_intercept else odds_of(self.fit)
+        is_plain = self.fit.family.has_intercept and not self.fit.result.random
+        return "the odds" if is_plain else odds_of(self.fit)
 
     def _row_in_words(self, row: Any, p: str = "") -> str:
         figures, odds, label = self.ratios.table.loc[row], self._odds(), row

@@ -15,7 +15,9 @@ from typing import Any, NamedTuple
 import jinja2
 import matplotlib.style
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from logitkit.atomic import atomic_write
 from logitkit.report import style
@@ -28,6 +30,7 @@ _STYLE = {
     "svg.fonttype": "none",  # the browser draws the text, in any script
     "svg.hashsalt": "logitkit",  # the same model gives the same bytes
     "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
+    "text.hinting": "none",  # measured as the browser will draw it
     "font.size": 9.5,
     "text.color": style.INK,
     "axes.labelcolor": style.INK,
@@ -58,10 +61,14 @@ def chart(draw: Callable[..., Any], size: tuple[float, float] | None = None) -> 
     """
     with _house_style():
         figure, out = Figure(size or SIZE, dpi=72, layout="constrained"), io.BytesIO()
+        FigureCanvasAgg(figure)  # one renderer, which measures each text once
         ax: Axes = style.axes(figure.add_subplot())
         draw(ax=ax)
         if size is None:
             figure.set_figheight(style.height_needed(ax, SIZE[1]))
+        # Left to savefig, the layout would take a whole drawing of its own.
+        ConstrainedLayoutEngine().execute(figure)
+        figure.set_layout_engine(None)
         figure.savefig(
             out, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
         )

@@ -28,8 +28,9 @@ def shapes(
     if unknown or len(names) > _MOST_VARIABLES or "probabilities" in fit.family.lacks:
         return []
     pair = sorted(names, key=lambda name: not slices.is_continuous(fit, name))
-    few_classes = len(fit.classes) <= style.MOST_SERIES
-    if len(names) == 2 and few_classes and slices.is_continuous(fit, pair[0]):
+    # In a mixed model, each group has a boundary of its own.
+    drawable = len(fit.classes) <= style.MOST_SERIES and not fit.result.random
+    if len(names) == 2 and drawable and slices.is_continuous(fit, pair[0]):
         with suppress(LogitkitError):  # too many levels to draw
             plates.append(_plane(fit, response.plane(fit, rows, pair), threshold))
     for name in strongest[:MOST_CURVES]:

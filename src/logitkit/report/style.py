@@ -125,15 +125,18 @@ def axes(ax: Axes | None, size: tuple[float, float] = SIZE) -> Axes:
 
 
 def label(ax: Axes, x: str, y: str, title: str = "") -> Axes:
-    """The last step of a chart, which also finds fonts for all its text."""
-    ax.set_xlabel(plain(x, 52))
-    ax.set_ylabel(names([y], 36)[0])
+    """It also finds fonts for the names of the ticks, so set those first."""
+    texts = [ax.set_xlabel(plain(x, 52)), ax.set_ylabel(names([y], 36)[0])]
     if title:
-        ax.set_title(names([title], 54)[0], loc="left", fontsize="medium")
-    for text in ax.findobj(Text):
+        texts.append(ax.set_title(names([title], 54)[0], loc="left", fontsize="medium"))
+    _find_fonts(texts + [tick.label1 for axis in (ax.xaxis, ax.yaxis) for tick in axis.majorTicks])
+    return ax
+
+
+def _find_fonts(texts: Iterable[Text]) -> None:
+    for text in texts:
         if not text.get_text().isascii():
             text.set_fontfamily(families_for(text.get_text()))
-    return ax
 
 
 def legend(ax: Axes, entries: Sequence[Entry], title: str | None = None) -> None:
@@ -162,6 +165,7 @@ def legend(ax: Axes, entries: Sequence[Entry], title: str | None = None) -> None
     )  # fmt: skip
     for shown, text in zip(box.get_texts(), texts, strict=True):
         shown.set_text(text)
+    _find_fonts([box.get_title(), *box.get_texts()])
 
 
 def height_needed(ax: Axes, usual: float) -> float:
