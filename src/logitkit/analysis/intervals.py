@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 
 USUAL_LEVEL = 0.95
+#: Terms × rows × columns², where columns are so nearly dependent that each step takes a QR.
+_MOST_QR_WORK = 1e9
 
 
 def profiled_by_default(fit: Fit) -> bool:
@@ -36,7 +38,10 @@ def too_many_to_profile(fit: Fit) -> bool:
     """Firth's method was asked for, and its intervals with it, so those are never too many."""
     if fit.options.firth or fit.separation is None:
         return False
-    return len(fit.separation.terms) > MOST_SHRUNK_TERMS
+    count = len(fit.separation.terms)
+    if fit.has_rows and (optimum := fit.training(checked=False).optimum) and optimum.factor.by_qr:
+        return count * fit.stats.rows_used * fit.stats.rank**2 > _MOST_QR_WORK
+    return count > MOST_SHRUNK_TERMS
 
 
 def wants_profile(fit: Fit) -> bool:

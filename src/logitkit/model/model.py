@@ -24,6 +24,7 @@ from logitkit.analysis import (
     scoring,
     variable_ratios,
 )
+from logitkit.analysis.contributions import Explainer
 from logitkit.arrays import Array, Floats
 from logitkit.errors import OptionError
 from logitkit.export import format1
@@ -253,8 +254,8 @@ class Model(Fit):
         return contributions.contributions(self, self._explainer, data, unseen, offset, reading)
 
     @cached_property
-    def _explainer(self) -> contributions.Explainer:
-        return contributions.Explainer(self)
+    def _explainer(self) -> Explainer:
+        return Explainer(self)
 
     def scorecard(self, points: float = 600, odds: float = 50, double: float = 20) -> pd.DataFrame:
         """Points by level or range: `points` at these odds against, `double` more at twice them."""

@@ -21,7 +21,6 @@ from logitkit.fitting.record import Fit
 from logitkit.formula.encoding import Encoding
 from logitkit.formula.levels import spell
 from logitkit.inference.contrasts import predictors, readable_columns
-from logitkit.inference.profile import MOST_SHRUNK_TERMS
 from logitkit.inference.wald import ChiSquared, joint_test
 from logitkit.layout import Sections
 from logitkit.report import mixed
@@ -341,8 +340,8 @@ def _kind_of_intervals(fit: Fit, ci: str | None) -> str | None:
         return f"{which} and p-values come from the profile of the penalised likelihood."
     if too_many_to_profile(fit):
         return (
-            f"With over {MOST_SHRUNK_TERMS:,} diverging terms, their intervals and p-values are "
-            "left blank. table(ci='profile') computes them."
+            "The diverging terms are too many to profile unasked, so their intervals and p-values "
+            "are left blank. table(ci='profile') computes them."
         )
     return (
         "The diverging terms' intervals need the rows, which were not kept. Give them to "
