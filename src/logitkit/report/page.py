@@ -69,11 +69,7 @@ def write_report(
         fit, rows, scores = overview(fit, data)
         ratios = odds_ratios(fit, ci, level)
         parts = summary.sections(fit, ci, level, ratios.steps)
-        of_ratios = {}
-        if (subgroups := answers.by_subgroup(fit, ratios)) is not None:
-            of_ratios["Odds ratios by subgroup"] = subgroups
-        if contrast is not None:
-            of_ratios["Contrasts"] = sections.contrasts(fit, contrast, level)
+        of_ratios = _ratio_tables(fit, ratios, contrast)
         anova, tables = sections.inference_sections(fit, level, ratios.steps)
         for title, table in (more or {}).items():
             if (own := marked(fit, title, SHRUNK)) in tables:
@@ -162,6 +158,15 @@ def _predictions(fit: Fit, scores: list[Evaluation], threshold: float) -> list[s
             rule = boundary(fit, threshold).text
             found.append(rule if is_own else f"At {threshold:.3g}: {rule}")
     return [f"{marked(fit, text.removesuffix('.'), SHRUNK)}." for text in found]
+
+
+def _ratio_tables(fit: Fit, ratios: OddsRatios, contrast: Any) -> dict[str, Sections]:
+    tables = {}
+    if (subgroups := answers.by_subgroup(fit, ratios)) is not None:
+        tables["Odds ratios by subgroup"] = subgroups
+    if contrast is not None:
+        tables["Contrasts"] = sections.contrasts(fit, contrast, ratios.level)
+    return tables
 
 
 def _grids(tables: dict[str, Sections]) -> list[Grid]:
