@@ -179,7 +179,7 @@ class Findings:
         columns = zip(predictor.comparisons(), predictor.terms[0].columns, strict=True)
         in_table = {(one.end, one.start): column for one, column in columns}
         if (column := in_table.get((pair.level, pair.against))) is not None:
-            logs = list(self.ratios.table[["coef", "lower", "upper"]].loc[column])
+            logs = [self.ratios.table[figure][column] for figure in ("coef", "lower", "upper")]
         elif self.ci == "profile" or (self.ci is None and self.fit.options.firth):
             kind = "Wald "
         change = f"Having {predictor.name} = {pair.level} rather than {pair.against}"
