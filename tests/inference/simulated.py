@@ -5,7 +5,7 @@ import pandas as pd
 from scipy import optimize, special
 
 
-def design_matrix(n=300, seed=0):
+def sample(n=300, seed=0):
     rng = np.random.default_rng(seed)
     table = pd.DataFrame(
         {
@@ -25,7 +25,7 @@ def design_matrix(n=300, seed=0):
 
 def with_no_events(n=300):
     """Level c has no events."""
-    table = design_matrix(n)
+    table = sample(n)
     table.loc[table.g == "c", ["y", "k"]] = [0, "low"]
     return table.drop(table.index[table.g == "c"][12:]).reset_index(drop=True)
 

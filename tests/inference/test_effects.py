@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from cases import DESIGNS, design_rows, designs, table_t
 from inference.cells import with_an_empty_cell
-from inference.simulated import design_matrix, with_no_events
+from inference.simulated import sample, with_no_events
 from numpy.testing import assert_allclose
 from pytest import approx
 from scipy import special, stats
@@ -16,7 +16,7 @@ from scipy import special, stats
 import logitkit as lk
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.Notice")
-ROWS = design_matrix(200).assign(many=lambda t: t.site % 6)
+ROWS = sample(200).assign(many=lambda t: t.site % 6)
 
 
 def delta_method(model, quantity):

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from inference.simulated import design_matrix
+from inference.simulated import sample
 from numpy.testing import assert_allclose
 
 import logitkit as lk
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.Notice")
-ROWS, FORMULA = design_matrix(), "y ~ x + d * g"
+ROWS, FORMULA = sample(), "y ~ x + d * g"
 KINDS = pytest.mark.parametrize(
     "options", [{}, {"firth": True}, {"cov": "hc3"}, {"cluster": "site"}], ids=str
 )

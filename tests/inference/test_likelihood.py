@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from inference.simulated import design_matrix, firth_loss, loss, lowest, with_no_events
+from inference.simulated import firth_loss, loss, lowest, sample, with_no_events
 from numpy.testing import assert_allclose
 from pytest import approx
 from scipy import special
@@ -70,13 +70,13 @@ def test_tests_under_separation_use_the_limit(remedy, outcome):
 
 
 def test_a_dependent_column_adds_nothing_and_neither_does_its_twin():
-    tests = lk.fit("y ~ x + I(2 * x) + g", design_matrix()).anova()
+    tests = lk.fit("y ~ x + I(2 * x) + g", sample()).anova()
     assert list(tests["df"]) == [0, 0, 2]
-    assert tests["chi2"]["g"] == approx(lk.fit("y ~ x + g", design_matrix()).anova()["chi2"]["g"])
+    assert tests["chi2"]["g"] == approx(lk.fit("y ~ x + g", sample()).anova()["chi2"]["g"])
 
 
 def test_multinomial_profile():
-    table = design_matrix()
+    table = sample()
     model = lk.fit("k ~ x", table, multinomial=True)
     own = pd.Categorical(table.k, model.classes).codes
 
@@ -129,7 +129,7 @@ def test_flic_keeps_the_slopes_and_matches_the_rate():
 
 @pytest.mark.parametrize("firth", [False, True])
 def test_profiles_of_nearly_dependent_columns(firth):
-    table = design_matrix().assign(year=lambda t: 2020 + t.x)
+    table = sample().assign(year=lambda t: 2020 + t.x)
     raw = lk.fit("y ~ year + I(year ** 2) + I(year ** 3) + d", table, firth=firth).table("profile")
     near = lk.fit("y ~ x + I(x ** 2) + I(x ** 3) + d", table, firth=firth).table("profile")
     assert_allclose(raw[-2:], near[-2:], rtol=1e-4)
@@ -151,7 +151,7 @@ def test_default_intervals_outlive_the_rows(options, tmp_path):
 
 
 def test_prevalence_moves_the_intercept_alone():
-    table = design_matrix()
+    table = sample()
     plain, corrected = lk.fit("y ~ x", table), lk.fit("y ~ x", table, prevalence=0.02)
     shift = special.logit(0.02) - special.logit(table.y.mean())
     columns = ["coef", "lower", "upper"]
@@ -168,8 +168,8 @@ def test_prevalence_moves_the_intercept_alone():
 
 
 def test_few_events_are_noted():
-    assert "Few events" in lk.fit("y ~ x + z + g", design_matrix(60)).summary()
-    assert "Few events" not in lk.fit("y ~ x + z + g", design_matrix()).summary()
+    assert "Few events" in lk.fit("y ~ x + z + g", sample(60)).summary()
+    assert "Few events" not in lk.fit("y ~ x + z + g", sample()).summary()
 
 
 def test_intervals_cover_as_they_should():
@@ -197,7 +197,7 @@ def test_intervals_cover_as_they_should():
 
 
 def test_a_model_whose_arrays_changed_can_still_be_kept():
-    X, y = design_matrix()[["x", "z"]].to_numpy().copy(), design_matrix().y
+    X, y = sample()[["x", "z"]].to_numpy().copy(), sample().y
     model = lk.fit_arrays(X, y, firth=True)
     X[:] = 0
     with pytest.warns(lk.Notice, match="saved without its covariances or profile"):
@@ -220,7 +220,7 @@ def test_sites_without_events_have_the_same_figures_as_weights_and_as_rows(big):
 @pytest.mark.parametrize("outcome", ["y", "k"])
 @pytest.mark.parametrize("seed", range(4))
 def test_the_quick_profile_agrees_with_the_safe_search(outcome, seed):
-    rows = design_matrix(60 + 60 * seed, seed)
+    rows = sample(60 + 60 * seed, seed)
     rows.loc[rows.g == "abc"[seed % 3], ["y", "k"]] = [0, "low"]
     model = lk.fit(f"{outcome} ~ x + z + g", rows, multinomial=outcome == "k")
     surface, functions = Surface.around(model.training().optimum), model.functions()

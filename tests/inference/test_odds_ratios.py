@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from inference.cells import with_an_empty_cell
-from inference.simulated import design_matrix
+from inference.simulated import sample
 from numpy.testing import assert_allclose
 from pytest import approx
 from scipy import special
@@ -12,7 +12,7 @@ from scipy import special
 import logitkit as lk
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.Notice", "error::RuntimeWarning")
-ROWS = design_matrix().assign(pair=lambda t: t.index // 6)
+ROWS = sample().assign(pair=lambda t: t.index // 6)
 KINDS = {
     "binary": ("y", {}),
     "weights": ("y", {"weights": "w"}),

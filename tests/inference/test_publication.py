@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 from inference.cells import with_an_empty_cell
-from inference.simulated import design_matrix, with_no_events
+from inference.simulated import sample, with_no_events
 from pytest import approx
 from scipy import special
 
@@ -28,7 +28,7 @@ def cell(model, term, units=1, ci=None):
 
 @pytest.mark.parametrize("options", [{}, {"firth": True}, {"cluster": "site"}], ids=str)
 def test_crude_and_adjusted_share_their_rows(options):
-    rows = design_matrix().assign(x=lambda t: t.x.mask(t.index < 40))
+    rows = sample().assign(x=lambda t: t.x.mask(t.index < 40))
     model, used = lk.fit("y ~ x + g + d", rows, **options), rows.dropna()
     table = model.publication_table(labels={"g": "Group", "g=b": "Treated"}, per={"x": 2})
     table = table.set_index(["Variable", "Level"])
@@ -54,20 +54,20 @@ def test_curves_interactions_and_separation():
 
 
 def test_a_ratio_near_one_gets_more_digits():
-    model = lk.fit("y ~ x", design_matrix().assign(x=lambda t: 100 * t.x))
+    model = lk.fit("y ~ x", sample().assign(x=lambda t: 100 * t.x))
     assert model.publication_table()[ADJUSTED][0].startswith(f"{np.exp(model.coef['x']):.3f} (")
     assert model.publication_table(digits=1)[ADJUSTED][0] == "1.0 (1.0 to 1.0)"
 
 
 def test_multinomial_rows_go_by_outcome():
-    model = lk.fit("k ~ g", design_matrix(), multinomial=True)
+    model = lk.fit("k ~ g", sample(), multinomial=True)
     table = model.publication_table().set_index(["Outcome", "Level"])
     assert table[ADJUSTED]["mid", "b"] == table[CRUDE]["mid", "b"] == cell(model, ("mid", "g[T.b]"))
 
 
 def test_text_stays_text(tmp_path):
     nasty = {"a": "=1+cmd|x", "b": "<script>&", "c": "[5%_$] \\input{x}\n#"}
-    model = lk.fit("y ~ g", design_matrix().assign(g=lambda t: t.g.map(nasty)))
+    model = lk.fit("y ~ g", sample().assign(g=lambda t: t.g.map(nasty)))
     assert "<script>" not in model.publication_table("html")
     lines = model.publication_table("markdown").splitlines()[:5]
     assert "<script>" not in "".join(lines)
@@ -91,7 +91,7 @@ def test_text_stays_text(tmp_path):
 )
 def test_bad_options(options, message):
     with pytest.raises(lk.OptionError, match=message):
-        lk.fit("y ~ x + g", design_matrix()).publication_table(**options)
+        lk.fit("y ~ x + g", sample()).publication_table(**options)
 
 
 def by_row(model, **options):
@@ -122,7 +122,7 @@ def test_an_interaction_has_the_ratios_of_the_recoded_models(options, ci):
 
 @pytest.mark.parametrize("curve", ["z + I(z ** 2)", "poly(z, 2)", "z + I(z > 0)", "cr(z, df=3)"])
 def test_a_curve_has_one_joint_test_and_no_ratio(curve):
-    rows = design_matrix(200)
+    rows = sample(200)
     model, alone = lk.fit(f"y ~ {curve} + g", rows), lk.fit(f"y ~ {curve}", rows)
     table = by_row(model)
     assert list(table.index.unique(0)) == ["z", "g"] and len(table.loc["z"]) == 1
@@ -135,7 +135,7 @@ def test_a_curve_has_one_joint_test_and_no_ratio(curve):
     "formula", ["x * g * d", "log(x + 3) * g + x:z", "bs(x, df=4) * g", "0 + g:C(d) + I(x * z)"]
 )
 def test_a_contrast_is_the_change_in_the_log_odds(formula):
-    rows = design_matrix()
+    rows = sample()
     model = lk.fit(f"y ~ {formula}", rows)
 
     def log_odds(**values):
@@ -160,13 +160,13 @@ def test_a_ratio_in_an_empty_cell_is_not_estimable():
 
 
 def test_a_kept_column_whose_twin_was_dropped_has_no_adjusted_ratio():
-    table = by_row(lk.fit("y ~ x + twice + z", design_matrix().assign(twice=lambda t: 2 * t.x)))
+    table = by_row(lk.fit("y ~ x + twice + z", sample().assign(twice=lambda t: 2 * t.x)))
     assert list(table[ADJUSTED] == "Not estimable") == [True, True, False]
-    assert table[CRUDE]["twice", "per unit"] == cell(lk.fit("y ~ x", design_matrix()), "x", 0.5)
+    assert table[CRUDE]["twice", "per unit"] == cell(lk.fit("y ~ x", sample()), "x", 0.5)
 
 
 def test_only_the_subgroup_without_events_is_marked_as_separated():
-    rows = design_matrix().assign(y=lambda t: t.y.mask((t.g == "a") & (t.d == 1), 0))
+    rows = sample().assign(y=lambda t: t.y.mask((t.g == "a") & (t.d == 1), 0))
     table = by_row(lk.fit("y ~ g * d", rows))[ADJUSTED]
     assert table["d", "1, g = a"].endswith("†")
     assert table["d", "1, g = b"] == cell(lk.fit("y ~ d", rows[rows.g == "b"]), "d")
@@ -174,7 +174,7 @@ def test_only_the_subgroup_without_events_is_marked_as_separated():
 
 @pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
 def test_a_crude_fit_has_only_its_own_columns(form):
-    rows = design_matrix()
+    rows = sample()
     X, given = rows[["x", "z", "d"]].to_numpy(), {"weights": rows.w, "offset": rows.site / 80}
     model = lk.fit_arrays(form(X), rows.y, **given)
     alone = lk.fit_arrays(X[:, 1:2], rows.y, **given)
@@ -184,7 +184,7 @@ def test_a_crude_fit_has_only_its_own_columns(form):
 
 
 def test_sampling_weights_leave_counts_unweighted_beside_weighted_percentages():
-    rows = design_matrix().assign(w=lambda t: 100.5 * t.w)
+    rows = sample().assign(w=lambda t: 100.5 * t.w)
     table = by_row(lk.fit("y ~ g + x", rows, sampling_weights="w"))
     for level, part in [*rows.groupby("g"), ("per unit", rows)]:
         found = table.xs(level, level="Level").iloc[0]
@@ -194,7 +194,7 @@ def test_sampling_weights_leave_counts_unweighted_beside_weighted_percentages():
 
 
 def test_ordinal_and_matched_tables():
-    rows = design_matrix().assign(pair=lambda t: t.index // 4)
+    rows = sample().assign(pair=lambda t: t.index // 4)
     part, order = rows[rows.g == "b"], ["low", "mid", "high"]
     for outcome, options, counts in [
         ("k", {"ordinal": order}, {"n": str(len(part))}),
@@ -206,7 +206,7 @@ def test_ordinal_and_matched_tables():
 
 
 def test_a_unit_far_beyond_the_range_gives_way_to_a_step():
-    model = lk.fit("y ~ x", design_matrix().assign(x=lambda t: t.x / 1000))
+    model = lk.fit("y ~ x", sample().assign(x=lambda t: t.x / 1000))
     assert by_row(model)[ADJUSTED]["x", "per 0.001"] == cell(model, "x", 0.001)
     assert list(model.publication_table(per={"x": 1})["Level"]) == ["per unit"]
     assert f"{np.exp(model.coef['x'] / 1000):#.4g} per 0.001" in model.summary()
@@ -214,7 +214,7 @@ def test_a_unit_far_beyond_the_range_gives_way_to_a_step():
 
 def test_a_word_document_has_the_table_and_its_notes(tmp_path):
     nasty = {"a": "<w:b/>&amp;", "b": "喫煙\x07", "c": "=1+1"}
-    model = lk.fit("y ~ x + g", design_matrix().assign(g=lambda t: t.g.map(nasty)))
+    model = lk.fit("y ~ x + g", sample().assign(g=lambda t: t.g.map(nasty)))
     content, expected = model.publication_table(path=tmp_path / "t.docx"), model.publication_table()
     assert (tmp_path / "t.docx").read_bytes() == content
     document = docx.Document(tmp_path / "t.docx")
