@@ -98,7 +98,10 @@ class Mixed(Family):
     start = evaluate = hessian = moves = residuals = in_the_limit = _no_sum_over_rows
 
     def link(self, theta: Floats) -> NoReturn:
-        raise OptionError(f"An equation is not available for mixed models: {_NO_EQUATION}.")
+        raise OptionError(
+            f"SQL or Python code is not available for mixed models: {_NO_EQUATION}. Score rows "
+            "with the saved model."
+        )
 
     def log_odds(self, block: Block, theta: Floats) -> Floats:
         assert block.random_groups is not None

@@ -15,7 +15,7 @@ from logitkit.formula.labels import HOW_TO_KEEP_APART, Folding, column_folding
 from logitkit.formula.levels import Lookup, Tally, group_numbers, spell
 from logitkit.formula.roles import Roles
 from logitkit.formula.summaries import Learning, together
-from logitkit.tables.columns import ColumnType, Frame
+from logitkit.tables.columns import ColumnType, Frame, Labels
 
 #: The number of a group that was not seen in training.
 NEW = -1
@@ -70,7 +70,9 @@ class Grouping:
             return numbers
         mixed = np.zeros(len(new), np.int64)
         for name, folding in zip(self.columns, self.folded, strict=True):
-            mixed = 1_000_003 * mixed + group_numbers(frame.columns[name].take(new), folding)
+            column = frame.columns[name].take(new)
+            if not isinstance(column, Labels) or column.levels:  # it may have no value at all
+                mixed = 1_000_003 * mixed + group_numbers(column, folding)
         clusters = numbers.astype(np.int64)
         clusters[new] = mixed | np.iinfo(np.int64).min  # negative, unlike any known group's
         return clusters

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -70,13 +71,11 @@ class MixedSurface:
         whitened = held[:, 0] @ optimum.root
         error = float(np.linalg.norm(whitened))
         way = optimum.root @ whitened / error**2
-        try:
-            rise = self._along(way, _across(optimum.axes, held), optimum.hessian)
-            lower, upper = (value + _reach(rise, side * error, z) for side in (-1, 1))
-            p = special.chdtrc(1, self.chi2(function[:, None])) if tested else math.nan
-        except (ConvergenceError, SeparationError):
-            return math.nan, math.nan, math.nan
-        return lower, upper, float(p)
+        rise, p = self._along(way, _across(optimum.axes, held), optimum.hessian), math.nan
+        if tested:
+            with suppress(ConvergenceError, SeparationError):
+                p = float(special.chdtrc(1, self.chi2(function[:, None])))
+        return value + _reach(rise, -error, z), value + _reach(rise, error, z), p
 
     def sd_limits(self, effect: int, level: float) -> tuple[float, float]:
         """An effect's SD is the length of w'L, so holding that row of numbers holds the SD."""
@@ -98,10 +97,7 @@ class MixedSurface:
         axes = _across(np.eye(problem.size)[:, moving], held)
         known = optimum.hessian if len(own) == 1 and optimum.root[fixed:].any() else None
         rise, scale = self._along(function / unit**2, axes, known), min(error or unit / 10, unit)
-        try:
-            return sd + _reach(rise, -scale, z, sd), sd + _reach(rise, scale, z)
-        except ConvergenceError:
-            return math.nan, math.nan
+        return sd + _reach(rise, -scale, z, sd), sd + _reach(rise, scale, z)
 
     @cached_property
     def _likelihood(self) -> Likelihood:
@@ -144,18 +140,19 @@ def _across(axes: Floats, held: Floats) -> Floats:
 
 
 def _reach(rise: Callable[[float], float], error: float, z: float, most: float = math.inf) -> float:
-    """The distance, with the sign of `error` and at most `most`, at which the rise is z."""
+    """The distance, on the side of `error` and up to `most`, where the rise is z. NaN if lost."""
     from scipy.optimize import brentq
 
     inside, outside = 0.0, z * error
     for _ in range(30):
         outside = math.copysign(min(abs(outside), most), error)
         try:
-            height = rise(outside)
+            if (height := rise(outside)) > z:
+                return float(brentq(lambda d: rise(d) - z, inside, outside, xtol=abs(error) / 1e3))
         except SeparationError:  # the likelihood levels off before it has fallen so far
             break
-        if height > z:
-            return float(brentq(lambda d: rise(d) - z, inside, outside, xtol=1e-3 * abs(error)))
+        except ConvergenceError:
+            return math.nan
         if abs(outside) == most:
             return outside
         inside, outside = outside, outside * 1.1 * z / max(height, z / 2)

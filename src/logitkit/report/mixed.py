@@ -31,7 +31,7 @@ def facts(fit: Fit, level: float) -> list[tuple[str, str]]:
     sds, limits = mixed.sds_and_correlations(fit)[0], mixed.sd_limits(fit, level)
     for (group, name), sd, (lower, upper) in zip(terms.effects, sds, limits, strict=True):
         interval = f" ({100 * level:g}% interval {number(lower, 3)} to {number(upper, 3)})"
-        spread = number(sd) if math.isnan(lower) else number(sd) + interval
+        spread = number(sd) if math.isnan(lower + upper) else number(sd) + interval
         lines.append(("SD", f"{spread} for {name} by {group}"))
     for (group, first, second), value in mixed.correlated_pairs(fit).items():
         if not math.isnan(value):

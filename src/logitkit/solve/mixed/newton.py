@@ -15,7 +15,9 @@ from logitkit.solve.mixed.rows import Likelihood, Point
 
 MAX_ITER = 200
 #: An SD of the log odds beyond which every group's outcomes are as good as certain.
-MOST_SD = 30.0
+_MOST_SD = 30.0
+#: Past this, a fit that stalls was on its way there, with integrands too steep for any rule.
+_ROUGH_SD = 8.0
 #: Decrements, which are squared distances in standard errors: rough points end, and the fit ends.
 _NEAR, _DONE = 2.0, 1e-6
 #: The fit also ends with a step that changes the errors by less than this share, if its
@@ -77,6 +79,7 @@ def minimise(
         else:
             there = _search(likelihood, point, axes @ step, rough)
             if there is None and trusted:
+                _check_spread(point.parameters[likelihood.rows.n_fixed :], _ROUGH_SD)
                 raise ConvergenceError(
                     "The mixed model cannot converge in double precision. Give it fewer random "
                     "effects."
@@ -88,7 +91,7 @@ def minimise(
             moved, turned = there.parameters - point.parameters, there.gradient - point.gradient
             secants.append((moved @ axes, turned @ axes))
             point = there
-            _check_spread(point.parameters[likelihood.rows.n_fixed :])
+            _check_spread(point.parameters[likelihood.rows.n_fixed :], _MOST_SD)
     raise ConvergenceError(
         f"The fit had not converged after {max_iter} iterations. Raise max_iter."
     )
@@ -104,11 +107,11 @@ def _is_slight(likelihood: Likelihood, point: Point, step: Floats) -> bool:
     return bool(np.abs(layout.factor(step)).max() < _SLIGHT * least_sd)
 
 
-def _check_spread(entries: Floats) -> None:
-    if np.abs(entries).max() > MOST_SD:
+def _check_spread(entries: Floats, most: float) -> None:
+    if np.abs(entries).max() > most:
         raise SeparationError(
-            f"The SD of the random effects grows past {MOST_SD:g} and has no finite best value: "
-            "within each group, the outcome can be predicted perfectly. Leave the random effect "
+            f"The SD of the random effects grows past {most:g} and has no finite best value: "
+            "within each group, the outcome is all but certain. Leave the random effect "
             "out, and give its groups as cluster=."
         )
 
