@@ -6,6 +6,7 @@ the start, the scale of each coefficient, and the likelihood to test the random 
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -77,7 +78,7 @@ def with_random_effects(plain: Fit) -> Fit:
         warnings=[*plain.result.warnings, *warnings],
         notices=[*plain.result.notices, *checks.few_groups(random)],
     )
-    kept = vars(training) | {"maximum": None, "optimum": None}
+    kept: dict[str, Any] = vars(training) | {"maximum": None, "optimum": None}
     return Fit.of(plain, result, MixedTraining(**kept, plain=maximum, best=best, chosen=chosen))
 
 
@@ -88,7 +89,7 @@ def _layout(random: RandomPart, rows: checks.Grouped) -> RandomLayout:
     scaled = rows.columns * np.sqrt(rows.weight / rows.weight.sum())[:, None]
     for grouping in range(len(random.groupings)):
         effects = layout.effects_of(grouping)
-        upper = np.linalg.qr(scaled[:, effects], mode="r")
+        upper = np.asarray(np.linalg.qr(scaled[:, effects], mode="r"))
         own = np.abs(np.pad(upper.diagonal(), (0, len(effects) - len(upper))))
         for effect in effects[own <= _DEPENDENT * np.linalg.norm(upper, axis=0)]:
             group, name = random.effects[effect]
@@ -99,7 +100,7 @@ def _layout(random: RandomPart, rows: checks.Grouped) -> RandomLayout:
             )
         for run in np.unique(layout.run[effects]):
             inside = layout.run[effects] == run
-            triangle = np.linalg.qr(upper[:, inside], mode="r")
+            triangle = np.asarray(np.linalg.qr(upper[:, inside], mode="r"))
             inverse = np.linalg.inv(triangle) * np.sign(triangle.diagonal())
             layout.whitener[np.ix_(effects[inside], effects[inside])] = inverse
     return layout

@@ -128,7 +128,7 @@ def check_identified(random: RandomPart, rows: Grouped) -> None:
                 group, name = random.effects[effect]
                 raise FormulaError(
                     f"{name} never varies within a group of {group}, so the groups have no slopes "
-                    f"by it. Leave it out of the random term."
+                    "by it. Leave it out of the random term."
                 )
         first += term.size
 
@@ -145,7 +145,7 @@ def _check_outcomes_vary(name: str, groups: Ints, rows: Grouped) -> None:
         )
     raise SeparationError(
         f"No group of {name} has both outcomes, so the SD of their effects has no finite best "
-        f"value. Fit one row for each group, or leave the random effect out and give cluster=."
+        "value. Fit one row for each group, or leave the random effect out and give cluster=."
     )
 
 

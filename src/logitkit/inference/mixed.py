@@ -92,7 +92,7 @@ class MixedSurface:
         if error < _WELL_KNOWN * sd:
             return sd * math.exp(-z * error / sd), sd * math.exp(z * error / sd)
         # The rest of this factor must be free to turn, so its upper triangle moves too.
-        moving = optimum.axes.any(axis=1)
+        moving = np.asarray(optimum.axes.any(axis=1))
         moving[fixed:] |= np.isin(rows, own)
         axes = _across(np.eye(problem.size)[:, moving], held)
         known = optimum.hessian if len(own) == 1 and optimum.root[fixed:].any() else None

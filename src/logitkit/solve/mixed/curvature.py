@@ -113,8 +113,8 @@ class Curvature:
         pattern, storage = self._pattern, self._pattern.storage
         a, b = np.tril_indices(len(pattern.rest))
         products = weighted[:, a] * self._rest[:, b]
-        values = np.bincount(pattern.pairs[:, a, b].ravel(), products.ravel(), storage.length)
-        values = values.astype(np.float64, copy=False)
+        sums = np.bincount(pattern.pairs[:, a, b].ravel(), products.ravel(), storage.length)
+        values = sums.astype(np.float64, copy=False)  # sums of nothing come as integers
         values[pattern.diagonal] += 1.0
         for links in self._links:
             subtract_gram(

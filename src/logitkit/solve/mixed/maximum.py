@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import block_diag
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, Mask
 from logitkit.data.threads import borrowed_cores_for
 from logitkit.families.mixed import RandomLayout
 from logitkit.solve.maximum import Optimum
@@ -140,7 +140,7 @@ def maximise(
     if zero[problem.n_fixed :].all():
         return replace(without_variance(problem), axes=axes, iterations=found.iterations)
     parameters = np.where(zero, 0.0, found.parameters)
-    root = _root(found.hessian, axes[:, ~axes[zero].any(axis=0)])
+    root = _root(found.hessian, axes[:, np.flatnonzero(~axes[zero].any(axis=0))])
     return MixedOptimum(
         problem, parameters, found.loss, found.hessian, root, axes, found.iterations
     )
@@ -181,7 +181,7 @@ def _start(problem: MixedProblem, rows: MixedRows) -> Floats:
     return start
 
 
-def _zero_entries(problem: MixedProblem, found: Minimum) -> Floats:
+def _zero_entries(problem: MixedProblem, found: Minimum) -> Mask:
     """Which parameters lie in a column of the factor that is zero but for the last step."""
     fixed, columns = problem.n_fixed, problem.layout.entries[1]
     squares = np.square(found.parameters[fixed:])

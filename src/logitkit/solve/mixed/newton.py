@@ -128,7 +128,7 @@ def _with_secants(hessian: Floats, secants: list[tuple[Floats, Floats]]) -> Floa
     if not secants:
         return hessian
     values, vectors = np.linalg.eigh(hessian)
-    hessian = vectors * np.maximum(np.abs(values), FLAT) @ vectors.T
+    hessian = np.asarray(vectors * np.maximum(np.abs(values), FLAT) @ vectors.T)
     for moved, turned in secants:
         if moved @ turned > 0:
             expected = hessian @ moved

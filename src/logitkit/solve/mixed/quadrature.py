@@ -66,7 +66,7 @@ class Quadrature:
 
     @property
     def most_points(self) -> int:
-        return self._ladder[self._rungs.max()]
+        return self._ladder[int(self._rungs.max())]
 
     @property
     def error(self) -> float:

@@ -112,11 +112,11 @@ class MixedRows:
 
     @property
     def n_fixed(self) -> int:
-        return self.columns.shape[1] - len(self.layout.grouping)
+        return int(self.columns.shape[1]) - len(self.layout.grouping)
 
     @property
     def size(self) -> int:
-        return self.n_fixed + self.layout.entries.shape[1]
+        return self.n_fixed + len(self.layout.entries.T)
 
     @property
     def fixed(self) -> Floats:
@@ -172,7 +172,7 @@ class MixedRows:
             information = np.bincount(groups, curvature * column * column)
             weight = np.square(1 / (2 + information))
             excess = weight @ (np.square(score) - information)
-            variances[effect] = excess / max(weight @ np.square(information), 1e-300)
+            variances[effect] = excess / max(float(weight @ np.square(information)), 1e-300)
         return variances
 
 
