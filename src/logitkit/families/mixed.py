@@ -182,4 +182,5 @@ def _averages(scores: Floats, loadings: Floats) -> Floats:
 def _logits(scores: Floats, rarer: Floats) -> Floats:
     """The log odds of averaged probabilities, from those of the less likely outcome."""
     rarer = np.maximum(rarer, np.finfo(float).tiny)
-    return np.copysign(np.log1p(-rarer) - np.log(rarer), scores)
+    logits: Floats = np.copysign(np.log1p(-rarer) - np.log(rarer), scores)
+    return logits

@@ -20,8 +20,6 @@ from logitkit.kernels.link import binary_terms, both_probabilities, exp_of_negat
 #: Rows are taken in multiples of this, so that vector loops have no remainder. The matrix of
 #: columns needs as many spare rows at its end.
 PADDING = 4
-#: For each effect.
-MOST_POINTS = 300
 #: Rows at a time. The product of 1 + their odds overflows only if most are nearly certain.
 _MOST_ROWS = 256
 #: The columns of a group's record: its mode, the Cholesky factor of the curvature there, E[s],
@@ -163,6 +161,7 @@ def _at_nodes(
 
     The odds at a node are those at the mode times a ratio for x and one for y, so it takes no
     exponential, and one logarithm serves all the rows. Weights or an overflow rule that out.
+    `tables` is room for the ratios by x, for those by y, and for three more rows.
     """
     count = residuals.shape[1]
     at_mode, y, by_x, by_y = (
@@ -290,6 +289,7 @@ def integrate(
 
     Args:
         columns: Rows by the fixed columns and then the random ones.
+        rows: By row, the five series that `PREDICTOR` and its neighbours name.
         starts: Where each group's rows begin, and then the end.
         factor: The loadings are the random columns times this.
         entries: The rows, then the columns, of the factor's entries that are parameters.
@@ -302,7 +302,8 @@ def integrate(
     chunk, nodes, mean = np.empty((len(rows), _MOST_ROWS)), np.empty((most, 3)), np.empty(size)
     all_sums, all_powers = np.empty((2, most, width)), np.empty(most * len(moments))
     all_means, deviations = np.empty(len(moments) * _MOST_ROWS), np.empty((most + 128, size))
-    tables, loss, filled = np.empty((3, MOST_POINTS, _MOST_ROWS)), 0.0, 0
+    points = round(math.sqrt(most)) if len(factor) == 2 else most
+    tables, loss, filled = np.empty((3, max(points, 3), _MOST_ROWS)), 0.0, 0
     for group in range(len(records)):
         start, stop, record = starts[group], starts[group + 1], records[group]
         _find_mode(rows, start, stop, 100 * tolerance, record)

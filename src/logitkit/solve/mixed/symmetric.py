@@ -85,7 +85,7 @@ class Sparse:
             own = found.L
             lower[self._fill_keys.searchsorted(self._keys_by_column(own))] = own.data
             selected_inverse(fill.indptr, fill.indices, lower, pivots, out)
-            return out[self._in_fill]
+            return np.asarray(out[self._in_fill])
 
         return Factored(float(np.log(pivots).sum()), found.solve, inverse)
 
