@@ -54,6 +54,12 @@ def _jobs() -> Iterator[Callable[[], Any]]:
         yield partial(_study, "y ~ a + kind", table, cluster="site")
         yield partial(_study, "grade ~ a + kind", table, multinomial=True)
         yield partial(_study, "grade ~ a + kind", table, ordinal=True)
+        for random in ("(1 | site)", "(1 | ward/pair)"):
+            yield partial(_mixed, f"y ~ a + {random}", table.assign(ward=np.arange(len(y)) // 8))
+
+
+def _mixed(formula: str, table: pd.DataFrame) -> None:
+    lk.fit(formula, table).margins()
 
 
 def _study(formula: str, table: pd.DataFrame, **options: Any) -> None:
