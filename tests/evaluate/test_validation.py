@@ -268,3 +268,11 @@ def test_rows_outside_memory(where, tmp_path):
         ]
 
     assert_allclose(figures(data, memory_limit="1MB"), figures(table), rtol=1e-6, atol=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore::logitkit.Notice")
+def test_groups_are_found_in_a_column_of_another_case_as_predictors_are():
+    table = lk.example("heart")
+    model = lk.fit("disease ~ age + sex", table)
+    found = model.evaluate(table.rename(columns=str.upper), by="sex").by_group
+    assert found["auc"].to_dict() == model.evaluate(table, by="sex").by_group["auc"].to_dict()

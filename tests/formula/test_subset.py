@@ -101,3 +101,9 @@ def test_arrays_take_a_mask():
             lk.fit_arrays(X, HEART.disease, subset=bad)
     with pytest.raises(lk.DataError, match="No row is in the subset"):
         lk.fit_arrays(X, HEART.disease, subset=HEART.age < 0)
+
+
+def test_a_file_without_rows_is_not_blamed_on_the_subset(tmp_path):
+    (tmp_path / "empty.csv").write_text("y,x,sex\n")
+    with pytest.raises(lk.DataError, match="has no rows"):
+        lk.fit("y ~ x", tmp_path / "empty.csv", subset="sex == 'male'")

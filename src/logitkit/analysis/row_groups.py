@@ -12,10 +12,10 @@ from logitkit.data.labels import check_paired
 from logitkit.data.source import Source
 from logitkit.errors import DataError, OptionError, did_you_mean
 from logitkit.formula.encoded import Rows
-from logitkit.formula.expression import Expression, columns_of, evaluate_column, nodes
+from logitkit.formula.expression import columns_of, evaluate_column, nodes
 from logitkit.formula.labels import column_folding
 from logitkit.formula.levels import Lookup, Tally, spell
-from logitkit.formula.syntax import read_factor
+from logitkit.formula.syntax import Written, read_factor, written_column
 from logitkit.tables.columns import Column, Frame, Numbers
 from logitkit.tables.table import open_table
 
@@ -42,21 +42,27 @@ def row_groups(by: Any, data: Any, table: Table | None, rows: Rows) -> RowGroups
     if not isinstance(by, str):
         return _of_values(by, data, rows)
     if table is not None:
-        expression = _read(by, table.names, "")
-        frames = table.frames(columns_of(expression), lenient=[by])
+        by = table.header.resolve(by)
+        written = _read(by, table.names, "")
+        frames = table.frames(columns_of(written.expression), lenient=[by])
     else:
         frames = rows.frames
         names = frames.reduce(lambda frame: list(frame.columns), lambda first, _: first)
         hint = " The model keeps only the columns that it uses: give the table as data."
         if rows.typed is None:
             hint = " For arrays, by= may be an array with a value for each row."
-        expression = _read(by, names, hint)
-    return _grouped(by, frames, lambda frame: evaluate_column(expression, frame), keep_case)
+        written = _read(by, names, hint)
+
+    def column_of(frame: Frame) -> Column:
+        written.check_date(lambda name: frame.columns[name].type)
+        return evaluate_column(written.expression, frame)
+
+    return _grouped(by, frames, column_of, keep_case)
 
 
-def _read(text: str, names: Sequence[str], hint: str) -> Expression:
+def _read(text: str, names: Sequence[str], hint: str) -> Written:
     if text in names:
-        return ("column", text)
+        return written_column(text)
     plain = not any(sign in text for sign in "()<>=`/")
     written = None if plain else read_factor(text, set(names))
     for name in [text] if written is None else columns_of(written.expression):
@@ -68,7 +74,7 @@ def _read(text: str, names: Sequence[str], hint: str) -> Expression:
     learns = any(node[0] == "scale" for node in nodes(written.expression))
     if learns or written.transform not in (None, "C") or not columns_of(written.expression):
         raise OptionError(f"by= is a column, or an expression such as 'age >= 65', not {text!r}.")
-    return written.expression
+    return written
 
 
 def _of_values(values: Any, data: Any, rows: Rows) -> RowGroups:

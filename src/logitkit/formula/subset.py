@@ -75,6 +75,9 @@ class Condition:
 
     def truth(self, frame: Frame) -> Floats:
         """1, 0, or NaN where it is undecided."""
+        if not len(frame):  # its columns' types mean nothing
+            return np.empty(0)
+        self.written.check_date(lambda name: frame.columns[name].type)
         return self._truth(self.written.expression, frame)
 
     def _truth(self, expression: Expression, frame: Frame) -> Floats:

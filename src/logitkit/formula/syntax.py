@@ -11,10 +11,11 @@ from functools import reduce
 from typing import Any
 
 from logitkit.errors import FormulaError, LogitkitError, did_you_mean
-from logitkit.formula.expression import MAX_DEPTH, Expression
+from logitkit.formula.expression import MAX_DEPTH, Expression, columns_of
 from logitkit.formula.labels import Folding
 from logitkit.formula.levels import as_number
 from logitkit.formula.operations import HUGE, OPERATIONS
+from logitkit.tables.columns import ColumnType
 from logitkit.tables.values import clean
 
 MAX_FACTOR_LENGTH = 10_000
@@ -85,6 +86,17 @@ class Written:
     #: The name of the transform, such as "C" or "bs", where one encloses the expression.
     transform: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
+    #: A date that it compares or counts from, as it was typed.
+    date: str | None = None
+
+    def check_date(self, type_of: Callable[[str], ColumnType]) -> None:
+        """A date is days since 1970, unlike a spreadsheet's serial numbers or 20240131."""
+        names = columns_of(self.expression)
+        if self.date and names and "date" not in map(type_of, names):
+            raise FormulaError(
+                f"{self.name} has the date {self.date!r}, but no column of dates: {names[0]!r} "
+                f"holds {type_of(names[0])}s. Save it as dates, or use one of its own values."
+            )
 
 
 def written_column(name: str) -> Written:
@@ -147,6 +159,7 @@ class _Reader:
         # Names that Python would not take as they are stand behind plain ones.
         self.prefix = "_column" + "_" * (1 + max(map(len, re.findall("_+", text)), default=0))
         self.hidden: list[tuple[str, str]] = []
+        self.date: str | None = None
 
         def hide(match: re.Match[str]) -> str:
             quoted, bare = match.groups()
@@ -174,14 +187,16 @@ class _Reader:
         root, name = self.root, self.show(self.shown)
         text = name if isinstance(root, ast.Call) else f"{{{name}}}"
         if not (isinstance(root, ast.Call) and (head := self.show(root.func)) in _WHOLE):
-            return Written(name, text, self.tree(root, 0))
+            expression = self.tree(root, 0)
+            return Written(name, text, expression, date=self.date)
         (_, argument), *rest = self.bind(root, _WHOLE[head]).items()
         readers: dict[str, Callable[[Any], Any]] = {
             "contrasts": self.reference,
             "breaks": self.breaks,
         }
         options = {key: readers.get(key, self.literal)(value) for key, value in rest}
-        return Written(name, text, self.tree(argument, 0), "cr" if head == "cs" else head, options)
+        expression = self.tree(argument, 0)
+        return Written(name, text, expression, "cr" if head == "cs" else head, options, self.date)
 
     def bind(self, call: ast.Call, signature: Callable[..., None]) -> dict[str, Any]:
         try:
@@ -246,6 +261,8 @@ class _Reader:
                 number = as_number(value, "date") if isinstance(value, str) else float(value)
                 if number is None:
                     raise self.refuse(f"text such as {value!r} needs a column and == or !=.")
+                if isinstance(value, str):
+                    self.date = value
                 return ("number", number)
             case ast.UnaryOp(ast.UAdd(), operand):
                 return self.tree(operand, depth)

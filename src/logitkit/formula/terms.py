@@ -49,6 +49,7 @@ def learn_encoding(
     tallies = {name: pair[1] for name, pair in zip(names, found, strict=False) if pair[1]}
     factors = []
     for source, factor in zip(written, found[len(names) :], strict=True):
+        source.check_date(lambda name: variables[name].type)
         notices.extend(absent_choices(source, tallies))
         if factor is None and (tally := tallies.get(source.expression[1])):
             factor = categories(source, source.expression, tally, notices, roles.keep_case)
