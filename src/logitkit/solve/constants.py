@@ -59,6 +59,10 @@ STIFFNESS, MOST_STIFF = 1e5, 64
 LEAST_DIAGONAL_MARGIN = 1e-8
 #: A step without a Hessian has stalled when so many failed tests have not halved the gap.
 MOST_FAILED_TESTS = 25
+#: The gap is taken once a step expects to be within this many times the target.
+WORTH_A_GAP = 1e3
+#: The passes that it may spend for each failed test, and how many in vain discredit its estimate.
+EFFORT_A_FAILURE, FAILURES_TO_DISTRUST = 10, 4
 
 # Working sets.
 #: The most penalties solved between checks, and the most that they may fall.

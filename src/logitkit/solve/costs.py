@@ -18,7 +18,8 @@ def _pass(objective: Objective) -> float:
 
 def is_small(objective: Objective) -> bool:
     """Whether a Newton iteration is so quick that converging fully costs nothing."""
-    return _pass(objective) * (1 + hessian(objective)) < 3e6
+    grams = _pairs(objective) * _gram(objective.design, rough=False)
+    return _pass(objective) + grams + _factorisation(objective.size) < 3e6
 
 
 def is_tall(objective: Objective) -> bool:
@@ -26,21 +27,32 @@ def is_tall(objective: Objective) -> bool:
     return objective.design.n_rows * (objective.design.values_per_row + 12) > 20 * objective.size**2
 
 
-def gram(objective: Objective, rough: bool = False) -> float:
-    design = objective.design
+def _gram(design: DesignMatrix, rough: bool) -> float:
     dense, sparse = len(design.centre), design.sparse_per_row
     per_row = 3 * dense + dense**2 / (28 if rough else 14) + sparse * (8 + dense + 2 * sparse) + 8
-    return (design.n_rows * per_row + 8 * design.width**2) / _pass(objective)
+    return design.n_rows * per_row + 8 * design.width**2
+
+
+def _factorisation(size: int) -> float:
+    return size**3 / 40 + 10 * size**2
+
+
+def _pairs(objective: Objective) -> float:
+    """A Hessian takes a Gram product for every two outcomes."""
+    classes = objective.family.outcomes_compared
+    return classes * (classes - 1) / 2
+
+
+def gram(objective: Objective, rough: bool = False) -> float:
+    return _gram(objective.design, rough) / _pass(objective)
 
 
 def factorisation(objective: Objective, size: int | None = None) -> float:
-    size = objective.size if size is None else size
-    return (size**3 / 40 + 10 * size**2) / _pass(objective)
+    return _factorisation(objective.size if size is None else size) / _pass(objective)
 
 
 def hessian(objective: Objective, rough: bool = False) -> float:
-    classes = objective.family.outcomes_compared
-    return classes * (classes - 1) / 2 * gram(objective, rough) + factorisation(objective)
+    return _pairs(objective) * gram(objective, rough) + factorisation(objective)
 
 
 def of_core(objective: Objective, size: int) -> float:

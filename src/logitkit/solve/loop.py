@@ -50,6 +50,7 @@ EXACT = Accuracy(3e-7)
 FULL = Accuracy(1e-6, 1e-12)
 #: What no prediction can tell from the optimum.
 PRACTICAL = Accuracy(0.01, 1e-8)
+_ROUNDING_ERROR = Accuracy(math.sqrt(constants.ROUNDING_DECREMENT))
 
 
 class Decrements(list[float]):
@@ -174,11 +175,13 @@ class _Test:
         #: The duality gap at this point, the least seen, and the failures since that halved.
         self._gap = self._least_gap = math.inf
         self._failures = self._failures_in_vain = 0
+        #: How many times too large the gap's quick estimate was, when that was last found out.
+        self._overestimate = math.inf
 
     def before_proposal(self, point: Point, target: float) -> Proof | None:
         """The duality gap needs no direction, and a direction may take many passes."""
         step, objective, self._gap = self._step, self._objective, math.inf
-        wanted = self._proving and step.accuracy is not EXACT and self._left <= 1e3 * target
+        wanted = self._proving and step.accuracy is not EXACT and self._left <= constants.WORTH_A_GAP * target
         wanted = wanted and not point.rough
         if not wanted or (step.floor is not None and (step.floor.exact or not objective.is_smooth)):
             return None
@@ -186,7 +189,12 @@ class _Test:
             stalled = self._failures_in_vain >= constants.MOST_FAILED_TESTS
             resolution = constants.STALLED_GAP if stalled else constants.GAP_RESOLUTION
             target = max(target, resolution * point.value)
-        proof = stopping.by_gap(objective, point, step.stiff, target, 10 * self._failures)
+        if self._failures_in_vain % constants.FAILURES_TO_DISTRUST == constants.FAILURES_TO_DISTRUST - 1:
+            self._overestimate = math.inf
+        effort = constants.EFFORT_A_FAILURE * self._failures
+        proof, self._overestimate = stopping.by_gap(
+            objective, point, step.stiff, target, effort, self._overestimate
+        )
         self._gap = proof.bound
         return proof if proof.bound <= target else None
 
@@ -220,8 +228,9 @@ class _Test:
         decrement, rounding = proposal.decrement or proposal.left, constants.ROUNDING * point.value
         stuck = decrement > 0.6 * self._decrement and self._value - point.value <= abs(rounding)
         self._decrement, self._value = decrement, point.value
-        tiny = Accuracy(math.sqrt(constants.ROUNDING_DECREMENT)).decrement(self._objective, 1.0)
-        return 4 * decrement if stuck and decrement < tiny else 0.0
+        if stuck and decrement < _ROUNDING_ERROR.decrement(self._objective, 1.0):
+            return 4 * decrement
+        return 0.0
 
     def _has_stalled(self) -> bool:
         self._failures += 1

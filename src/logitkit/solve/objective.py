@@ -135,22 +135,25 @@ class Objective:
         loss, gradient, matrix, least, pearson = source.sum(on_block)
         if self.ridge is not None:
             matrix.flat[:: self.size + 1] += self.ridge
-        theta, value = self.point(theta, loss, gradient)[:2]
+        value = self._add_penalty(theta, loss, gradient)
         return Point(theta, value, loss, gradient, matrix, min(least), pearson)
 
     def point(self, theta: Floats, loss: float, gradient: Floats) -> Point:
+        return Point(theta, self._add_penalty(theta, loss, gradient), loss, gradient)
+
+    def _add_penalty(self, theta: Floats, loss: float, gradient: Floats) -> float:
         """Add the penalty to the loss and to its gradient, which is changed in place."""
         value = loss
         if self.ridge is not None:
             pull = self.ridge * theta
-            value += 0.5 * float(pull @ theta)
+            value += 0.5 * float(pull.dot(theta))
             gradient += pull
         if self.lasso is not None:
             value += float(self.lasso @ np.abs(theta))
         if self.tilt is not None:
             value += self.level + float(self.tilt @ theta)
             gradient += self.tilt
-        return Point(theta, value, loss, gradient)
+        return value
 
     def curved(self, at: Floats | Point) -> Curved:
         """The curvature that a point kept, or else one that is computed in each round."""

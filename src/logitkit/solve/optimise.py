@@ -45,9 +45,11 @@ def optimise(
 
     The last four arguments are `Newton`'s, and apply to smooth objectives alone.
     """
-    if costs.is_small(objective) and accuracy.relative_objective < math.inf:
+    small = costs.is_small(objective)
+    if small and accuracy.relative_objective < math.inf:
         accuracy = FULL
-    if held is not None or inverse is not None:
+    plainly_newton = small and objective.is_smooth and not objective.design.sparse_per_row
+    if held is not None or inverse is not None or plainly_newton:
         newton = Newton(
             objective, accuracy, inverse=inverse, held=held, if_singular=if_singular,
             stop_if_diverging=stop_if_diverging,

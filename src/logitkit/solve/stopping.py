@@ -182,25 +182,33 @@ def _row_strain(block: Block, old: Floats, new: Floats, step: Floats) -> list[fl
         return [change @ moves, change @ strained, change @ by_weight, strained.max(initial=0.0)]
 
 
-def by_gap(objective: Objective, point: Point, stiff: Ints, target: float, effort: float) -> Proof:
+def by_gap(
+    objective: Objective, point: Point, stiff: Ints, target: float, effort: float,
+    overestimate: float,
+) -> tuple[Proof, float]:  # fmt: skip
     """The duality gap, which needs a penalty but no Hessian.
 
     The gradient of an unpenalised parameter must vanish, and rounding keeps that of a `stiff`
-    slot large, so a Newton step on these few is taken first. So it is on all that are off zero
-    and their bounds, once that costs fewer passes than `effort`.
+    slot large, so a Newton step on these few, the *core*, is taken first. So it is on all that are
+    off zero and their bounds, once that costs fewer passes than `effort`.
+
+    That takes passes, and waits until the gap without it is within `overestimate` times the
+    target. The second result is that figure for the next time.
     """
     theta, family = point.theta, objective.family
     if not objective.is_penalised or not isinstance(family, MatrixFree):
-        return Proof(theta)
+        return Proof(theta), overestimate
     gap = (_RidgeGap if objective.is_smooth else _LassoGap)(objective, point)
     core = gap.inside
     if not effort or costs.of_core(objective, np.count_nonzero(core)) > effort:
         chosen = objective.unpenalised.copy()
         chosen[objective.places(stiff)] = True
         core = core & chosen
-    guess, only_intercepts = gap.of(core, None), np.count_nonzero(core) <= family.equations
-    if not core.any() or (guess > target and only_intercepts):
-        return Proof(theta, guess)
+    else:
+        overestimate = math.inf
+    estimate, only_intercepts = gap.of(core, None), np.count_nonzero(core) <= family.equations
+    if not core.any() or estimate > target * (1.0 if only_intercepts else overestimate):
+        return Proof(theta, estimate), overestimate
 
     def corrected(rows: Curved) -> Proof:
         """Change these rows' residuals so that the core is optimal."""
@@ -215,13 +223,13 @@ def by_gap(objective: Objective, point: Point, stiff: Ints, target: float, effor
         change = rows.sum(lambda part: family.hessian_times(*part, step))
         return Proof(theta, gap.of(core, change) + (1 + SAFE_MOVE) * decrement, decrement)
 
-    curved = objective.curved(point)
+    curved, proof = objective.curved(point), Proof(theta)
     if only_intercepts and curved.in_memory:  # a few rows can usually bear so small a change
         (block, curvature), few = next(iter(curved)), slice(objective.design.n_rows // 8 + 1)
         proof = corrected(MemorySource([(block.take(few), curvature[..., few])]))
-        if proof.bound <= target:
-            return proof
-    return corrected(curved)
+    if not proof.bound <= target:
+        proof = corrected(curved)
+    return proof, max(2 * estimate / max(proof.bound, target), 1.0)
 
 
 class _RidgeGap:

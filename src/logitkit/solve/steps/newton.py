@@ -62,18 +62,14 @@ class Newton(HessianStep):
 
     def visit(self, theta: Floats) -> Point:
         objective, last = self.objective, self._last
-        if (
-            self._suits_float32
-            and self._by_kronecker()
-            and not self._exact_next
-            and last is not None
-        ):
-            assert isinstance(objective.family, Multinomial)
-            target = self.accuracy.decrement(objective, last.value)
-            if self._decrements[-1] > max(constants.FLOAT32_DECREMENT * last.value, 10 * target):
-                rough = objective.but(family=objective.family.in_float32())
-                return rough.evaluate(theta)._replace(rough=True)
-        return super().visit(theta)
+        if not self._suits_float32 or last is None or self._exact_next or not self._by_kronecker():
+            return super().visit(theta)
+        target = self.accuracy.decrement(objective, last.value)
+        if self._decrements[-1] < max(constants.FLOAT32_DECREMENT * last.value, 10 * target):
+            return super().visit(theta)
+        assert isinstance(objective.family, Multinomial)
+        rough = objective.but(family=objective.family.in_float32())
+        return rough.evaluate(theta)._replace(rough=True)
 
     def moved(self, length: float) -> bool:
         self._suits_float32 &= length >= constants.TINY_STEP
@@ -90,13 +86,14 @@ class Newton(HessianStep):
         if self._inverse is None:
             return Proposal(point.gradient, None, math.inf, "singular")
         direction = self._secants.solve(self._inverse, -point.gradient)
-        decrement, self._last = max(-float(point.gradient @ direction), 0.0), point
+        decrement, self._last = max(-float(point.gradient.dot(direction)), 0.0), point
         self._decrements.append(decrement)
         if self._watching and decrement > target and self._diverging(decrement, point.loss):
             return Proposal(direction, decrement, decrement, "diverging")
         left = self._left(decrement)
         self._plan(decrement, target)
-        self._plan_exact(decrement, target)
+        if not self._always_exact:
+            self._plan_exact(decrement, target)
         if len(self._decrements) == 1 and self._held is None and left > target:
             stretch = first_stretch(self.objective, point.theta, decrement)
             direction, decrement = stretch * direction, stretch * decrement
