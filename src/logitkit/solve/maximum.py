@@ -180,7 +180,10 @@ class _Ending:
                 optimum = Optimum(
                     objective, theta, point.loss, factor, root, iterations, point.pearson
                 )
+            before = change
             change = np.abs(np.linalg.norm(upper @ root[free], axis=0) - 1).max(initial=0.0)
+            if before <= change < 1e-4:  # what is left is rounding error
+                break
             if change < 1e-6 and (extra > 1 or self.move < CLEARED_BELOW):
                 break
             theta, upper = theta - factor(point.gradient), factor.upper
