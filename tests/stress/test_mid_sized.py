@@ -1,7 +1,6 @@
 """Problems that take the solver's shortcuts end within the documented tolerance.
 
-`make stress` runs 500. A refusal, or a warning that the fit did not converge, is a failure
-unless its seed is listed.
+`make stress` runs 500. A refusal, or a warning that the fit did not converge, is a failure.
 """
 
 import numpy as np
@@ -55,14 +54,12 @@ DOORS = [
 REACHING = (0, 1, 18, 112)
 #: In these, a sentinel lies against its row's outcome.
 AGAINST = (123, 203, 211, 275)
-#: A weak lasso on thousands of near twins, too many for a Hessian, runs out of iterations.
-REFUSED = (32, 136, 416)
+#: A weak lasso on thousands of near twins, too many for a Hessian.
+TWINS = (32,)
 
 
-@pytest.mark.parametrize("seed", sorted({*problems.seeds(0.1, least=16), *REACHING, *AGAINST}))
-def test_a_hard_problem(seed, request):
-    if seed in REFUSED:
-        request.applymarker(pytest.mark.xfail(raises=lk.ConvergenceError, strict=True))
+@pytest.mark.parametrize("seed", sorted({*problems.seeds(0.1, least=16), *REACHING, *AGAINST, *TWINS}))
+def test_a_hard_problem(seed):
     door, l1_ratio = DOORS[seed % len(DOORS)]
     door(*families.make(seed), l1_ratio)
 

@@ -122,3 +122,11 @@ def test_an_updated_factor_gives_the_minimum_of_each_quadratic():
         assert solved
         assert_allclose(gradient[x != 0], -10 * np.sign(x[x != 0]), rtol=1e-9)
         assert np.abs(gradient).max() < 10 + 1e-8
+
+
+def test_a_lasso_on_several_classes_that_keeps_no_column():
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((200, 300)), rng.choice(5, 200)
+    model = lk.LogisticRegression(C=1e-3, l1_ratio=1).fit(X, y)
+    assert not model.coef_.any()
+    assert_allclose(special.softmax(model.intercept_), np.bincount(y) / len(y), rtol=1e-7)

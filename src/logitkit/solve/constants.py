@@ -7,6 +7,8 @@ LEFT_BY_ROUNDING, LEFT_BY_LIFT = 1e-6, 0.01
 ROUNDING_DECREMENT = 1e-8
 #: The share of the objective to which a lasso's gap is taken, and that will do if it stalls.
 GAP_RESOLUTION, STALLED_GAP = 1e-11, 1e-8
+#: The share of the target by which a quadratic model's minimum may be missed.
+MODEL_SHORTFALL = 1e-3
 #: A float32 Hessian's error, as a share of its diagonal.
 FLOAT32_ERROR = 2e-6
 #: The shares of its diagonal added in turn to a matrix that may be singular, until it factorises.

@@ -181,7 +181,11 @@ class _Test:
     def before_proposal(self, point: Point, target: float) -> Proof | None:
         """The duality gap needs no direction, and a direction may take many passes."""
         step, objective, self._gap = self._step, self._objective, math.inf
-        wanted = self._proving and step.accuracy is not EXACT and self._left <= constants.WORTH_A_GAP * target
+        wanted = (
+            self._proving
+            and step.accuracy is not EXACT
+            and self._left <= constants.WORTH_A_GAP * target
+        )
         wanted = wanted and not point.rough
         if not wanted or (step.floor is not None and (step.floor.exact or not objective.is_smooth)):
             return None
@@ -189,7 +193,10 @@ class _Test:
             stalled = self._failures_in_vain >= constants.MOST_FAILED_TESTS
             resolution = constants.STALLED_GAP if stalled else constants.GAP_RESOLUTION
             target = max(target, resolution * point.value)
-        if self._failures_in_vain % constants.FAILURES_TO_DISTRUST == constants.FAILURES_TO_DISTRUST - 1:
+        if (
+            self._failures_in_vain % constants.FAILURES_TO_DISTRUST
+            == constants.FAILURES_TO_DISTRUST - 1
+        ):
             self._overestimate = math.inf
         effort = constants.EFFORT_A_FAILURE * self._failures
         proof, self._overestimate = stopping.by_gap(

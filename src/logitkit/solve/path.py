@@ -130,6 +130,8 @@ class _Walk:
         kept = (theta != 0) | ((objective.lasso == 0) & objective.free_mask())
         in_use = np.count_nonzero(objective.by_slot(kept), axis=0) > 0
         in_use[self._needed] = True
+        # Without a penalised column the set would pass for smooth, and the classes have a flat way.
+        in_use[objective.by_slot(objective.lasso).max(axis=0).argmax()] = True
         terms = Terms.of(at_strength(objective, constants.NEARLY_IN * weakest), theta)
         with np.errstate(divide="ignore", invalid="ignore"):
             pull = (

@@ -132,7 +132,9 @@ def _minimum(objective: Objective, point: Point, floor: Floor, target: float) ->
     assert floor.matrix is not None
     terms = Terms.of(objective, theta)
     slope = point.gradient - terms.ridge * theta
-    goal, solved = floor.matrix.minimum(terms, theta, slope, 0.0, 1e-3 * floor.share * target)
+    goal, solved = floor.matrix.minimum(
+        terms, theta, slope, 0.0, constants.MODEL_SHORTFALL * floor.share * target
+    )
     if not solved:
         return None
     step = goal - theta

@@ -20,6 +20,17 @@ from logitkit.solve.stopping import Floor
 #: What to do with a nearly singular Hessian: give up, use QR, or ignore the flat directions.
 IfSingular: TypeAlias = Literal["stop", "qr", "ignore"]
 
+#: Separation is suspected below this decrement, if a fresh Hessian's step leaves this share of it,
+_SMALL_DECREMENT, _DIVERGING_RATE = 0.01, 0.2
+#: or an old one's leave the first share in so many iterations, and still move some log odds so far.
+_CRAWL, _CRAWL_SPAN, _DIVERGING_MOVE = 0.02, 5, 0.1
+#: Where rounds are costly, an estimate that leaves this share of the decrement is given up.
+_TOO_SLOW_TO_STREAM = 0.02
+#: Cholesky needs this share of each column unexplained by others: for errors, and for a step.
+_PIVOT_FOR_ERRORS, _PIVOT_FOR_A_STEP = 1e-8, 1e-12
+#: The moves that L-BFGS remembers, and the limits on how it rescales the Hessian.
+_MEMORY, _SCALE_LIMITS = 30, (0.5, 10.0)
+
 
 class Newton(HessianStep):
     """With `EXACT` accuracy it ends on the exact Hessian, which is then `self.exact`.
@@ -47,7 +58,7 @@ class Newton(HessianStep):
         super().__init__(objective, accuracy, sample, always_exact)
         self.exact: Triangle | None = None
         self._held, self._if_singular, self._watching = held, if_singular, stop_if_diverging
-        self._secants = Secants(30, (0.5, 10.0))
+        self._secants = Secants(_MEMORY, _SCALE_LIMITS)
         self._last: Point | None = None
         self._inverse: Inverse | None = None
         #: Of the last Kronecker product: the objective where it was made, and what it showed.
@@ -88,7 +99,7 @@ class Newton(HessianStep):
         direction = self._secants.solve(self._inverse, -point.gradient)
         decrement, self._last = max(-float(point.gradient.dot(direction)), 0.0), point
         self._decrements.append(decrement)
-        if self._watching and decrement > target and self._diverging(decrement, point.loss):
+        if self._watching and decrement > target and self._diverging(point, direction):
             return Proposal(direction, decrement, decrement, "diverging")
         left = self._left(decrement)
         self._plan(decrement, target)
@@ -119,19 +130,26 @@ class Newton(HessianStep):
         borne_out = self._decrements.left(self._age - 1) if self._age > 2 else math.inf
         return min(1e3 * decrement, max(borne_out, 0.05 * decrement))
 
-    def _diverging(self, decrement: float, loss: float) -> bool:
+    def _diverging(self, point: Point, direction: Floats) -> bool:
         """Under separation a step cuts the decrement by only about e, however small it is."""
         design, seen = self.objective.design, self._decrements
-        small = 0.01 * design.total_weight / design.n_rows
-        if decrement >= small:
+        small = _SMALL_DECREMENT * design.total_weight / design.n_rows
+        if seen[-1] >= small:
             return False
-        crawling = self._age >= 6 and decrement > 0.02 * seen[-5]
-        return loss < 10 * small or crawling or (self._age == 1 and 0.2 < seen.rate(1) < 1)
+        crawling = self._age > _CRAWL_SPAN and seen[-1] > _CRAWL * seen[-_CRAWL_SPAN]
+        if crawling and self._by_kronecker():  # that crawls by itself, but in steps that shrink
+            crawling = self.objective.largest_move(point.theta, direction) > _DIVERGING_MOVE
+        slow = self._age == 1 and _DIVERGING_RATE < seen.rate(1) < 1 and not self._by_kronecker()
+        return point.loss < 10 * small or crawling or slow
 
     def _plan_exact(self, decrement: float, target: float) -> None:
         """Decide whether the next round brings the exact Hessian along."""
         seen = self._decrements
-        if rounds_are_costly(self.objective) and self._age > 1 and seen.rate(1) > 0.02:
+        if (
+            rounds_are_costly(self.objective)
+            and self._age > 1
+            and seen.rate(1) > _TOO_SLOW_TO_STREAM
+        ):
             self._always_exact = True
         span = min(max(self._age - 1, 1), 3, len(seen) - 1)
         rate = (decrement / max(seen[-1 - span], 1e-300)) ** (1 / span) if span else 1.0
@@ -164,7 +182,9 @@ class Newton(HessianStep):
         least_curvature = 0.0 if hessian is None else point.least_curvature
         hessian = objective.hessian(point, self._damping) if hessian is None else hessian
         factor = factors.cholesky(
-            hessian, objective.free, 1e-8 if self.accuracy is EXACT else 1e-12
+            hessian,
+            objective.free,
+            _PIVOT_FOR_ERRORS if self.accuracy is EXACT else _PIVOT_FOR_A_STEP,
         )
         if factor is None and self._if_singular == "ignore":
             self._adopt(factors.lifted_cholesky(hessian, objective.free))

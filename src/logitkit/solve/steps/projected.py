@@ -18,8 +18,13 @@ from logitkit.solve.objective import Objective, Point, Terms
 from logitkit.solve.steps.conjugate import conjugate_gradients, hessian_times
 from logitkit.solve.steps.proximal import towards
 
-_MOST_CYCLES = 40
-_LEAST_PATIENCE, _SETTLED_PATIENCE = 2, 32
+_MOST_CYCLES, _MOST_RESOLVES = 40, 10
+#: A step that gains nothing is cut to this share of itself, at most so many times.
+_CUT, _MOST_CUTS = 0.3, 30
+#: Among correlated columns, only those with this share of the greatest urge come in together.
+_LEAST_URGE = 0.15
+#: The products that a solve may take at first, if many coefficients will meet zero and if few.
+_HASTY, _PATIENT = 2, 32
 #: A column is copied if its gradient is this share of its penalty.
 _NEARLY_IN = 0.95
 #: The largest share of the columns that is worth copying.
@@ -49,8 +54,10 @@ class ProjectedNewton(Step):
         self._means: Floats
         self._diagonal: Floats
         self._is_stiff: Mask
-        #: The products in a cycle, which grow while the projection spoils little.
-        self._patience = _SETTLED_PATIENCE if settled else _LEAST_PATIENCE
+        self._patience = (
+            _PATIENT if settled else _HASTY
+        )  # it doubles while projections spoil little
+        self._thorough = False  # whether the cycles have ever run out
         self._crowded = False  # whether a projection has ever undone a whole cycle's gain
         self._caution = 0.0  # the share of the diagonal added to the Hessian after a poor step
 
@@ -145,6 +152,8 @@ class ProjectedNewton(Step):
             if not gain:
                 break
             x, slope = end, slope + change
+        else:
+            self._thorough = True
         width, goal = self._narrow.design.width, x.copy()
         goal[::width] -= np.einsum("ij,ij->i", (x - point.theta).reshape(-1, width), self._means)
         return goal
@@ -162,8 +171,38 @@ class ProjectedNewton(Step):
         """A better x, the change in the slope, and twice the fall in the model."""
         if self._crowded:  # correlated columns that all come in at once overshoot together
             urge = np.abs(near) * np.sqrt(self._diagonal) * (x == 0)
-            near = np.where((x == 0) & (urge < 0.15 * urge.max()), 0.0, near)
+            near = np.where((x == 0) & (urge < _LEAST_URGE * urge.max()), 0.0, near)
         face: Mask = (lower < near) & (near < upper)
+        step, energy, cut_short = self._on_face(face, gradient, aim)
+        goal = np.where(face, x + step, near)
+
+        def projected(goal: Floats) -> tuple[Floats, Floats, float]:
+            end = np.clip(goal, lower, upper)
+            change = self._times(end - x)
+            return end, change, -float((end - x) @ (2 * gradient + change))
+
+        end, change, gain = projected(goal)
+        if gain < 0.5 * energy:
+            self._patience = max(self._patience // 2, _PATIENT if self._thorough else _HASTY)
+        elif cut_short:
+            self._patience *= 2
+        # A column that stops at zero leaves its near twin far astray, so the rest are solved anew.
+        for _ in range(_MOST_RESOLVES if self._thorough else 0):
+            inside = face & (lower < end) & (end < upper)
+            if gain > 0 or np.array_equal(inside, face):
+                break
+            face, held = inside, np.where(inside, x, end)
+            rest = self._on_face(face, gradient + self._times(held - x), aim)[0]
+            end, change, gain = projected(held + rest)
+        self._crowded |= not gain > 0
+        for cuts in range(1, _MOST_CUTS):
+            if gain > 0:
+                return end, change, gain
+            end, change, gain = projected(x + _CUT**cuts * (goal - x))
+        return x, change, 0.0
+
+    def _on_face(self, face: Mask, gradient: Floats, aim: float) -> tuple[Floats, float, bool]:
+        """Newton's step in these parameters, its gain, and whether patience ran out."""
         count = 0
 
         def enough(energy: float, gain: float, size: float, first: float) -> bool:
@@ -174,19 +213,4 @@ class ProjectedNewton(Step):
         step, energy = conjugate_gradients(
             lambda v: self._times(v) * face, self._preconditioner(face), -gradient * face, enough
         )
-        step += (near - x) * ~face
-        for cuts in range(30):
-            end = np.clip(x + step, lower, upper)
-            if not cuts:
-                end = np.where(face, end, near)  # to the last bit
-            change = self._times(end - x)
-            gain = -float((end - x) @ (2 * gradient + change))
-            if gain > 0:
-                if cuts or gain < 0.5 * energy:
-                    self._patience = max(self._patience // 2, _LEAST_PATIENCE)
-                elif count >= self._patience:
-                    self._patience *= 2
-                return end, change, gain
-            step *= 0.3
-            self._crowded = True
-        return x, change, 0.0
+        return step, energy, count >= self._patience

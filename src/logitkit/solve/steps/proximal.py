@@ -18,6 +18,14 @@ from logitkit.solve.quadratic import Quadratic
 from logitkit.solve.steps.renewal import Grade, HessianStep, rounds_are_costly
 from logitkit.solve.stopping import Floor, Reach
 
+#: There is no use in solving the model much more closely than it matches the loss. It may fall
+#: short by this share of its gain, on many rows and on few.
+_TALL_SHARE, _WIDE_SHARE = 1e-4, 0.03
+#: It is solved exactly within so many times the target: given a factor, and for full accuracy.
+_NEAR, _NEAR_FULL_ACCURACY = 1e4, 1e8
+#: So it is when the proof has found the step's guess this much too hopeful.
+_POOR_MARGIN = 1e-3
+
 
 def towards(goal: Floats, point: Point, terms: Terms, objective: Objective) -> Proposal:
     """The proposal of a proximal step, whose guess at what is left is its decrement."""
@@ -77,14 +85,16 @@ class ProximalNewton(HessianStep):
         return proposal._replace(left=math.inf if self._hessian_damping else left)
 
     def _minimum(self, terms: Terms, theta: Floats, slope: Floats, aim: float) -> Floats:
-        # There is no use in solving the model much more closely than it matches the loss.
-        share = 1e-4 if costs.is_tall(self.objective) else 0.03
+        share = _TALL_SHARE if costs.is_tall(self.objective) else _WIDE_SHARE
+        last = self._decrements[-1] if self._decrements else 0.0
         # Where coordinate descent may crawl, only Cholesky can finish.
-        ending = not self._decrements or self._decrements[-1] < 1e8 * aim
-        exactly = not self._grades or (ending and self.accuracy is FULL) or self.margin < 1e-3
-        if exactly or self._model.is_factorised:
+        needed = not self._grades or self.margin < _POOR_MARGIN
+        ending = self.accuracy is FULL and last < _NEAR_FULL_ACCURACY * aim
+        if needed or ending or (self._model.is_factorised and last <= _NEAR * aim):
             share = 0.0
-        goal, solved = self._model.minimum(terms, theta, slope, share, 1e-3 * aim)
+        goal, solved = self._model.minimum(
+            terms, theta, slope, share, constants.MODEL_SHORTFALL * aim
+        )
         if not solved and self._can_upgrade():  # rounding has hidden some direction's curvature
             self._renew_next = self._upgrade_next = True
         return goal
