@@ -93,3 +93,18 @@ def test_declared_missing_values(read, tmp_path):
     with pytest.warns(Notice, match="'Refused' for 99"):
         assert read(path)["age"] == ("number", [40.5, None, 99])
     assert read(path, missing=[99])["age"] == ("number", [40.5, None, None])
+
+
+def test_a_parquet_file_with_a_damaged_page_does_not_lose_rows_silently(tmp_path):
+    """Each byte of a page's header is changed in turn: its kind, sizes and count of values."""
+    path, rows = tmp_path / "t.parquet", {"y": [0, 1, 1, 0, 1] * 4, "x": list(range(20))}
+    pq.write_table(pa.table(rows), path, compression=None, use_dictionary=False)
+    whole, messages = path.read_bytes(), []
+    start = pq.read_metadata(path).row_group(0).column(1).data_page_offset
+    for place in range(start, start + 12):
+        path.write_bytes(whole[:place] + b"\x02" + whole[place + 1 :])
+        try:
+            assert lk.fit("y ~ x", path).stats.rows_used == 20
+        except DataError as error:
+            messages.append(str(error))
+    assert any("rows could be read where it states 20" in message for message in messages)

@@ -56,8 +56,20 @@ class ParquetReader(Reader):
         if not self.about_rows:
             yield self._schema.empty_table()
             return
+        n_read = 0
         with self._open() as parquet:
-            yield from parquet.iter_batches(_rows_in(size, places), columns=names)
+            for batch in parquet.iter_batches(_rows_in(size, places), columns=names):
+                n_read += batch.num_rows
+                yield batch
+        self._check_count(n_read, self.about_rows)
+
+    def _check_count(self, n_read: int, n_stated: int) -> None:
+        """Arrow ends a column at some damaged pages without an error."""
+        if n_read != n_stated:
+            raise DataError(
+                f"{self.file.name} is damaged: {n_read:,} rows could be read where it states "
+                f"{n_stated:,}."
+            )
 
     def parse(self, chunk: Any, places: Sequence[int], keep_empty: bool) -> Batch:
         try:
@@ -83,7 +95,9 @@ class ParquetReader(Reader):
 
     def _read_groups(self, groups: list[int], places: Sequence[int]) -> Any:
         with self._open() as parquet:
-            return parquet.read_row_groups(groups, self._names(places), use_threads=False)
+            table = parquet.read_row_groups(groups, self._names(places), use_threads=False)
+        self._check_count(table.num_rows, sum(self._groups[group] for group in groups))
+        return table
 
 
 def _decoded(schema: Any, metadata: Any) -> set[str]:
