@@ -6,6 +6,7 @@ import json
 import pickle
 import pickletools
 import random
+import re
 
 import numpy as np
 import pandas as pd
@@ -185,6 +186,8 @@ def test_the_file_holds_no_rows(path):
         (lambda text: text.replace(b'"threshold": 0.5', b'"threshold": NaN'), "holds NaN"),
         (lambda text: text.replace(b'"threshold": 0.5', b'"threshold": 7'), "between 0 and 1"),
         (lambda text: text.replace(b'"age": 0.0', b'"age": 0.9'), "disagree"),
+        (lambda text: re.sub(rb'("root": [^v]*values": .)[^,]*', rb'\1"nan"', text), "covariance"),
+        (lambda text: text.replace(b'"binomial"', b'"multinomial"'), "family does not fit"),
         (lambda text: text.replace(b'"nobs"', b'"nods"'), "unknown field `nods`.*result.stats"),
     ],
 )

@@ -32,6 +32,7 @@ def check_estimate(result: Result, encoding: Encoding | MatrixEncoding) -> None:
     for matrix in (estimate.root, estimate.flat, estimate.one_cluster, estimate.withheld):
         fitting = matrix is None or (matrix.ndim == 2 and len(matrix) == size)
         require(fitting, "the covariance is misshapen")
+        require(matrix is None or np.isfinite(matrix).all(), "a covariance is not a number")
     errors = estimate.own_errors
     require(errors is None or errors.shape == (size,), "the errors do not fit the coefficients")
     require(estimate.df >= 0, "the degrees of freedom are impossible")
@@ -88,9 +89,9 @@ def _check_family(fit: Fit) -> None:
     fitting = (family == "ordinal") == bool(roles.ordinal)
     fitting &= (family == "matched") == (roles.matched is not None) == (fit.result.sets is not None)
     require(fitting, "the roles do not fit the family")
-    require(
-        family != "mixed" or kind in ("binary", "counts"), "the family does not fit the outcome"
-    )
+    one_event = kind in ("binary", "counts")
+    fitting = (family != "mixed" or one_event) and (family != "multinomial" or not one_event)
+    require(fitting, "the family does not fit the outcome")
     if family == "ordinal":
         cuts = fit.family.link(fit.estimate.theta).cuts
         require((np.diff(cuts) >= 0).all(), "the cutpoints are out of order")
