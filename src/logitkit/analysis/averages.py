@@ -46,6 +46,12 @@ class Averages:
         for term in self.encoding.terms:
             for name in term.variables:
                 self.terms.setdefault(name, []).append(term)
+        # A number that has only a random slope may still have an indicator of its gaps.
+        self.terms = {
+            name: terms
+            for name, terms in self.terms.items()
+            if not all(term.marks_gaps for term in terms)
+        }
         for name, terms in self.terms.items():
             self.slots[name] = np.array([slot_of[c] for term in terms for c in term.columns])
 

@@ -121,8 +121,10 @@ def restored(fit: AnyFit, rows: Rows) -> AnyFit:
 
 def _with_every_group(fit: AnyFit, rows: Rows) -> AnyFit:
     """A saved mixed model lacks its smallest groups, so the groups are learnt again."""
-    assert fit.formula is not None
-    rows = prepare_frames(fit.formula, rows.frames, rows.roles, fit.outcome)
+    random = fit.table_encoding.random
+    assert fit.formula is not None and random is not None
+    frames = rows.frames.derive(random.as_in_training)
+    rows = prepare_frames(fit.formula, frames, rows.roles, fit.outcome)
     again = fit_rows(rows, fit.options)
     _check_same_rows(fit, again.training(), again.stats.loglik_kernel, 1e-8)
     result = replace(fit.result, estimate=again.estimate, random=again.result.random)

@@ -13,9 +13,10 @@ from logitkit.formula.design import Evaluated, Piece, add_slopes, fill
 from logitkit.formula.expression import columns_of
 from logitkit.formula.factors import Factor, Variable, column_names, count_columns, full_rank
 from logitkit.formula.groupings import NEW, Grouping
+from logitkit.formula.levels import as_number
 from logitkit.formula.operations import HUGE
 from logitkit.formula.random_syntax import WrittenRandom
-from logitkit.tables.columns import Frame
+from logitkit.tables.columns import Frame, Labels, Numbers
 
 MAX_EFFECTS = 30
 
@@ -122,6 +123,16 @@ class RandomPart:
             for name, kind in zip(grouping.columns, grouping.types, strict=True)
         }
         return groups | {name: known[name] for name in self.slope_variables}
+
+    def as_in_training(self, frame: Frame) -> Frame:
+        """With numbers again for the groups that were numbers, and were read as labels."""
+        columns = dict(frame.columns)
+        for grouping in self.groupings:
+            for name, kind in zip(grouping.columns, grouping.types, strict=True):
+                if kind == "number" and isinstance(labels := columns[name], Labels):
+                    numbers = np.array([*map(as_number, labels.levels), None], float)
+                    columns[name] = Numbers(numbers[labels.codes])
+        return Frame(columns, frame.positions)
 
     def add_to(self, block: Block, values: Evaluated, frame: Frame) -> None:
         """Give the block its rows' groups and random columns."""
