@@ -22,7 +22,13 @@ def number(value: float, digits: int = 4) -> str:
 
 
 def p_value(p: float) -> str:
-    return "" if math.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+    if math.isnan(p):
+        return ""
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def p_phrase(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p_value(p)}"
 
 
 def count(value: float) -> str:

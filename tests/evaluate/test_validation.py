@@ -232,6 +232,13 @@ def test_a_recalibrated_model_says_so_and_keeps_nothing_stale(tmp_path):
     assert model.evaluate().calibration_slope == pytest.approx(1)
 
 
+def test_a_summary_that_leaves_coefficients_out_says_so():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(2000, 210)), rng.integers(0, 2, 2000)
+    summary = lk.fit_arrays(X, y).recalibrate((X, y), slope=False).summary()
+    assert "The 200 largest of 211 coefficients are shown." in summary
+
+
 def test_what_cannot_be_recalibrated():
     with pytest.raises(lk.SeparationError, match="slope=False"):
         MODEL.recalibrate(SCORED.assign(y=(SCORED.z > 0).astype(int)))

@@ -42,7 +42,9 @@ class Pair(NamedTuple):
 
 def can_test_each_term(fit: Fit) -> bool:
     """Whether `anova` is possible and quick."""
-    terms = fit.table_encoding.terms if fit.estimate.root is not None and fit.has_rows else ()
+    if fit.estimate.root is None or not fit.has_rows:
+        return False
+    terms = fit.table_encoding.terms
     return bool(terms) and (fit.result.cov != "model" or len(terms) <= MOST_TESTED_TERMS)
 
 

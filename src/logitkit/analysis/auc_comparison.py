@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,10 +19,8 @@ from logitkit.fitting import restore
 from logitkit.fitting.record import Fit
 from logitkit.formula.encoded import Rows
 from logitkit.formula.encoding import check_unseen
+from logitkit.tables.reading import Reading
 from logitkit.tables.table import open_table
-
-if TYPE_CHECKING:
-    from logitkit.tables.reading import Reading
 
 
 def compare_auc(

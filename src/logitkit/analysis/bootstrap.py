@@ -66,7 +66,5 @@ def _on_both(found: Refit, shares: Shares, unseen: str) -> tuple[Floats, Floats]
     if classes == 2 and blocks.in_memory and same_rows:
         parts, drawn = zip(*blocks.map(lambda block: (score(block), shares(block))), strict=True)
         return optimism.both_figures(joined(parts), np.concatenate(drawn))
-    own, whole = found.blocks(shares), found.blocks(all_rows, unseen)
-    return optimism.figures(own.derive(score), classes), optimism.figures(
-        whole.derive(score), classes
-    )
+    own, whole = found.blocks(shares).derive(score), found.blocks(all_rows, unseen).derive(score)
+    return optimism.figures(own, classes), optimism.figures(whole, classes)

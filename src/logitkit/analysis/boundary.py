@@ -27,7 +27,7 @@ class Boundary:
     intercept: float
     weights: dict[str, float]
     #: For a model of one numeric variable: its name, and the values at which the prediction
-    #: changes. If the formula bends it, only those within its training range.
+    #: changes. If the formula makes it a curve, only those within its training range.
     variable: str | None
     cuts: tuple[float, ...]
     text: str
@@ -45,7 +45,7 @@ def boundary(fit: Fit, threshold: float | None = None) -> Boundary:
     fit.require("boundary", "A single boundary")
     if fit.outcome.by_class:
         raise OptionError("A model that predicts the most probable class has no threshold to draw.")
-    if fit.separation is not None and fit.separation.remedy == "limit":
+    if fit.remedy == "limit":
         raise SeparationError("Infinite coefficients give no boundary. Use separation='shrink'.")
     if threshold is not None:
         threshold = check_options({"threshold": threshold}, {}).threshold
@@ -98,19 +98,15 @@ def _crossings(fit: Fit, name: str, level: float) -> tuple[list[float], bool]:
     def height(values: Floats) -> Floats:
         return slices.log_odds_at(fit, {name: values}, {})[0] - level
 
+    def height_at(value: float) -> float:
+        return float(np.nan_to_num(height(np.array([value]))[0]))
+
     variable = fit.table_encoding.variables[name]
     grid = np.linspace(*variable.bounds, 2001)
     heights = height(grid)
     grid, above = grid[~np.isnan(heights)], heights[~np.isnan(heights)] > 0
     cuts = [
-        float(
-            brentq(
-                lambda x: np.nan_to_num(height(np.array([x]))[0]),
-                *grid[i : i + 2],
-                xtol=1e-300,
-                disp=False,
-            )
-        )
+        float(brentq(height_at, grid[i], grid[i + 1], xtol=1e-300, disp=False))
         for i in np.flatnonzero(np.diff(above))
     ]
     return cuts, bool(above[0])
@@ -119,15 +115,9 @@ def _crossings(fit: Fit, name: str, level: float) -> tuple[list[float], bool]:
 def _ranges(name: str, cuts: list[str], event_first: bool) -> str:
     if not cuts:
         return f"at {'every' if event_first else 'no'} value of {name} in its range"
-    edges = [None, *cuts, None]
-    spans = [
-        f"below {high}"
-        if low is None
-        else f"above {low}"
-        if high is None
-        else f"between {low} and {high}"
-        for low, high in list(pairwise(edges))[0 if event_first else 1 :: 2]
-    ]
+    between = [f"between {low} and {high}" for low, high in pairwise(cuts)]
+    spans = [f"below {cuts[0]}", *between, f"above {cuts[-1]}"]
+    spans = spans[::2] if event_first else spans[1::2]
     return f"where {name} is {' or '.join(spans)}"
 
 

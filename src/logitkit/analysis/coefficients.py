@@ -38,8 +38,7 @@ def index(fit: Fit) -> pd.Index[Any]:
     import pandas as pd
 
     if fit.outcome.kind == "multinomial":
-        pairs = fit.names
-        return pd.MultiIndex.from_tuples(pairs, names=["class", "term"])
+        return pd.MultiIndex.from_tuples(fit.names, names=["class", "term"])
     names = fit.columns
     return _small_index(names).view() if len(names) < 200 else pd.Index(names)
 
@@ -106,10 +105,7 @@ def covariance(fit: Fit) -> pd.DataFrame:
     root = estimate.for_user_columns(fit.require_errors("standard errors"))
     if estimate.withheld is not None:
         root[estimate.moved_by(estimate.withheld)] = np.nan
-    root, errors = (
-        root[fit.places],
-        values_and_errors(fit)[1],
-    )
+    root, errors = root[fit.places], values_and_errors(fit)[1]
     root[np.isnan(errors)] = np.nan
     matrix = root @ root.T
     np.fill_diagonal(matrix, np.square(errors))

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
@@ -151,7 +152,7 @@ class _Term:
             for own in combinations(self._factors, size):
                 value = self._value(values, own)
                 for factor in self._factors:
-                    others = size - (factor in own)
+                    others = size - 1 if factor in own else size
                     weight = 1 / (count * math.comb(count - 1, others))
                     shares[factor] = shares[factor] + (weight if factor in own else -weight) * value
         yield from shares.items()
@@ -160,8 +161,6 @@ class _Term:
 def contributions(
     fit: Fit, explainer: Explainer, data: Any, unseen: str, offset: Any, reading: Reading | None
 ) -> pd.DataFrame:
-    import pandas as pd
-
     check_unseen(unseen)
     encoding, columns = fit.encoding, explainer.columns
     if isinstance(encoding, MatrixEncoding):
@@ -172,14 +171,6 @@ def contributions(
 
         values = scoring.score(fit, of_block, len(columns), data, unseen, offset, reading)
     else:
-        values = scoring.score_table(
-            fit,
-            lambda frame: explainer.of_frame(frame, unseen),
-            len(columns),
-            data,
-            offset,
-            reading,
-        )
-    if not isinstance(values, np.ndarray):
-        return values.to_dask_dataframe(columns=columns)  # type: ignore[no-any-return]
-    return pd.DataFrame(values, data.index if isinstance(data, pd.DataFrame) else None, columns)
+        of_frame = partial(explainer.of_frame, unseen=unseen)
+        values = scoring.score_table(fit, of_frame, len(columns), data, offset, reading)
+    return scoring.as_frame(values, columns, data)

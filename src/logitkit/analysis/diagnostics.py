@@ -55,8 +55,7 @@ def vif(fit: Fit) -> pd.DataFrame:
     usable = fit.estimated
     if fit.estimate.flat is not None:
         usable = usable & ~fit.diverging
-    places = fit.places
-    groups = [places[fit.coefficients_in([term]) & usable] for term in terms]
+    groups = [fit.places[fit.coefficients_in([term]) & usable] for term in terms]
     gvif, df = np.array(diagnostics.variance_inflation(root, groups)), list(map(len, groups))
     table = {"gvif": gvif, "df": df, "se_factor": gvif ** (0.5 / np.maximum(df, 1))}
     return pd.DataFrame(table, pd.Index([term.name for term in terms], name="term"))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from logitkit.analysis.mixed_refits import coefficient_profile
-from logitkit.analysis.scoring import Scorer, score
+from logitkit.analysis.scoring import Scorer, as_frame, score
 from logitkit.arrays import Floats, Mask
 from logitkit.data.threads import borrowed_cores_for
 from logitkit.feedback import notify
@@ -46,16 +46,16 @@ def too_many_to_profile(fit: Fit) -> bool:
 
 def wants_profile(fit: Fit) -> bool:
     """Wald's intervals are poor for Firth's estimates and for shrunk terms."""
-    shrunk = fit.separation is not None and fit.separation.remedy == "shrink"
-    return (shrunk or bool(fit.options.firth)) and fit.result.cov == "model"
+    return (fit.remedy == "shrink" or bool(fit.options.firth)) and fit.result.cov == "model"
 
 
 def profile_tested(fit: Fit) -> Mask:
     """The coefficients whose limits and p-values come from the profile unless Wald's are asked."""
     if not fit.options.firth:
         return fit.diverging
-    places = fit.places
-    return np.asarray((places > 0) | (fit.options.firth != "flic"))
+    if fit.options.firth == "flic":  # whose intercept is not the profile's
+        return fit.places > 0
+    return np.ones(len(fit.places), bool)
 
 
 def default_profile(fit: Fit, level: float = USUAL_LEVEL) -> Profile:
@@ -82,13 +82,12 @@ def _profile(fit: Fit, training: Training, chosen: Mask, level: float, tested: M
     if fit.result.random is not None:
         return coefficient_profile(fit, chosen, level, tested)
     assert training.optimum is not None
-    estimate, separation = fit.estimate, fit.separation
-    places = fit.places
+    estimate, places = fit.estimate, fit.places
     intercepts, found = places % estimate.width == 0, np.full((3, len(places)), np.nan)
     chosen = chosen & estimate.estimated[places]
     shifts = intercepts * fit.result.prevalence_shift
     with borrowed_cores_for(training.rows.blocks):
-        if separation is not None and separation.remedy == "limit":
+        if fit.remedy == "limit":
             found[:2, fit.diverging] = _one_sided(fit, training, level)
             chosen &= ~fit.diverging
         assert training.maximum is not None
@@ -106,7 +105,8 @@ def _profile(fit: Fit, training: Training, chosen: Mask, level: float, tested: M
             "so its interval and p-value are blank. ci='wald' gives Wald's, which are rough here."
         )
         notify(notice)
-        fit.result.notices += [notice] * (notice not in fit.result.notices)
+        if notice not in fit.result.notices:
+            fit.result.notices.append(notice)
     return Profile(level, found[0] + shifts, found[1] + shifts, found[2])
 
 
@@ -150,6 +150,4 @@ def interval(fit: Fit, data: Any, level: float, *options: Any) -> pd.DataFrame:
     if fit.outcome.by_class:
         columns = pd.MultiIndex.from_product([columns, fit.classes], names=[None, "class"])
     values = score(fit, interval_scorer(fit, level), len(columns), data, *options)
-    if not isinstance(values, np.ndarray):
-        return values.to_dask_dataframe(columns=list(columns))  # type: ignore[no-any-return]
-    return pd.DataFrame(values, data.index if isinstance(data, pd.DataFrame) else None, columns)
+    return as_frame(values, columns, data)

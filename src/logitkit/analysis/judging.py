@@ -31,9 +31,8 @@ class Cut(NamedTuple):
 
     @classmethod
     def of(cls, fit: Fit) -> "Cut":
-        costs = fit.options.costs
-        current = costs is not None and costs[0] / sum(costs) == fit.threshold
-        return cls(fit.threshold, costs if current else None)
+        unchanged = fit.threshold == fit.options.decision_threshold
+        return cls(fit.threshold, fit.options.costs if unchanged else None)
 
 
 def is_sampled(fit: Fit, rows: Rows) -> bool:

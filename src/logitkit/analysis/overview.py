@@ -40,5 +40,6 @@ def overview(fit: Fit, data: Any) -> Overview:
     scores = [] if fit.cv_scores is None else [fit.cv_scores]
     pointless = is_training and is_like_a_number(fit)
     if rows is not None and "probabilities" not in fit.family.lacks and not pointless:
-        scores.insert(len(scores) if is_training else 0, evaluate_rows(fit, rows, is_training))
+        own = evaluate_rows(fit, rows, is_training)
+        scores = [*scores, own] if is_training else [own, *scores]
     return Overview(fit, rows, scores)

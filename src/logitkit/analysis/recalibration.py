@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -33,10 +33,8 @@ from logitkit.solve.loop import EXACT
 from logitkit.solve.maximum import not_converged
 from logitkit.solve.objective import Objective
 from logitkit.solve.optimise import optimise
+from logitkit.tables.reading import Reading
 from logitkit.words import listed
-
-if TYPE_CHECKING:
-    from logitkit.tables.reading import Reading
 
 #: The slope of K classes is found among K² coefficients.
 _MOST_CLASSES = 40
@@ -65,7 +63,7 @@ def recalibrate(
         design = replace(design, source=rows.blocks.derive(estimate.centred))
         objective = Objective(design, estimate.family)
         loss = objective.evaluate(estimate.theta).loss
-        stats = _stats(fit, rows, objective, loss, len(fit.classes) - 1 + slope)
+        stats = _stats(fit, rows, objective, loss, len(fit.classes) - 1 + int(slope))
     if factor <= 0:
         notify(
             f"The recalibration slope is {factor:.3g}, which reverses every effect: on these rows "
@@ -95,7 +93,7 @@ def _check(fit: Fit, data: Any, slope: Any) -> None:
         raise OptionError("recalibrate needs data: the new rows, with their outcomes.")
     if not fit.encoding.intercept:
         raise OptionError("recalibrate refits the intercept, and this model has none.")
-    if fit.separation is not None and fit.separation.remedy == "limit":
+    if fit.remedy == "limit":
         raise OptionError(
             "recalibrate cannot scale the infinite coefficients of separation='limit'. Fit with "
             "separation='shrink'."
@@ -211,9 +209,8 @@ def _stats(fit: Fit, rows: Rows, objective: Objective, loss: float, rank: int) -
 def _account(fit: Fit, stats: Stats, shifts: Floats, factor: float | None) -> str:
     done = [] if factor is None else [f"the log odds were multiplied by {factor:.4g}"]
     if fit.outcome.by_class:
-        done.append(
-            f"the {'intercepts' if fit.family.has_intercept else 'cutpoints'} were refitted"
-        )
+        constants = "intercepts" if fit.family.has_intercept else "cutpoints"
+        done.append(f"the {constants} were refitted")
     else:
         done.append(f"{shifts[0]:+.4g} was added to {'them' if done else 'the log odds'}")
     return (

@@ -21,7 +21,7 @@ from logitkit.formula.encoded import Rows
 from logitkit.inference import wald
 
 MOST_LEVELS = 40
-#: Rows drawn as points, and rows from which ranges are chosen. Rates count every row.
+#: Rows drawn as points, and rows from which ranges are chosen. ObservedRates count every row.
 MOST_POINTS, _MOST_SAMPLED = 2000, 50_000
 #: The made-up rows behind a chart hold at most this many values.
 _MOST_GRID_VALUES = 4e6
@@ -49,7 +49,7 @@ class Outcomes(NamedTuple):
     remark: str = ""
 
 
-class Rates(NamedTuple):
+class ObservedRates(NamedTuple):
     """Observed rates, by level or in ranges of a variable."""
 
     x: Floats
@@ -69,7 +69,7 @@ class Response(NamedTuple):
     level: float
     #: The values of the other variables, or None if the curves are means over the rows.
     held: Mapping[str, float] | None
-    rates: Rates | None = None
+    rates: ObservedRates | None = None
 
 
 class Plane(NamedTuple):
@@ -109,7 +109,7 @@ def at_typical_values(fit: Fit, rows: Rows | None, name: str, level: float = 0.9
         edges = _edges(fit, sample, span) if levels is None else _midpoints(np.sort(levels))
         rates = _rates(fit, source, sample, edges, outcomes, level)
         shown = (rates.x >= span.low) & (rates.x <= span.high) if span.trimmed else slice(None)
-        rates = Rates(rates.x[shown], rates.figures[:, :, shown])
+        rates = ObservedRates(rates.x[shown], rates.figures[:, :, shown])
     curves, discrete = _curves(figures.T, outcomes), levels is not None
     return Response(name, grid, discrete, span.trimmed, outcomes, curves, level, held, rates)
 
@@ -227,9 +227,9 @@ def _rates(
     edges: Floats,
     outcomes: Outcomes,
     level: float,
-) -> Rates:
+) -> ObservedRates:
     x, rows, by_class = slices.rates_by_range(source, edges, len(fit.classes))
     if fit.options.sampling:  # Kish's effective number of rows
         rows *= sample.weight.mean() / np.square(sample.weight).mean()
     rates = outcomes.members @ by_class
-    return Rates(x, np.stack([rates, *wilson_limits(rates, rows, level)], axis=1))
+    return ObservedRates(x, np.stack([rates, *wilson_limits(rates, rows, level)], axis=1))

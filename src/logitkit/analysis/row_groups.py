@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,11 +16,9 @@ from logitkit.formula.expression import columns_of, evaluate_column, nodes
 from logitkit.formula.labels import column_folding
 from logitkit.formula.levels import Lookup, Tally, spell
 from logitkit.formula.syntax import Written, read_factor, written_column
+from logitkit.tables.base import Table
 from logitkit.tables.columns import Column, Frame, Numbers
 from logitkit.tables.table import open_table
-
-if TYPE_CHECKING:
-    from logitkit.tables.base import Table
 
 #: A group's number takes a byte for each row.
 MOST_GROUPS = 250
@@ -106,7 +104,8 @@ def _grouped(
     tally = frames.sum(tally_of)
     if tally.type == "label":
         folding = column_folding(tally.labels(), keep_case)
-        lookup = Lookup(texts := list(tally.levels(folding)), folding)
+        texts = list(tally.levels(folding))
+        lookup = Lookup(texts, folding)
     elif tally.type == "date":
         lookup, texts = Lookup(tally.values), _periods(tally.values)
     else:

@@ -31,14 +31,11 @@ PER_UNIT = "per unit"
 def scorecard(fit: Fit, points: float, odds: float, double: float) -> pd.DataFrame:
     import pandas as pd
 
-    for name, value, least in (
-        ("points", points, -math.inf),
-        ("odds", odds, 0),
-        ("double", double, 0),
-    ):
-        if not (isinstance(value, Real) and least < value < math.inf):
-            kind = "a number" if least else "a positive number"
-            raise OptionError(f"{name} must be {kind}, not {value!r}.")
+    if not (isinstance(points, Real) and math.isfinite(points)):
+        raise OptionError(f"points must be a number, not {points!r}.")
+    for name, value in ("odds", odds), ("double", double):
+        if not (isinstance(value, Real) and 0 < value < math.inf):
+            raise OptionError(f"{name} must be a positive number, not {value!r}.")
     fit.require("probabilities", "A scorecard")
     if fit.outcome.by_class:
         raise OptionError(
@@ -101,10 +98,8 @@ def _amounts(factor: Factor, encoding: Encoding) -> list[_Choice]:
     head = factor.expression[0]
     is_condition = head == "is" or (head in OPERATIONS and OPERATIONS[head].logical)
     choices = [_Choice("True" if is_condition else PER_UNIT, 0)]
-    if (
-        len(names := factor.variables) == 1
-        and (variable := encoding.variables[names[0]]).takes_gaps
-    ):
+    names = factor.variables
+    if len(names) == 1 and (variable := encoding.variables[names[0]]).takes_gaps:
         gap: Column = Labels(np.full(1, -1, np.int32), ())
         if variable.type != "label":
             gap = Numbers(np.full(1, np.nan), variable.type)

@@ -3,13 +3,12 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from logitkit.arrays import Array, Floats, Mask
-from logitkit.data import dask_source as dask_rows
-from logitkit.data import products
+from logitkit.data import dask_source, products
 from logitkit.data.block import Block
 from logitkit.data.from_arrays import split, whole_block
 from logitkit.data.labels import check_paired, frame_labels, has_plain_labels, in_training_order
@@ -28,6 +27,9 @@ from logitkit.inference.estimate import NOT_ESTIMABLE, Estimate
 from logitkit.tables.columns import Frame
 from logitkit.tables.reading import Reading
 from logitkit.tables.table import open_table
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 #: From a block, not centred, to a value or a row of values for each of its rows.
 Scorer: TypeAlias = Callable[[Block], Floats]
@@ -111,9 +113,10 @@ class Unscored:
     not_estimable: int = 0
 
     def __add__(self, other: "Unscored") -> "Unscored":
-        not_finite = self.not_finite + other.not_finite
         return Unscored(
-            self.gaps + other.gaps, not_finite, self.not_estimable + other.not_estimable
+            self.gaps + other.gaps,
+            self.not_finite + other.not_finite,
+            self.not_estimable + other.not_estimable,
         )
 
     def notices(self) -> list[str]:
@@ -162,11 +165,20 @@ def score_table(
     tabular = fit.table_encoding
     table = open_table(data, reading=reading, known=tabular.conventions)
     names = list(tabular.variables)
-    if dask_rows.is_dask(data):
+    if dask_source.is_dask(data):
         return table.map_rows(
             names, tabular.types, lambda frame: _on_worker(*on_frame(frame)), width
         )
     return _gathered(cut_for_threads(table.frames(names, tabular.types)).map(on_frame))
+
+
+def as_frame(values: Any, columns: Any, data: Any) -> "pd.DataFrame":
+    """What `score` gave, with the index of a pandas `data`. Lazy for Dask."""
+    import pandas as pd
+
+    if not isinstance(values, np.ndarray):
+        return values.to_dask_dataframe(columns=list(columns))  # type: ignore[no-any-return]
+    return pd.DataFrame(values, data.index if isinstance(data, pd.DataFrame) else None, columns)
 
 
 def _gathered(parts: list[tuple[Floats, Unscored]]) -> Floats:
@@ -233,8 +245,8 @@ def _score_matrix(
         shift = None if offset is None else matrices.per_row(offset, "offset", X.shape[0])
         return whole_block(matrices.as_matrix(X), offset=shift)
 
-    if dask_rows.is_dask(X):
-        parts = dask_rows.from_arrays({"X": X, "offset": offset})
+    if dask_source.is_dask(X):
+        parts = dask_source.from_arrays({"X": X, "offset": offset})
         return parts.to_array(lambda rows: _on_worker(*on_block(block_of(**rows.arrays))), width)
     return _gathered(split(block_of(X, offset)).map(on_block))
 

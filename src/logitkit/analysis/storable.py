@@ -61,7 +61,7 @@ def _without_rare_rows(fit: Fit) -> Result:
     design, digest = fit.training().objective.design, comparison.digest(fit)
     estimate = privacy.without_rare_rows(estimate, design, fit.encoding.slots, fit.options.sampling)
     if estimate.withheld is not None:
-        telling = (estimate.withheld.any(axis=1) | ~estimate.estimated)[: estimate.width]
-        telling[0] = False
-        digest = np.where(telling, np.nan, digest)
+        revealing = (estimate.withheld.any(axis=1) | ~estimate.estimated)[: estimate.width]
+        revealing[0] = False
+        digest = np.where(revealing, np.nan, digest)
     return replace(fit.result, estimate=estimate, digest=digest)

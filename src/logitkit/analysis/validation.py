@@ -6,7 +6,7 @@ import math
 import warnings
 from dataclasses import replace
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -26,10 +26,8 @@ from logitkit.fitting.record import Fit
 from logitkit.fitting.splitter import Splitter
 from logitkit.formula.encoded import Rows
 from logitkit.formula.encoding import check_unseen
+from logitkit.tables.reading import Reading
 from logitkit.tables.table import open_table
-
-if TYPE_CHECKING:
-    from logitkit.tables.reading import Reading
 
 _OPTIONS = ("threshold", "costs", "cv", "seed")
 _MOST_RESAMPLES = 1_000_000
@@ -59,17 +57,16 @@ def evaluate(
     at the mean effect. That is the default for a category that is new to a fold or a resample.
     """
     fit.require("probabilities", "evaluate")
-    for name in options.keys() - _OPTIONS:
-        hint = did_you_mean(name, (*_OPTIONS, "bootstrap", "by", "unseen"))
-        raise OptionError(f"evaluate has no option {name!r}.{hint}")
+    if unknown := sorted(options.keys() - _OPTIONS):
+        hint = did_you_mean(unknown[0], (*_OPTIONS, "bootstrap", "by", "unseen"))
+        raise OptionError(f"evaluate has no option {unknown[0]!r}.{hint}")
     given = check_options(options, fit.roles.kinds())
     refits = _check_refits(fit, bootstrap, given.cv, by)
-    check_unseen(unseen := unseen or ("average" if refits else "missing"))
+    unseen = unseen or ("average" if refits else "missing")
+    check_unseen(unseen)
     cut = Cut.of(fit)
-    if given.costs is not None:
-        cut = Cut(given.costs[0] / sum(given.costs), given.costs)
-    elif options.get("threshold") is not None:
-        cut = Cut(given.threshold)
+    if given.costs is not None or options.get("threshold") is not None:
+        cut = Cut(given.decision_threshold, given.costs)
 
     table = None
     if isinstance(by, str) and data is not None and not isinstance(data, tuple):

@@ -1,4 +1,4 @@
-"""`evaluate`, `explain`, `sql` and `example`."""
+"""`evaluate`, `explain`, `sql`, `python` and `example`."""
 
 import sys
 from argparse import Namespace
@@ -10,6 +10,7 @@ from logitkit.atomic import atomic_write
 from logitkit.cli import terminal
 from logitkit.cli.files import check_outputs, opened
 from logitkit.errors import OptionError
+from logitkit.words import printable
 
 if TYPE_CHECKING:
     from logitkit.model.model import Model
@@ -23,7 +24,7 @@ def load_with_threshold(arguments: Namespace) -> "Model":
     costs = check_options(given, model.roles.kinds()).costs
     if costs is not None:
         model.options = replace(model.options, costs=costs, threshold=Options.threshold)
-        model.threshold = costs[0] / sum(costs)
+        model.threshold = model.options.decision_threshold
     elif arguments.threshold is not None:
         model.threshold = arguments.threshold
     return model
@@ -86,8 +87,20 @@ def sql(arguments: Namespace) -> None:
     found = model.to_sql(arguments.dialect, unseen=arguments.unseen, lookup=arguments.lookup)
     text = as_script(found, arguments.dialect)
     if sys.stdout.isatty():
-        text = "\n".join(map(terminal.printable, text.split("\n")))
+        text = "\n".join(map(printable, text.split("\n")))
     terminal.show(text)
+
+
+def python(arguments: Namespace) -> None:
+    out = None if arguments.out == "-" else arguments.out
+    check_outputs({"--out": out}, [arguments.model])
+    # Python reads its source as UTF-8, whatever the terminal's encoding is.
+    source = lk.load(arguments.model).to_python(unseen=arguments.unseen).encode()
+    if out is None:
+        sys.stdout.buffer.write(source)
+        return
+    with atomic_write(out) as file:
+        file.write(source)
 
 
 def example(arguments: Namespace) -> None:

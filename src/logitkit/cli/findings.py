@@ -9,8 +9,8 @@ from logitkit.errors import OptionError
 from logitkit.inference.wald import critical_value
 from logitkit.layout import Sections, render
 from logitkit.model.model import Model
-from logitkit.report import sections
-from logitkit.report.summary import sections as summary_of
+from logitkit.report import sections, summary
+from logitkit.report.markup import writer
 
 
 def check_requests(asked: Namespace) -> None:
@@ -18,18 +18,17 @@ def check_requests(asked: Namespace) -> None:
     critical_value(asked.level)
     answers.check(asked)
     if asked.table:
-        from logitkit.report.markup import writer
-
         writer(None, asked.table)
     needing_errors = ("ci", "anova", "diagnostics", "contrast", "table")
     if asked.alpha or asked.bounds:
-        for flag in filter(lambda flag: getattr(asked, flag), needing_errors):
-            raise OptionError(f"--{flag} needs standard errors, and a penalised fit has none.")
+        for flag in needing_errors:
+            if getattr(asked, flag):
+                raise OptionError(f"--{flag} needs standard errors, and a penalised fit has none.")
 
 
 def as_text(model: Model, asked: Namespace, data: Any) -> str:
-    summary = summary_of(model, asked.ci, asked.level)
-    terminal.mark_as_shown(summary.warnings + summary.notes)
+    main = summary.sections(model, asked.ci, asked.level)
+    terminal.mark_as_shown(main.warnings + main.notes)
     more = {}
     if asked.anova:
         more["Tests by term"] = sections.tests_by_term(model)
@@ -43,7 +42,7 @@ def as_text(model: Model, asked: Namespace, data: Any) -> str:
     if asked.diagnostics and model.outcome.kind == "ordinal":
         more["Proportional odds"] = sections.proportional_odds(model, asked.level)
     tables = (f"{title}\n\n{_rendered(part)}" for title, part in more.items())
-    return "\n\n\n".join([_rendered(summary), *tables])
+    return "\n\n\n".join([_rendered(main), *tables])
 
 
 def _rendered(part: Sections) -> str:

@@ -76,12 +76,10 @@ def _completed(formula: str | None, target: str | None, header: Header) -> str:
 
 def _options(arguments: Namespace) -> dict[str, Any]:
     """Each of the library's options has the flag of the same name."""
-    roles = set(fitting.fit.__kwdefaults__ or ()) - {
-        "reading",
-        "memory_limit",
-    }  # the table has those
+    # The table has been opened with the options for reading already.
+    roles = set(fitting.fit.__kwdefaults__ or ()) - {"reading", "memory_limit"}
     names = [*roles, *(field.name for field in fields(Options))]
     given = {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
-    return given | {
-        name: dict(given[name]) for name in ("penalty_factor", "bounds") if name in given
-    }
+    for name in given.keys() & {"penalty_factor", "bounds"}:  # repeated flags give pairs
+        given[name] = dict(given[name])
+    return given

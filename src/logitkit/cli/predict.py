@@ -16,7 +16,7 @@ from logitkit.analysis.scoring import (
     class_numbers,
     score_rows,
 )
-from logitkit.arrays import Floats
+from logitkit.arrays import Array, Floats
 from logitkit.cli import terminal
 from logitkit.cli.commands import load_with_threshold
 from logitkit.cli.files import check_outputs, opened
@@ -67,9 +67,7 @@ def predict(arguments: Namespace) -> None:
             parts[np.isnan(values[:, 0])] = np.nan
             variables = pa.array(list(encoding.variables), pa.string())
             for rank, places in enumerate(greatest(parts, arguments.reasons).T, 1):
-                columns.append(
-                    (f"reason_{rank}", variables.take(pa.array(places, mask=places < 0)))
-                )
+                columns.append((f"reason_{rank}", _taken(variables, places)))
         return dict(columns)
 
     with opened(arguments.data, arguments) as table:
@@ -87,6 +85,9 @@ def _predictions(model: Model, probabilities: Floats) -> Any:
     """The outcome's own values, in one Arrow type whatever rows a part has."""
     classes, numbers = model.classes, class_numbers(model, probabilities)
     alike = len({type(label) for label in classes}) == 1
-    return pa.array(classes if alike else map(str, classes)).take(
-        pa.array(numbers, mask=numbers < 0)
-    )
+    return _taken(pa.array(classes if alike else map(str, classes)), numbers)
+
+
+def _taken(values: Any, places: Array) -> Any:
+    """A place of -1 gives a null."""
+    return values.take(pa.array(places, mask=places < 0))

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from logitkit.feedback import Advance, Notice, showing_progress
+from logitkit.words import printable
 
 #: Seconds that a job must have lasted before progress is shown.
 PATIENCE = 0.7
@@ -53,11 +54,6 @@ def with_flags(message: str) -> str:
         return f"--{flag} {value}" if value else f"--{flag}"
 
     return _LIBRARY_WORDING.sub(reword, message)
-
-
-def printable(text: str) -> str:
-    """Text with the characters that a terminal would obey spelt out."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def say(text: str) -> None:
@@ -158,7 +154,8 @@ class _Display:
         ) as bar:  # fmt: skip
             line = bar.add_task("")
             while not self._stopped.is_set():
-                task = (self._tasks[-1:] or [_Task("Working", None)])[0]
+                running = self._tasks.copy()  # another thread ends them
+                task = running[-1] if running else _Task("Working", None)
                 # A total can be a guess, and rich stops the clock on reaching it.
                 done = min(task.done, 0.99 * task.total) if task.total else 0
                 bar.tasks[0].total = task.total or None

@@ -166,3 +166,18 @@ def _as_array(array: Any) -> Any:
         array = array.to_dask_array()
     # Counting computes every chunk, so keep them. It also works in place, on this new array.
     return array.persist().compute_chunk_sizes() if np.isnan(array.shape).any() else array
+
+
+def by_chunk(function: Callable[[Any], Array], rows: Any, columns: int, dtype: Any) -> Any:
+    """`function(rows)`, lazily for Dask. It gives each row `columns` values or, for 0, one."""
+    if isinstance(rows, np.ndarray):
+        return function(rows)
+    import dask.array as da
+
+    if rows.ndim == 2 and rows.numblocks[1] > 1:
+        rows = rows.rechunk({1: -1})
+    return da.blockwise(
+        function, "ik" if columns else "i", rows, "ij"[: rows.ndim],
+        new_axes={"k": columns} if columns else None, concatenate=True,
+        meta=np.empty((0, 0) if columns else 0, dtype),
+    )  # fmt: skip

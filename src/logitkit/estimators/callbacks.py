@@ -8,7 +8,8 @@ def run_with_callbacks(
     estimator: Any, fit: Callable[[], None], X: Any, y: Any, weight: Any
 ) -> None:
     if "_skl_callbacks" not in vars(estimator):
-        return fit()
+        fit()
+        return
     from sklearn.callback import with_callbacks
 
     def observed(estimator: Any) -> None:
@@ -20,4 +21,3 @@ def run_with_callbacks(
         context.call_on_fit_task_end(**task, reconstruction_attributes={})
 
     with_callbacks(observed)(estimator)
-    return None

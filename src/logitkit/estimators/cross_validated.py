@@ -24,7 +24,7 @@ from logitkit.estimators.callbacks import run_with_callbacks
 from logitkit.estimators.folds import Search
 from logitkit.estimators.logistic import LogisticRegression
 from logitkit.estimators.parameters import CONSTRAINTS, overruled
-from logitkit.estimators.record import Record
+from logitkit.estimators.record import FitRecord
 from logitkit.estimators.sklearn_private import (
     Interval,
     StrOptions,
@@ -32,7 +32,7 @@ from logitkit.estimators.sklearn_private import (
     routing_enabled,
 )
 from logitkit.estimators.training import TrainingRows, training_rows
-from logitkit.fitting.by_c import Settings, Solved
+from logitkit.fitting.by_c import Settings, Solved, coef_shape
 from logitkit.kernels import budget
 from logitkit.solve.loop import NotFiniteError
 
@@ -40,7 +40,7 @@ from logitkit.solve.loop import NotFiniteError
 _UNSET = "warn"
 
 
-class _Grid(NamedTuple):
+class _GridFits(NamedTuple):
     """By fold, l1_ratio and C."""
 
     coefs: Floats
@@ -171,9 +171,10 @@ class LogisticRegressionCV(LogisticRegression):
         return self.l1_ratios is not None and not isinstance(self.l1_ratios, str)
 
     def _checked_ratios(self) -> Floats:
-        """The values of l1_ratio that are fitted, once `penalty` has had its say."""
+        """The values of l1_ratio that are fitted, which `penalty` may overrule."""
+        implied = 1.0 if self.penalty == "l1" else 0.0
         if not self._ratios_given and self.penalty != "elasticnet":
-            return np.array([float(self.penalty == "l1")])
+            return np.array([implied])
         ratios = np.asarray(self.l1_ratios)
         usable = ratios.ndim == 1 and len(ratios) and ratios.dtype.kind in "iuf"
         if not usable or not ((ratios >= 0) & (ratios <= 1)).all():
@@ -181,9 +182,9 @@ class LogisticRegressionCV(LogisticRegression):
                 "l1_ratios must be an array-like of numbers between 0 and 1; "
                 f"got (l1_ratios={self.l1_ratios if self._ratios_given else None!r})."
             )
-        if self.penalty in ("l1", "l2") and (ratios != (self.penalty == "l1")).any():
+        if self.penalty in ("l1", "l2") and (ratios != implied).any():
             overruled("l1_ratios", self.penalty)
-            return np.full(len(ratios), float(self.penalty == "l1"))
+            return np.full(len(ratios), implied)
         return ratios.astype(np.float64)
 
     def _folds(
@@ -191,7 +192,8 @@ class LogisticRegressionCV(LogisticRegression):
     ) -> tuple[Search, list[tuple[Array, Array]]]:
         codes = np.concatenate(rows.blocks.map(lambda block: block.outcomes().astype(np.intp)))
         weight = inputs.checked_weights(sample_weight, len(codes))
-        split_params, score_params = {}, {} if weight is None else {"sample_weight": weight}
+        split_params = {}
+        score_params = {} if weight is None else {"sample_weight": weight}
         if routing_enabled():
             routed = process_routing(self, "fit", sample_weight=weight, **params)
             split_params = routed.splitter.split
@@ -209,7 +211,7 @@ class LogisticRegressionCV(LogisticRegression):
         return folds, pairs
 
     def _final_fit(
-        self, folds: Search, grid: _Grid, Cs: Floats, ratios: Floats, settings: Settings
+        self, folds: Search, grid: _GridFits, Cs: Floats, ratios: Floats, settings: Settings
     ) -> tuple[Solved, Settings]:
         n_folds = len(grid.scores)
         scores = np.nan_to_num(grid.scores, nan=-np.inf, neginf=-np.inf)
@@ -227,12 +229,13 @@ class LogisticRegressionCV(LogisticRegression):
         settings = settings._replace(
             C=float(Cs[best_C].mean()), l1_ratio=float(ratios[best_ratio].mean())
         )
-        fit = Solved(coef, 0, (*grid.failures, "converged")[0], folds.whole.loss(coef))
+        status = grid.failures[0] if grid.failures else "converged"
+        fit = Solved(coef, 0, status, folds.whole.loss(coef))
         notice = f"The coefficients are the average of {n_folds} folds' best fits."
-        self._found = Record.of(folds.whole.design, folds.rows.weighted, settings, fit, [notice])
+        self._found = FitRecord.of(folds.whole.design, folds.rows.weighted, settings, fit, [notice])
         return fit, settings
 
-    def _publish(self, grid: _Grid, chosen: Settings) -> None:
+    def _publish(self, grid: _GridFits, chosen: Settings) -> None:
         """Set the search's attributes, in either of scikit-learn's two layouts."""
         paths = np.roll(grid.coefs, -1, axis=-1) if self.fit_intercept else grid.coefs[..., 1:]
         self.l1_ratios_ = np.array(self.l1_ratios if self._ratios_given else [None])
@@ -283,10 +286,10 @@ class LogisticRegressionCV(LogisticRegression):
 
 def _search(
     folds: Search, splits: list[tuple[Array, Array]], Cs: Floats, ratios: Floats, settings: Settings
-) -> _Grid:
-    shape, classes = (len(splits), len(ratios), len(Cs)), len(folds.rows.classes)
-    coefs = np.empty((*shape, classes if classes > 2 else 1, folds.whole.design.width))
-    grid = _Grid(coefs, np.empty(shape), np.empty(shape, np.int32), [])
+) -> _GridFits:
+    shape = len(splits), len(ratios), len(Cs)
+    coefs = np.empty((*shape, *coef_shape(len(folds.rows.classes), folds.rows.X.shape[1])))
+    grid = _GridFits(coefs, np.empty(shape), np.empty(shape, np.int32), [])
     rising = Cs.argsort()
     for fold, (train, test) in enumerate(splits):
         problem, score = folds.problem(train), folds.held_out(test)

@@ -121,7 +121,8 @@ def encode_labels(y: Any) -> tuple[Array, Floats]:
 
 def _two_classes(y: Array) -> tuple[Array, Floats] | None:
     is_first = y == y[0]
-    first, second = y.item(0), y.item(other := is_first.argmin())
+    other = is_first.argmin()
+    first, second = y.item(0), y.item(other)
     is_second = y == y[other]
     if np.count_nonzero(is_first) + np.count_nonzero(is_second) != len(y) or first == second:
         return None

@@ -15,17 +15,17 @@ from sklearn.metrics import get_scorer
 from sklearn.utils.validation import check_is_fitted
 
 from logitkit.arrays import Floats
-from logitkit.data.dask_source import is_dask
+from logitkit.data.dask_source import by_chunk, is_dask
 from logitkit.data.labels import check_paired
 from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import ConvergenceError, DataError
 from logitkit.estimators import inputs, prediction, record
 from logitkit.estimators.callbacks import run_with_callbacks
 from logitkit.estimators.parameters import CONSTRAINTS, settings_of
-from logitkit.estimators.record import Record
+from logitkit.estimators.record import FitRecord
 from logitkit.estimators.training import TrainingRows, training_rows
 from logitkit.feedback import notify
-from logitkit.fitting.by_c import Problem, Settings, Solved
+from logitkit.fitting.by_c import Problem, Settings, Solved, coef_shape
 from logitkit.kernels import budget
 from logitkit.solve.costs import MOST_HESSIAN_SIZE
 from logitkit.solve.loop import NotFiniteError
@@ -125,8 +125,8 @@ class LogisticRegression(linear_model.LogisticRegression):  # type: ignore[misc]
     def _warm_start(self, rows: TrainingRows) -> Floats | None:
         if not self.warm_start or not hasattr(self, "coef_"):
             return None
-        start, classes = self._coefficients(), len(rows.classes)
-        fits = start.shape == (classes if classes > 2 else 1, rows.X.shape[1] + 1)
+        start = self._coefficients()
+        fits = start.shape == coef_shape(len(rows.classes), rows.X.shape[1])
         return start if fits and np.isfinite(start).all() else None
 
     def _solve(
@@ -136,9 +136,9 @@ class LogisticRegression(linear_model.LogisticRegression):  # type: ignore[misc]
         start: Floats | None,
         problem: Problem | None = None,
     ) -> Solved:
-        """Solved, with inference if there is no penalty, and keep what the summary needs."""
+        """Fit, with inference if there is no penalty, and keep what the summary needs."""
         notices = []
-        if math.inf == settings.C:
+        if math.isinf(settings.C):
             from logitkit.estimators import models
 
             size = (len(rows.classes) - 1) * (rows.X.shape[1] + 1)
@@ -151,7 +151,7 @@ class LogisticRegression(linear_model.LogisticRegression):  # type: ignore[misc]
             elif settings.max_iter:
                 try:
                     fit, model = models.fit_unpenalised(self, rows, settings.max_iter)
-                    self._found: Model | Record = model
+                    self._found: Model | FitRecord = model
                     return fit
                 except NotFiniteError:
                     raise
@@ -159,7 +159,7 @@ class LogisticRegression(linear_model.LogisticRegression):  # type: ignore[misc]
                     notices.append(f"There is no inference. {error}")
         problem = problem or rows.problem(bool(self.fit_intercept))
         fit = problem.solve(settings, start)
-        self._found = Record.of(problem.design, rows.weighted, settings, fit, notices)
+        self._found = FitRecord.of(problem.design, rows.weighted, settings, fit, notices)
         return fit
 
     def _adopt(self, rows: TrainingRows, fit: Solved, dtype: type) -> None:
@@ -191,19 +191,19 @@ class LogisticRegression(linear_model.LogisticRegression):  # type: ignore[misc]
         coef, found = self._coefficients(), self._found
         if self._was_edited(coef):
             return models.model_from_record(self, coef, models.record_after_edit(found))
-        if isinstance(found, Record):
+        if isinstance(found, FitRecord):
             return models.model_from_record(self, coef, found)
         return copy.deepcopy(found)
 
     def _was_edited(self, coef: Floats) -> bool:
         if hasattr(self, "_fitted_checksum"):
             return _checksum(coef) != self._fitted_checksum
-        if isinstance(self._found, Record):  # pickled by 0.1.0, which kept nothing to compare
+        if isinstance(self._found, FitRecord):  # pickled by 0.1.0, which kept nothing to compare
             return False
         from logitkit.estimators.models import coefficients_of
 
         fitted = coefficients_of(self._found)
-        return coef.shape != fitted.shape or not np.allclose(coef, fitted, 1e-7, 0)
+        return coef.shape != fitted.shape or not np.allclose(coef, fitted, rtol=1e-7, atol=0)
 
     def summary(self) -> Summary:
         """The coefficients and odds ratios; with `C=inf`, their errors, tests and intervals too."""
@@ -224,29 +224,28 @@ class LogisticRegression(linear_model.LogisticRegression):  # type: ignore[misc]
         X, coef = inputs.checked_matrix(self, X, reset=False), self._coefficients()
         single = X.dtype.char == "f" and getattr(self.coef_, "dtype", None) == np.float32
         dtype = np.float32 if single else np.float64
-        scores = prediction.scores(X, coef, probabilities, dtype, type(self).__name__)
         estimate = getattr(vars(self).get("_found"), "estimate", None)
-        if estimate is None or estimate.dependences is None or self._was_edited(coef):
-            return scores
-        return prediction.with_dependence_notice(scores, X, estimate)
+        if estimate is not None and (estimate.dependences is None or self._was_edited(coef)):
+            estimate = None
+        return prediction.scores(X, coef, probabilities, dtype, type(self).__name__, estimate)
 
     def decision_function(self, X: Any) -> Any:
         """The log odds of the second class or, for more classes, a column of scores each."""
-        return self._scores(X, False)
+        return self._scores(X, probabilities=False)
 
     def predict_proba(self, X: Any) -> Any:
         """A column for each class, in the order of `classes_`. Lazy if X is Dask's."""
-        return self._scores(X, True)
+        return self._scores(X, probabilities=True)
 
     def predict_log_proba(self, X: Any) -> Any:
         """The logs of the probabilities, finite even where those round to zero."""
-        z = self._scores(X, False)
-        return prediction.by_chunk(prediction.log_probabilities, z, len(self.classes_), z.dtype)
+        z = self._scores(X, probabilities=False)
+        return by_chunk(prediction.log_probabilities, z, len(self.classes_), z.dtype)
 
     def predict(self, X: Any) -> Any:
         """Each row's most probable label."""
-        z, classes = self._scores(X, False), np.asarray(self.classes_)
-        return prediction.by_chunk(partial(prediction.labels, classes), z, 0, classes.dtype)
+        z, classes = self._scores(X, probabilities=False), np.asarray(self.classes_)
+        return by_chunk(partial(prediction.labels, classes), z, 0, classes.dtype)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
         """The share of rows, or of their weight, that are predicted correctly."""
@@ -270,7 +269,9 @@ class LogisticRegression(linear_model.LogisticRegression):  # type: ignore[misc]
         Its parameters are the nearest that it has, so that a refit solves the same problem.
         """
         check_is_fitted(self, "_found")
-        C, l1_ratio = self._found[:2] if isinstance(self._found, Record) else (math.inf, 0.0)
+        C, l1_ratio = math.inf, 0.0
+        if isinstance(self._found, FitRecord):
+            C, l1_ratio = self._found.C, self._found.l1_ratio
         plain = linear_model.LogisticRegression(
             C=C, l1_ratio=l1_ratio, solver="saga" if l1_ratio else "lbfgs", tol=self.tol,
             fit_intercept=self.fit_intercept, class_weight=copy.copy(self.class_weight),

@@ -12,11 +12,11 @@ from logitkit.data.design import design_matrix
 from logitkit.data.from_arrays import whole_block
 from logitkit.data.source import MemorySource
 from logitkit.errors import DataError
-from logitkit.estimators.record import Record
+from logitkit.estimators.record import FitRecord
 from logitkit.estimators.training import TrainingRows
 from logitkit.families.binomial import BINOMIAL
 from logitkit.families.multinomial import Multinomial
-from logitkit.fitting.by_c import Solved
+from logitkit.fitting.by_c import Solved, coef_shape
 from logitkit.fitting.estimation import fit_rows
 from logitkit.fitting.options import Options
 from logitkit.fitting.result import Penalty, Result
@@ -82,12 +82,12 @@ def coefficients_of(model: Model) -> Floats:
     return coef
 
 
-def record_after_edit(found: Model | Record) -> Record:
+def record_after_edit(found: Model | FitRecord) -> FitRecord:
     """What is still true of a fit once its coefficients have been changed by hand."""
-    if isinstance(found, Record):
+    if isinstance(found, FitRecord):
         return found._replace(loss=math.nan, notices=[_EDITED])
     stats = found.stats
-    return Record(
+    return FitRecord(
         C=math.inf,
         l1_ratio=0.0,
         intercept=found.encoding.intercept,
@@ -100,10 +100,10 @@ def record_after_edit(found: Model | Record) -> Record:
     )
 
 
-def model_from_record(estimator: Any, coef: Floats, record: Record) -> Model:
+def model_from_record(estimator: Any, coef: Floats, record: FitRecord) -> Model:
     """A model with the fit's coefficients and likelihood, and no standard errors."""
     classes, nothing = estimator.classes_, np.empty(0)
-    if coef.shape != (len(classes) if len(classes) > 2 else 1, estimator.n_features_in_ + 1):
+    if coef.shape != coef_shape(len(classes), estimator.n_features_in_):
         raise DataError("coef_ does not have the shape that classes_ and n_features_in_ call for.")
     if not np.isfinite(coef).all():
         raise DataError("coef_ or intercept_ holds a missing or infinite value.")

@@ -52,9 +52,10 @@ def settings_of(estimator: Any) -> Settings:
             notify("Setting penalty=None will ignore the C and l1_ratio parameters.")
         C = math.inf
     elif penalty in ("l1", "l2"):
-        if l1_ratio and l1_ratio != (penalty == "l1"):
+        implied = 1.0 if penalty == "l1" else 0.0
+        if l1_ratio and l1_ratio != implied:
             overruled("l1_ratio", penalty)
-        l1_ratio = penalty == "l1"
+        l1_ratio = implied
     elif penalty == "elasticnet" and l1_ratio is None:
         raise OptionError("l1_ratio must be specified when penalty is 'elasticnet'.")
     return Settings.of(C, float(l1_ratio or 0), estimator.tol, estimator.max_iter)

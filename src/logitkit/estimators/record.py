@@ -8,7 +8,7 @@ from logitkit.data.design import DesignMatrix
 from logitkit.fitting.by_c import Settings, Solved
 
 
-class Record(NamedTuple):
+class FitRecord(NamedTuple):
     """All that a summary without inference needs, besides the estimator's public attributes."""
 
     C: float
@@ -25,7 +25,7 @@ class Record(NamedTuple):
     def of(
         cls, design: DesignMatrix, weighted: bool, settings: Settings, fit: Solved,
         notices: list[str],
-    ) -> "Record":  # fmt: skip
+    ) -> "FitRecord":  # fmt: skip
         return cls(
             settings.C, settings.l1_ratio, design.intercept, int(fit.iterations), float(fit.loss),
             int(design.n_rows), design.class_weights.tolist(), weighted, notices,
@@ -33,8 +33,8 @@ class Record(NamedTuple):
 
 
 def to_plain(found: Any) -> dict[str, Any]:
-    """From a `Record` or, for a fit with inference, a `Model`."""
-    if isinstance(found, Record):
+    """From a `FitRecord` or, for a fit with inference, a `Model`."""
+    if isinstance(found, FitRecord):
         return {"record": found._asdict()}
     return {"model": found.__getstate__()}
 
@@ -42,11 +42,13 @@ def to_plain(found: Any) -> dict[str, Any]:
 def from_plain(stored: Any) -> Any:
     if isinstance(stored, _Format1Record):
         settings, intercept, iterations, loss, n_rows, class_weights, *rest = stored
-        return Record(*settings[:2], intercept, iterations, loss, n_rows, [*class_weights], *rest)
+        return FitRecord(
+            *settings[:2], intercept, iterations, loss, n_rows, [*class_weights], *rest
+        )
     if not isinstance(stored, dict):  # format 1 held the model itself
         return stored
     if "record" in stored:
-        return Record(**stored["record"])
+        return FitRecord(**stored["record"])
     from logitkit.model.model import Model
 
     model = Model.__new__(Model)
@@ -61,5 +63,6 @@ class _Format1Record(tuple[Any, ...]):
         return super().__new__(cls, values)
 
 
+# Those pickles look for their class under this name.
 _gone = sys.modules["logitkit.estimators.problem"] = ModuleType("logitkit.estimators.problem")
 vars(_gone)["Record"] = _Format1Record

@@ -97,13 +97,13 @@ def _class_weighted(block: Block, factors: Floats) -> Block:
 
 def _from_dask(X: Any, y: Any, sample_weight: Any) -> tuple[Array, Source[Block], Floats]:
     """Each chunk numbers the classes that it has, and one round makes the numbers agree."""
-    each_row = bool(getattr(sample_weight, "ndim", 1)) and not np.isscalar(sample_weight)
-    arrays = {"X": X, "y": y, "weight": sample_weight if each_row else None}
-    every_row = None if each_row else sample_weight
+    is_one_number = np.isscalar(sample_weight) or getattr(sample_weight, "ndim", None) == 0
+    arrays = {"X": X, "y": y, "weight": None if is_one_number else sample_weight}
+    common_weight = sample_weight if is_one_number else None
 
     def labelled(rows: dask_source.Chunk) -> tuple[Array, Block]:
         X, y, weight = rows.arrays.values()
-        weight = every_row if weight is None else weight
+        weight = common_weight if weight is None else weight
         return _labelled_block(inputs.checked_chunk(X), y, weight, rows.start)
 
     parts = dask_source.from_arrays(arrays).derive(labelled).store()

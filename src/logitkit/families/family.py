@@ -227,3 +227,8 @@ def to_probabilities(log_odds: Floats) -> Floats:
     by_class = np.array(log_odds.T, np.float64, order="C")
     link.softmax(by_class, NOTHING, NOTHING, np.empty((0, 0)))
     return np.ascontiguousarray(by_class.T)
+
+
+def class_shares(y: Floats, classes: int) -> list[Array]:
+    """For each class, its share of each row. A group of trials is partly in both of two."""
+    return [1 - y, y] if classes == 2 else [y == k for k in range(classes)]

@@ -23,11 +23,17 @@ from logitkit.families.multinomial import Multinomial
 from logitkit.solve.loop import PRACTICAL, Accuracy, Solution
 from logitkit.solve.objective import Objective
 from logitkit.solve.optimise import MAX_ITER, optimise
+from logitkit.solve.path import follow_path
+from logitkit.solve.penalised import solve_penalised
 
 #: The log odds against a class that has no weight.
 _NEVER = 30.0
 #: Past this C the penalty may be lost in the Hessian's rounding error.
 _HUGE_C = 1e10
+
+
+def coef_shape(classes: int, columns: int) -> tuple[int, int]:
+    return classes if classes > 2 else 1, columns + 1
 
 
 class Settings(NamedTuple):
@@ -96,15 +102,11 @@ class Problem:
         if objective.lasso is None:
             solution = optimise(objective, accuracy, theta, max_iter)
         else:
-            from logitkit.solve.penalised import solve_penalised
-
             solution = solve_penalised(objective, accuracy, theta, max_iter)
         return self._fit(objective, solution)
 
     def path(self, Cs: Floats, settings: Settings) -> Iterator[Solved]:
         """A fit for each of the rising `Cs`, which replace the settings' C."""
-        from logitkit.solve.path import follow_path
-
         if self._lacks_a_class():
             yield from self._without_absent_classes(Cs, settings)
             return
@@ -130,9 +132,8 @@ class Problem:
     def _without_absent_classes(self, Cs: Floats, settings: Settings) -> Iterator[Solved]:
         """A fold or a bootstrap may give a class no weight. Its intercept then tends to -inf."""
         design, present = self.design, self.design.class_weights > 0
-        fits: Iterable[Solved] = [Solved(np.zeros((1, design.width)), 1, "converged", 0.0)] * len(
-            Cs
-        )
+        of_one_class = Solved(np.zeros((1, design.width)), 1, "converged", 0.0)
+        fits: Iterable[Solved] = [of_one_class] * len(Cs)
         if present.sum() > 1:
             numbers = np.maximum(present.cumsum() - 1.0, 0.0)
             blocks = design.source.derive(
@@ -145,7 +146,8 @@ class Problem:
         typical_row = typical_row if self.slots is None else typical_row[self.slots]
         for fit in fits:
             coef = np.zeros((len(present), design.width))
-            coef[present], coef[~present, 0] = fit.coef, (fit.coef @ typical_row).mean() - _NEVER
+            coef[present] = fit.coef
+            coef[~present, 0] = (fit.coef @ typical_row).mean() - _NEVER
             coef[:, 0] -= coef[:, 0].mean()
             yield fit._replace(coef=coef if self.multinomial else np.diff(coef, axis=0))
 
@@ -180,7 +182,8 @@ class Problem:
         centre, family = self.design.centre, objective.family
         theta = coef.copy() if self.slots is None else coef[:, self.slots.argsort()]
         theta[:, 0] += theta[:, 1 : 1 + len(centre)] @ centre
-        theta[:, 0] *= self.design.intercept
+        if not self.design.intercept:
+            theta[:, 0] = 0.0
         if isinstance(family, Multinomial):
             theta = family.contrast.T @ theta
         return theta.ravel()

@@ -38,12 +38,9 @@ def tiny_levels(fit: Fit) -> list[str]:
     """A coefficient for each matched set biases all the others (Neyman and Scott 1948)."""
     encoding, options = fit.encoding, fit.options
     plain = fit.outcome.kind == "binary" and fit.roles.matched is None
-    if (
-        not plain
-        or options.penalised
-        or not isinstance(encoding, Encoding)
-        or len(encoding.terms) < 2
-    ):
+    if not plain or options.penalised:
+        return []
+    if not isinstance(encoding, Encoding) or len(encoding.terms) < 2:
         return []
     return [
         f"{factor.name} has {len(factor.levels):,} levels of about "

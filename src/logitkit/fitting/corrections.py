@@ -117,15 +117,11 @@ def check_same_survey(result: Result, roles: Roles, rows: Rows) -> None:
     """Training rows given again must bring their design, which crude models and refits use."""
     if (counts := result.survey) is None or (roles.strata is None and roles.fpc is None):
         return
-    given = rows.roles
-    same_roles = (given.strata, given.cluster, given.fpc) == (
-        roles.strata,
-        roles.cluster,
-        roles.fpc,
-    )
+    columns = roles.strata, roles.cluster, roles.fpc
+    same_roles = columns == (rows.roles.strata, rows.roles.cluster, rows.roles.fpc)
     whole = None if rows.survey is None else whole_counts(rows.survey)
     if not same_roles or whole != (counts.strata, counts.units):
-        needed = ", ".join(repr(name) for name in (roles.strata, roles.cluster, roles.fpc) if name)
+        needed = ", ".join(repr(name) for name in columns if name)
         raise DataError(
             f"These rows lack the design of {counts.units:,} units that the model was fitted with. "
             f"Give the whole survey, rows that were left out included, with {needed}."

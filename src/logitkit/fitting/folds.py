@@ -33,7 +33,7 @@ class Folds(ABC):
 
 
 @dataclass(frozen=True)
-class Dealt(Folds):
+class AssignedFolds(Folds):
     #: The fold of each of a block's rows, from 0.
     of: Callable[[Block], Ints]
     #: Whether a whole-number weight stands for that many rows, which go to different folds.
@@ -50,7 +50,7 @@ class Dealt(Folds):
 def make_folds(
     blocks: Source[Block], classes: int, count: int, seed: int = 0, frequencies: bool = False,
     or_fewer: bool = False,
-) -> Dealt:  # fmt: skip
+) -> AssignedFolds:  # fmt: skip
     """Folds that keep clusters or matched sets whole, and are stratified if there are none.
 
     With `frequencies`, weights count repeated rows. With `or_fewer`, too few rows or clusters
@@ -69,11 +69,11 @@ def make_folds(
     before = {t.first: seen - t.counts for t, seen in zip(tallies, earlier, strict=True)}
     keys = rng.integers(0, 2**62, (classes, 4, 2))
     deal = partial(_deal, before=before, totals=totals, keys=keys, count=count)
-    return Dealt(count, deal, frequencies)
+    return AssignedFolds(count, deal, frequencies)
 
 
 @dataclass
-class _Tally:
+class _PartCounts:
     first: int
     counts: Ints
     copies: float
@@ -95,7 +95,7 @@ def copies_of(block: Block) -> Floats:
     return np.where((weight >= 1) & (weight == np.rint(weight)), weight, 1.0)
 
 
-def _tally(block: Block, classes: int) -> _Tally | None:
+def _tally(block: Block, classes: int) -> _PartCounts | None:
     if not len(block):
         return None
     positions, clusters = block.row_positions(), None
@@ -104,7 +104,7 @@ def _tally(block: Block, classes: int) -> _Tally | None:
         outcomes = np.bincount(which, block.outcomes()).astype(np.float64)
         clusters = numbers, positions[first], np.bincount(which), outcomes
     counts = np.bincount(strata_of(block), minlength=classes)
-    return _Tally(int(positions[0]), counts, float(copies_of(block).sum()), clusters)
+    return _PartCounts(int(positions[0]), counts, float(copies_of(block).sum()), clusters)
 
 
 def _deal(block: Block, before: dict[int, Ints], totals: Ints, keys: Ints, count: int) -> Ints:
@@ -137,8 +137,8 @@ def _permuted(ranks: Ints, size: int, keys: Ints) -> Ints:
 
 
 def _by_cluster(
-    tallies: list[_Tally], count: int, or_fewer: bool, rng: np.random.Generator
-) -> Dealt:
+    tallies: list[_PartCounts], count: int, or_fewer: bool, rng: np.random.Generator
+) -> AssignedFolds:
     found = [tally.clusters for tally in tallies if tally.clusters is not None]
     numbers, positions, rows, outcomes = map(np.concatenate, zip(*found, strict=True))
     numbers, first, which = np.unique(numbers, return_index=True, return_inverse=True)
@@ -156,7 +156,7 @@ def _by_cluster(
     rounds = np.tile(np.arange(count), (len(order) // count + 1, 1))
     folds = np.empty(len(numbers), np.intp)
     folds[order] = rng.permuted(rounds, axis=1).ravel()[: len(order)]
-    return Dealt(count, partial(_look_up, numbers=numbers, folds=folds))
+    return AssignedFolds(count, partial(_look_up, numbers=numbers, folds=folds))
 
 
 def _look_up(block: Block, numbers: Ints, folds: Ints) -> Ints:

@@ -24,6 +24,7 @@ from logitkit.solve.firth import fit_firth
 from logitkit.solve.maximum import Maximum, Optimum, maximise_likelihood
 from logitkit.solve.objective import Objective
 from logitkit.solve.optimise import MAX_ITER
+from logitkit.words import listed
 
 #: Past this many rows × dimensions², the signs of diverging terms are found only if needed.
 _MOST_SIGN_WORK = 2e6
@@ -97,9 +98,8 @@ def by_descent(
         stats = summarise(design, objective, objective.evaluate(theta).loss, stats.rank)
         steps = len(history["costs"]) - 1
         stats = replace(stats, iterations=steps, pearson_chi2=objective.pearson(theta))
-    return Result(
-        replace(result.estimate, theta=theta), stats, result.separation, **history
-    ), training
+    estimate = replace(result.estimate, theta=theta)
+    return Result(estimate, stats, result.separation, **history), training
 
 
 def _estimate(maximum: Maximum, optimum: Optimum) -> Estimate:
@@ -127,7 +127,7 @@ def _describe_separation(
     if options.separation == "limit" and len(terms) == objective.free_mask().sum():
         raise SeparationError(
             "The outcome is perfectly predicted, and no coefficient has a finite limit: "
-            f"{', '.join(map(str, terms[:10]))}{', ...' * (len(terms) > 10)} all diverge. "
+            f"{listed(terms, 10)} all diverge. "
             "Use separation='shrink' (the default), firth=True or a penalty."
         )
     status = ["unknown"] * len(terms)

@@ -44,6 +44,11 @@ class Options:
         return self.alpha != 0 or bool(self.bounds)
 
     @property
+    def decision_threshold(self) -> float:
+        """The one that minimises the expected cost, if there are costs."""
+        return self.threshold if self.costs is None else self.costs[0] / sum(self.costs)
+
+    @property
     def robust(self) -> bool:
         """Whether the errors, if the fit has any, come from the sandwich."""
         return self.sampling or self.clustered or self.cov not in (None, "model")
@@ -57,7 +62,7 @@ def _whole(value: Any, least: int) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
 
 
-def _size(value: Any) -> bool:
+def _not_negative(value: Any) -> bool:
     return _number(value, -1) and value >= 0
 
 
@@ -87,12 +92,15 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "firth": _one_of(False, True, "flic"),
     "prevalence": (lambda v: _number(v, 0, 1), "between 0 and 1"),
     "alpha": (
-        lambda v: _size(v) or (isinstance(v, str) and v == "cv"),
+        lambda v: _not_negative(v) or (isinstance(v, str) and v == "cv"),
         "0, a positive number or 'cv'",
     ),
-    "l1_ratio": (lambda v: _size(v) and v <= 1, "from 0 (ridge) to 1 (lasso)"),
+    "l1_ratio": (lambda v: _not_negative(v) and v <= 1, "from 0 (ridge) to 1 (lasso)"),
     "standardize": _one_of("numeric", True, False),
-    "penalty_factor": (_by_term(_size), "a dict from terms to numbers that are not negative"),
+    "penalty_factor": (
+        _by_term(_not_negative),
+        "a dict from terms to numbers that are not negative",
+    ),
     "bounds": (_by_term(lambda v: _pair(v, _bound)), "a dict from terms to (lowest, highest)"),
     "alpha_rule": _one_of("best", "1se"),
     "cv": (

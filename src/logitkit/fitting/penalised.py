@@ -26,11 +26,6 @@ from logitkit.solve.penalised import solve_penalised
 _ACCURACY = Accuracy(2e-5, 1e-11)
 #: A path of more values than this is not kept with the model.
 _MOST_PATH_VALUES = 200_000
-_SCALED = {
-    "numeric": "standardised numbers and unscaled 0/1 columns",
-    True: "standardised columns",
-    False: "unscaled columns",
-}
 
 
 def by_penalty(
@@ -62,7 +57,7 @@ def by_penalty(
     nonzero, held = int(np.count_nonzero(slopes)), None
     if scheme.bounds is not None:
         held = int(((slopes == scheme.bounds[0][1:]) | (slopes == scheme.bounds[1][1:])).sum())
-    constants = design.intercept * (objective.family.classes - 1)
+    constants = objective.family.classes - 1 if design.intercept else 0
     rank = min(nonzero, objective.family.equations * (design.width - 1)) + constants
     stats = summarise(design, objective, loss, rank, testable=False)
     stats = replace(stats, iterations=iterations, pearson_chi2=reported.pearson(found.theta))

@@ -18,6 +18,7 @@ from logitkit.formula.encoding import Encoding
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.formula.operations import HUGE
 from logitkit.inference.dependence import Dependences
+from logitkit.inference.remedies import largest_log_odds
 from logitkit.solve.columns import Columns
 from logitkit.solve.costs import MOST_HESSIAN_SIZE
 from logitkit.solve.loop import NotFiniteError
@@ -26,6 +27,9 @@ from logitkit.solve.objective import Objective
 from logitkit.words import listed
 
 Value = TypeVar("Value")
+
+#: Log odds this large suggest that the fit is running off to infinity.
+_DIVERGING = 18
 
 
 @dataclass(frozen=True)
@@ -44,10 +48,12 @@ class Scheme:
 
     @classmethod
     def of(cls, encoding: Encoding | MatrixEncoding, plain: Family, options: Options) -> "Scheme":
-        factors = np.full(encoding.width, float(options.alpha != 0))
+        factors = np.ones(encoding.width)
         factors[0] = 0.0
         for _, slots, factor in _by_slots(encoding, options.penalty_factor, "penalty_factor"):
-            factors[slots] = factor * (options.alpha != 0)
+            factors[slots] = factor
+        if options.alpha == 0:  # there are only bounds
+            factors[:] = 0.0
         lower, upper = np.full(encoding.width, -np.inf), np.full(encoding.width, np.inf)
         for name, slots, (low, high) in _by_slots(encoding, options.bounds, "bounds"):
             low, high = -math.inf if low is None else low, math.inf if high is None else high
@@ -86,12 +92,12 @@ class Scheme:
         if self._by_class and not l1_ratio and self.bounds is None:
             family = Multinomial.summing_to_zero(family.classes)
         # Without an intercept, a constant column stands in for it, and has no spread to penalise.
-        idle = (sd == 0) & (design.intercept | (mean == 0))
-        idle[0] = False
-        unit = np.where(idle, 1.0, self._units(design, mean, sd))
+        constant = (sd == 0) & (design.intercept | (mean == 0))
+        constant[0] = False
+        unit = np.where(constant, 1.0, self._units(design, mean, sd))
         weights, each = design.total_weight * self.factors, family.by_parameter
         ridge, lasso = (1 - l1_ratio) * weights * unit**2, l1_ratio * weights * unit
-        free = self.independent & ~(idle & self.unbounded)
+        free = self.independent & ~(constant & self.unbounded)
         return Objective(
             design,
             family,
@@ -120,8 +126,8 @@ class Scheme:
 
     def checked(self, objective: Objective) -> tuple["Scheme", Objective]:
         """Drop the dependent columns that nothing restrains, and refuse if those separate."""
-        loose = _unpenalised(objective) | (self.factors == 0)
-        independent, dependences = self._examine(objective, loose & self.unbounded)
+        unpenalised = _unpenalised(objective) | (self.factors == 0)
+        independent, dependences = self._examine(objective, unpenalised & self.unbounded)
         if independent.all():
             return self, objective
         free = objective.free_mask() & objective.family.by_parameter(independent, True)
@@ -130,22 +136,16 @@ class Scheme:
 
     def check_within_bounds(self, objective: Objective, theta: Floats) -> list[str]:
         """A bound restrains a column only if the optimum is on it. Returns any notice."""
-        loose = _unpenalised(objective)
-        if objective.bounds is None or not (loose & ~self.unbounded).any():
+        unpenalised = _unpenalised(objective)
+        if objective.bounds is None or not (unpenalised & ~self.unbounded).any():
             return []
         inside = (objective.bounds[0] < theta) & (theta < objective.bounds[1])
         inside = objective.by_slot(inside)
         # With some classes held by a bound, a direction that separates may yet be ruled out.
-        partly = (inside.any(axis=0) & ~inside.all(axis=0) & loose).any()
-        if (
-            partly
-            and objective.design.source.reduce(
-                lambda block: objective.family.moves(block, theta).max(initial=0), max
-            )
-            < 18
-        ):
+        partly = (inside.any(axis=0) & ~inside.all(axis=0) & unpenalised).any()
+        if partly and largest_log_odds(objective, theta) < _DIVERGING:
             return []
-        chosen = loose & inside.any(axis=0) & self.independent
+        chosen = unpenalised & inside.any(axis=0) & self.independent
         if (independent := self._examine(objective, chosen)[0]).all():
             return []
         return [
@@ -189,11 +189,11 @@ class Scheme:
 
 def _unpenalised(objective: Objective) -> Mask:
     """By slot."""
-    loose = np.ones(objective.design.width, bool)
+    unpenalised = np.ones(objective.design.width, bool)
     for penalty in (objective.ridge, objective.lasso):
         if penalty is not None:
-            loose &= penalty[: len(loose)] == 0
-    return loose
+            unpenalised &= penalty[: len(unpenalised)] == 0
+    return unpenalised
 
 
 def _by_slots(

@@ -39,9 +39,7 @@ class Fit:
         self.formula, self.encoding, self.outcome = formula, encoding, outcome
         self.roles, self.options, self.result = roles, options, result
         self._training = training
-        self._threshold = options.threshold
-        if options.costs is not None:
-            self._threshold = options.costs[0] / sum(options.costs)
+        self._threshold = options.decision_threshold
         #: Scores on held-out folds, if it was fitted with `cv=`.
         self.cv_scores: Evaluation | None = None
 
@@ -70,6 +68,11 @@ class Fit:
     @property
     def separation(self) -> Separation | None:
         return self.result.separation
+
+    @property
+    def remedy(self) -> str | None:
+        """What was done about separation: "shrink", "limit" or "firth". None if there is none."""
+        return None if self.separation is None else self.separation.remedy
 
     @property
     def classes(self) -> tuple[Any, ...]:
@@ -105,7 +108,7 @@ class Fit:
     @property
     def columns(self) -> tuple[str, ...]:
         """The names of one equation's coefficients."""
-        return self.encoding.names[int(not self.family.has_intercept) :]
+        return self.encoding.names[_first_reported(self.family) :]
 
     @property
     def names(self) -> list[Any]:
@@ -188,11 +191,16 @@ def coefficient_names(
     encoding: Encoding | MatrixEncoding, outcome: Outcome, family: Family
 ) -> list[Any]:
     """The labels of `model.coef`: terms or, for a multinomial outcome, (class, term) pairs."""
-    names = encoding.names[int(not family.has_intercept) :]
+    names = encoding.names[_first_reported(family) :]
     if outcome.kind != "multinomial":
         return list(names)
     return [(label, name) for label in outcome.classes[-family.equations :] for name in names]
 
 
 def coefficient_places(encoding: Encoding | MatrixEncoding, family: Family) -> Ints:
-    return family.places(encoding.slots[int(not family.has_intercept) :], encoding.width)
+    return family.places(encoding.slots[_first_reported(family) :], encoding.width)
+
+
+def _first_reported(family: Family) -> int:
+    """An encoding starts with the constant even if the family reports no intercept."""
+    return 0 if family.has_intercept else 1

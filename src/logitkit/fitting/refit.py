@@ -139,10 +139,8 @@ class Refitter:
         )
         if solution.status != "converged":
             return None
-        theta = solution.theta
-        return Refit(
-            rows, None, Estimate(theta, whole.centre, whole.family, whole.width, whole.estimated)
-        )
+        found = Estimate(solution.theta, whole.centre, whole.family, whole.width, whole.estimated)
+        return Refit(rows, None, found)
 
 
 def all_rows(block: Block) -> Floats:
@@ -168,8 +166,9 @@ def _relearnt(rows: Rows, formula: str, shares: Shares) -> Rows:
 
     roles = replace(rows.roles, weights=_WEIGHT)
     found = prepare_frames(formula, rows.frames.derive(reweighted), roles, rows.outcome)
-    for absent in (label for label in rows.outcome.classes if label not in found.outcome.classes):
-        raise OutcomeError(f"No row with the outcome {absent!r} is left.")
+    for label in rows.outcome.classes:
+        if label not in found.outcome.classes:
+            raise OutcomeError(f"No row with the outcome {label!r} is left.")
     return replace(found, n_read=0)
 
 

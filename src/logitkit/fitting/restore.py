@@ -73,8 +73,10 @@ def _matrix_rows(fit: Fit, encoding: MatrixEncoding, data: tuple[Any, ...]) -> R
     if not (len(data) == 2 or (len(data) == 3 and isinstance(data[2], dict))):
         raise DataError(_AS_A_PAIR)
     named = data[2] if len(data) == 3 else {}
-    for role in named.keys() - _ROLES:
-        raise DataError(f"{role!r} cannot go with (X, y). The choices are {', '.join(_ROLES)}.")
+    for role in named:
+        if role not in _ROLES:
+            choices = ", ".join(_ROLES)
+            raise DataError(f"{role!r} cannot go with (X, y). The choices are {choices}.")
     given = {role: values for role, values in named.items() if values is not None}
     if "sampling_weights" in given:
         if "weights" in given:

@@ -20,18 +20,18 @@ from logitkit.fitting.splitter import Splitter
 FOLDS = 10
 
 
-class _Selection(NamedTuple):
+class _Positions(NamedTuple):
     """How many times each position is listed, by runs, so that a stretch of time takes no room."""
 
     starts: Ints
     times: Floats
 
     @classmethod
-    def between(cls, start: int, stop: int) -> "_Selection":
+    def between(cls, start: int, stop: int) -> "_Positions":
         return cls(np.array([0, start, stop]), np.array([0.0, 1.0, 0.0]))
 
     @classmethod
-    def of(cls, positions: Ints) -> "_Selection":
+    def of(cls, positions: Ints) -> "_Positions":
         times = np.append(np.bincount(positions), 0)
         starts = np.flatnonzero(np.diff(times, prepend=-1))
         return cls(starts, times[starts].astype(np.float64))
@@ -45,8 +45,8 @@ class _Selection(NamedTuple):
 
 
 class _Split(NamedTuple):
-    fitted: _Selection
-    scored: _Selection
+    fitted: _Positions
+    scored: _Positions
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def _in_time(n_rows: int, count: int) -> list[_Split]:
     if not size:
         raise OptionError(f"{count} splits in time need more than {count} rows, not {n_rows}.")
     return [
-        _Split(_Selection.between(0, start), _Selection.between(start, start + size))
+        _Split(_Positions.between(0, start), _Positions.between(start, start + size))
         for start in range(n_rows - count * size, n_rows, size)
     ]
 
@@ -148,4 +148,4 @@ def _checked(splitter: Splitter, pair: Any, n_rows: int | None) -> _Split:
         sides.append(side.astype(np.intp))
     if np.isin(sides[1], sides[0]).any():
         raise OptionError(f"With {splitter.name}, cv= would score rows that it has fitted.")
-    return _Split(*map(_Selection.of, sides))
+    return _Split(*map(_Positions.of, sides))

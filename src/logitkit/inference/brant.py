@@ -19,7 +19,9 @@ def separate_logits(design: DesignMatrix, free: Mask, order: Ints) -> list[Optim
     """The binary fit at each cutpoint, on the `free` slots; None for one that is separated."""
 
     def above(k: int) -> Optimum | None:
-        source = design.source.derive(lambda block: block.replace(y=(block.outcomes() > k) * 1.0))
+        source = design.source.derive(
+            lambda block: block.replace(y=np.where(block.outcomes() > k, 1.0, 0.0))
+        )
         objective = Objective(design_matrix(source, centre=design.centre), free=free)
         maximum = maximise_likelihood(objective, order)
         return maximum.optimum if maximum.separated is None else None

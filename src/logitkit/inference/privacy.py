@@ -124,9 +124,8 @@ def _exposed_rows(design: DesignMatrix, kept: Mask) -> Ints:
         for part, whitened in products.times(block, root):
             own_left = 1 - np.einsum("ij,ij->i", whitened, whitened)
             singular = np.outer(own_left, left) - np.square(whitened @ rows.T) < _NEARLY * left
-            singular &= (own[part, None] != positions) & (single[part] & (own_left > _NEARLY))[
-                :, None
-            ]
+            can_pair = single[part] & (own_left > _NEARLY)
+            singular &= (own[part, None] != positions) & can_pair[:, None]
             partners, halves = np.nonzero(singular)
             found += [*own[part][partners].tolist(), *positions[halves].tolist()]
         return found
@@ -170,6 +169,6 @@ def _without_values(dependences: Dependences, rare: Rank, rest: DesignMatrix) ->
     """
     multiples = dependences.combinations[rare.dropped]
     sizes = np.abs(multiples)
-    telling = (sizes > ROUNDING) & (np.abs(sizes - 1) > ROUNDING)
-    silent = dependences.combinations - rare.null_space @ (multiples * telling)
-    return Dependences.of(rest, np.hstack([silent, rare.null_space[:, telling.any(axis=1)]]))
+    revealing = (sizes > ROUNDING) & (np.abs(sizes - 1) > ROUNDING)
+    silent = dependences.combinations - rare.null_space @ (multiples * revealing)
+    return Dependences.of(rest, np.hstack([silent, rare.null_space[:, revealing.any(axis=1)]]))

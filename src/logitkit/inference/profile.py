@@ -30,7 +30,7 @@ from logitkit.solve.separation import Separated
 # The objective is flat at a minimum, so these leave errors near their squares in its value.
 _CLOSE, _CLOSE_BY_SCORING, _ROUGH = Accuracy(2e-4), Accuracy(5e-3), Accuracy(3e-3)
 #: A first guess that is this much too high is not worth refining.
-_WILD = 25.0
+_FAR_TOO_HIGH = 25.0
 #: Functions that share each product with the Hessian's root.
 _AT_ONCE = 32
 #: More shrunk terms than this are profiled only when asked for.
@@ -88,10 +88,11 @@ class Surface:
             gaps = solve_triangular(upper, target - self.theta @ functions, "T")
             start = self.theta + self.optimum.root @ (axes @ gaps)
             if target == 0 and not self._is_near_quadratic(self.objective):
-                start = start if self.objective.evaluate(start).value < self._at_zero else 0 * start
-            if self._stand_in is not None:
+                is_better = self.objective.evaluate(start).value < self._at_zero
+                start = start if is_better else np.zeros_like(start)
+            if self._approximation is not None:
                 with suppress(ConvergenceError):
-                    start = self._lowest(self._stand_in, start, held).theta
+                    start = self._lowest(self._approximation, start, held).theta
         return max(2 * (self._lowest(self.objective, start, held).value - self.value), 0.0)
 
     def limit(self, function: Floats, z: float) -> float:
@@ -99,9 +100,9 @@ class Surface:
         whitened = function @ self.optimum.root
         se = math.copysign(float(np.linalg.norm(whitened)), z)
         place = abs(z), self.optimum.root @ whitened / se
-        if self._stand_in is not None:
+        if self._approximation is not None:
             with suppress(ConvergenceError):
-                near = self._search(self._stand_in, function, abs(z), *place)
+                near = self._search(self._approximation, function, abs(z), *place)
                 place = near if near[0] < 3 * abs(z) else place
         distance = self._search(self.objective, function, abs(z), *place)[0]
         return float(function @ self.theta) + se * distance
@@ -125,7 +126,6 @@ class Surface:
         """
         rows, family = self.separated_rows, self.objective.family
         assert rows is not None and isinstance(family, MatrixFree)
-        assert isinstance(family, MatrixFree)
         loss, gradient, curvature = family.evaluate(rows, self.theta, True)
         changes = points @ self.optimum.root.T
         rises, excess = 0.5 * np.square(points).sum(axis=1), np.empty_like(changes)
@@ -141,7 +141,7 @@ class Surface:
         return self.objective.evaluate(0 * self.theta).value
 
     @cached_property
-    def _stand_in(self) -> Objective | None:
+    def _approximation(self) -> Objective | None:
         """A cheaper objective with which to get close first."""
         objective = self.objective
         if not isinstance(objective, firth.Firth) or not objective.design.source.in_memory:
@@ -152,46 +152,46 @@ class Surface:
         return objective.linearised(self.theta) if worth_it else None
 
     def _search(
-        self, objective: Objective, function: Floats, z: float, distance: float, way: Floats
+        self, objective: Objective, function: Floats, z: float, distance: float, direction: Floats
     ) -> tuple[float, Floats]:
         """Newton's method on the signed root, which is nearly straight, kept within a bracket.
 
-        `distance` is in standard errors, and `way` is the change in theta for each of them.
+        `distance` is in standard errors, and `direction` is the change in theta for each of them.
         """
         inside, outside, last, anchor = 0.0, math.inf, 0.0, self.theta
         near_quadratic = self._is_near_quadratic(objective)
-        enough = 2e-2 if objective is self._stand_in else 2e-3 if near_quadratic else 3e-4
+        enough = 2e-3 if near_quadratic else 3e-4
+        if objective is self._approximation:
+            enough = 2e-2
+        highest = self.value + z * z + _FAR_TOO_HIGH
         for _ in range(200):
-            start = anchor + (distance - last) * way
-            if (
-                not near_quadratic
-                and not objective.evaluate(start).value < self.value + z * z + _WILD
-            ):
+            start = anchor + (distance - last) * direction
+            if not (near_quadratic or objective.evaluate(start).value < highest):
                 distance = last + (distance - last) / 3  # the path bends: follow it more closely
                 continue
             point = self._lowest(objective, start, function[:, None])
             if abs(distance - last) > (1e-2 if near_quadratic else 1e-7) * distance:
-                way = (point.theta - anchor) / (distance - last)
+                direction = (point.theta - anchor) / (distance - last)
             last, anchor = distance, point.theta
             root = math.sqrt(max(2 * (point.value - self.value), 0))
-            slope = float(point.gradient @ way)
+            slope = float(point.gradient @ direction)
             inside, outside = (distance, outside) if root < z else (inside, distance)
-            step = (z - root) * root / slope if slope > 0 < root else math.inf
+            step = (z - root) * root / slope if slope > 0 and root > 0 else math.inf
             if abs(z - root) < enough and abs(step) < enough * distance / z:
-                return distance + step, way
+                return distance + step, direction
             if outside - inside < 1e-9 * distance:
-                return distance, way
+                return distance, direction
             if inside < distance + step < min(outside, 2.5 * distance):
                 distance += step
             else:
                 distance = min((inside + outside) / 2, 2.5 * distance)
             if distance > 1e12:
-                return math.inf, way
+                return math.inf, direction
         raise _lost()
 
     def _is_near_quadratic(self, objective: Objective) -> bool:
         """Whether it is known to be so near a quadratic that a first guess needs no check."""
-        whole = self.objective if objective is self._stand_in else objective
+        whole = self.objective if objective is self._approximation else objective
         return isinstance(whole, firth.Firth) and whole.has_even_leverage
 
     def _lowest(self, objective: Objective, start: Floats, held: Floats) -> Point:
@@ -201,9 +201,9 @@ class Surface:
                 solution = self._by_scoring(objective, start, held)
             else:
                 reuse = self.quadratic and not costs.is_small(objective)
-                accuracy = _ROUGH if objective is self._stand_in else _CLOSE
+                accuracy = _ROUGH if objective is self._approximation else _CLOSE
                 inverse = self.optimum.factor if reuse else None
-                limit = 20 if objective is self._stand_in else MAX_ITER
+                limit = 20 if objective is self._approximation else MAX_ITER
                 solution = optimise(objective, accuracy, start, limit, held=held, inverse=inverse)
         except (NotFiniteError, np.linalg.LinAlgError):
             raise _lost() from None
@@ -216,10 +216,9 @@ class Surface:
         return point._replace(theta=solution.theta, value=value)
 
     def _by_scoring(self, objective: firth.Firth, start: Floats, held: Floats) -> Solution:
-        # Asking for the stand-in would build it, which the one test of a fit does not need.
-        if objective.penalty_curvature < firth.STRAIGHT and (
-            tangent := vars(self).get("_stand_in")
-        ):
+        # Asking for the approximation would build it, which the one test of a fit does not need.
+        tangent = vars(self).get("_approximation")
+        if tangent and objective.penalty_curvature < firth.STRAIGHT:
             quick = firth.Scoring(objective.but(tilt=tangent.tilt), _CLOSE_BY_SCORING, held)
             if (solution := minimise(quick, start, 1)).status == "converged":
                 return solution

@@ -12,6 +12,7 @@ from logitkit.data import products
 from logitkit.data.block import Block
 from logitkit.data.design import DesignMatrix
 from logitkit.data.source import Source
+from logitkit.families.family import class_shares
 from logitkit.solve.loop import EXACT, PRACTICAL, Solution
 from logitkit.solve.maximum import Maximum, Optimum, exact_optimum, not_converged
 from logitkit.solve.objective import Objective
@@ -23,6 +24,8 @@ PRIOR_SD = 2.5
 _LEEWAY = 10.0
 #: More of Newton's steps than a fit under the prior takes, unless the limits are wild.
 _PLENTY_OF_STEPS = 30
+#: Log odds whose probability is exactly 0 or 1 in double precision.
+_CERTAIN = 750
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ def column_facts(design: DesignMatrix) -> ColumnFacts:
 
     def on_block(block: Block) -> Floats:
         raw, y, weight = block.replace(centre=None), block.outcomes(), block.weights()
-        shares = [1 - y, y] if classes == 2 else [y == k for k in range(classes)]
+        shares = class_shares(y, classes)
         return np.array([products.transposed(raw, weight * share) for share in shares])
 
     totals, others = design.source.sum(lambda block: (on_block(block), _other_values(block)))
@@ -76,11 +79,14 @@ def _other_values(block: Block) -> Floats:
     """By slot: 1 if some row that counts has a value other than 0 or 1."""
     counted = (block.weights() > 0)[:, None]
 
-    def odd(values: Floats) -> Any:
+    def has_other_values(values: Floats) -> Any:
         return ((values != 0) & (values != 1) & counted[: len(values)]).any(axis=0)
 
-    others, dense = np.zeros(block.width), odd(block.dense[:16])  # most columns tell at once
-    dense[~dense] = odd(block.dense[:, ~dense])
+    others, dense = (
+        np.zeros(block.width),
+        has_other_values(block.dense[:16]),
+    )  # most columns tell at once
+    dense[~dense] = has_other_values(block.dense[:, ~dense])
     others[1 : 1 + len(dense)] = dense
     if block.sparse is not None:
         values, first = block.sparse.data, block.width - block.sparse.shape[1]
@@ -177,7 +183,7 @@ def separating_alone(design: DesignMatrix, slots: Ints) -> Ints:
     def ranges(block: Block) -> Floats:
         """By class, the highest value of each column and of its negative."""
         y, counted = block.outcomes(), block.weights() > 0
-        members = [y < 1, y > 0] if classes == 2 else [y == k for k in range(classes)]
+        members = [share > 0 for share in class_shares(y, classes)]
         highest = np.full((classes, 2, block.width), -np.inf)
         for part, tile, rest in products.pieces(block):
             for k, rows in enumerate(member[part] & counted[part] for member in members):
@@ -204,8 +210,14 @@ def _highest(matrix: Any) -> Floats:
 def at_the_limit(maximum: Maximum) -> Floats:
     """Finite coefficients that give the separated rows a probability of exactly 0 or 1."""
     assert maximum.separated is not None
-    optimum, design = maximum.optimum, maximum.objective.design
-    finite_part = design.source.reduce(
-        lambda b: float(optimum.objective.family.moves(b, optimum.theta).max(initial=0)), max
+    optimum = maximum.optimum
+    finite_part = largest_log_odds(maximum.objective, optimum.theta)
+    return optimum.theta + (_CERTAIN + finite_part) * maximum.separated.direction
+
+
+def largest_log_odds(objective: Objective, theta: Floats) -> float:
+    """In size, of any row and without its offset."""
+    family = objective.family
+    return objective.design.source.reduce(
+        lambda block: float(family.moves(block, theta).max(initial=0)), max
     )
-    return optimum.theta + (750 + finite_part) * maximum.separated.direction

@@ -58,12 +58,13 @@ def summarise(
     Without `testable`, the number of parameters does not measure the model's freedom.
     """
     family = whole.family
-    nobs, saturated, coefficients = design.total_weight, 0.0, 0.0
+    nobs, saturated, log_binomials = design.total_weight, 0.0, 0.0
     if design.has_trials:
-        nobs, saturated, coefficients = design.source.sum(_group_terms)
-    null_loss, intercepts = null_model_loss(whole), whole.design.intercept * (family.classes - 1)
-    loglik, chi2, df = coefficients - loss, max(2 * (null_loss - loss), 0.0), rank - intercepts
-    charged = rank if testable else math.nan
+        nobs, saturated, log_binomials = design.source.sum(_group_terms)
+    null_loss, loglik = null_model_loss(whole), log_binomials - loss
+    intercepts = family.classes - 1 if whole.design.intercept else 0
+    chi2, df = max(2 * (null_loss - loss), 0.0), rank - intercepts
+    parameters = rank if testable else math.nan
     return Stats(
         nobs=_plain(nobs),
         class_counts=tuple(map(_plain, design.class_weights.tolist())),
@@ -74,8 +75,8 @@ def summarise(
         loglik_kernel=-loss,
         deviance=max(2 * (loss - saturated), 0.0),
         null_deviance=max(2 * (null_loss - saturated), 0.0),
-        aic=2 * charged - 2 * loglik,
-        bic=math.log(nobs) * charged - 2 * loglik,
+        aic=2 * parameters - 2 * loglik,
+        bic=math.log(nobs) * parameters - 2 * loglik,
         mcfadden_r2=1 - loss / null_loss if null_loss else math.nan,
         lr_chi2=chi2 if testable else math.nan,
         lr_df=df,
@@ -116,5 +117,5 @@ def _group_terms(block: Block) -> tuple[float, float, float]:
 
 def _plain(count: float) -> float:
     """An int where the count is whole, so that it prints as one."""
-    whole = round(count)
-    return whole if abs(count - whole) <= 1e-13 * count < 1e2 else count
+    whole, rounding = round(count), 1e-13 * count
+    return whole if abs(count - whole) <= rounding and count < 1e15 else count

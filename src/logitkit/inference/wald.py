@@ -178,9 +178,8 @@ def prediction_intervals(estimate: Estimate, z: float, block: Block) -> Floats:
     logits, errors = family.logits_and_errors(block, theta, estimate.root)
     limits = special.expit([logits - z * errors, logits + z * errors])
     if estimate.flat is not None:  # the Wald interval of a diverging prediction tends to 0 to 1
-        limits[:, :, _rows_moved_by(estimate, estimate.flat, block)] = np.array([0.0, 1.0])[
-            :, None, None
-        ]
+        diverging = _rows_moved_by(estimate, estimate.flat, block)
+        limits[0, :, diverging], limits[1, :, diverging] = 0.0, 1.0
     if estimate.withheld is not None:
         limits[:, :, _rows_moved_by(estimate, estimate.withheld, block)] = np.nan
     if estimate.one_cluster is not None:

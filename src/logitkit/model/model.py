@@ -7,8 +7,6 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
-
 from logitkit.analysis import (
     coefficients,
     comparison,
@@ -26,6 +24,7 @@ from logitkit.analysis import (
 )
 from logitkit.analysis.contributions import Explainer
 from logitkit.arrays import Array, Floats
+from logitkit.data.dask_source import by_chunk
 from logitkit.errors import OptionError
 from logitkit.export import format1
 from logitkit.fitting.record import Fit
@@ -33,6 +32,7 @@ from logitkit.fitting.restore import with_rows
 from logitkit.inference.wald import ChiSquared
 from logitkit.layout import Summary, render
 from logitkit.report import summary
+from logitkit.report.summary_warnings import warnings_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -99,7 +99,7 @@ class Model(Fit):
 
     def warnings(self) -> list[str]:
         """What anyone who reads the coefficients must know first."""
-        return summary.warnings_of(self)
+        return warnings_of(self)
 
     # Inference
 
@@ -219,11 +219,8 @@ class Model(Fit):
         reading: Reading | None = None,
     ) -> Array:
         """The predicted value of the outcome for each row, or None where there is none."""
-        p: Any = self.probability(data, unseen=unseen, offset=offset, reading=reading)
-        if isinstance(p, np.ndarray):
-            return scoring.labels(self, p)
-        lazily = {"drop_axis": 1} if p.ndim == 2 else {}
-        labels: Array = p.map_blocks(lambda p: scoring.labels(self, p), dtype=object, **lazily)
+        p = self.probability(data, unseen=unseen, offset=offset, reading=reading)
+        labels: Array = by_chunk(partial(scoring.labels, self), p, 0, object)
         return labels
 
     def interval(

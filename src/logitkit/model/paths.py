@@ -47,7 +47,7 @@ class Path:
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each coefficient against alpha, on `ax` or on new axes, which are returned."""
-        from logitkit.report.plots import plot_path
+        from logitkit.report.charts import plot_path
 
         coefs, names = self.coefs.reshape(len(self.alphas), -1), list(self.names)
         if self.coefs.ndim == 3:

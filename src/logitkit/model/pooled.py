@@ -20,6 +20,7 @@ from logitkit.inference.wald import ChiSquared
 from logitkit.layout import Summary, render
 from logitkit.model.model import Model
 from logitkit.report import summary
+from logitkit.report.summary_warnings import warnings_of
 from logitkit.words import count, decimal, number
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ class Pooled:
         return hypotheses.wald_test(self._fit, contrasts)
 
     def warnings(self) -> list[str]:
-        return summary.warnings_of(self._fit)
+        return warnings_of(self._fit)
 
     def summary(self) -> Summary:
         fixed_part = Fit.of(self._fit, replace(self._fit.result, random=None))
@@ -119,8 +120,9 @@ class Pooled:
 def pool(models: Iterable[Model]) -> Pooled:
     """Combine one model's fits to several imputed copies of a table, by Rubin's rules."""
     given = list(models) if isinstance(models, Iterable) else [models]
-    for stranger in (model for model in given if not isinstance(model, Model)):
-        raise OptionError(f"pool takes a list of fitted models, not of {type(stranger).__name__}.")
+    for model in given:
+        if not isinstance(model, Model):
+            raise OptionError(f"pool takes a list of fitted models, not of {type(model).__name__}.")
     if len(given) < 2:
         raise OptionError(
             "pool needs the models of at least two imputed tables, since it measures how much "

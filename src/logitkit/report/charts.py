@@ -72,7 +72,8 @@ def plot_calibration(scores: Evaluation, ax: Axes | None = None) -> Axes:
         else:
             artist = draw_smooth_calibration(ax, c, k, band=len(shown) == 1)
             top = max(top, c.smooth_calibration[1:].max())
-            entries += [(artist, "smooth, with 95% band")] if len(shown) == 1 else []
+            if len(shown) == 1:
+                entries.append((artist, "smooth, with 95% band"))
         if len(shown) <= style.MOST_WITH_DETAIL:
             artist = style.rates_with_intervals(ax, predicted, seen, size, style.colour(k))
         entries.append((artist, c.label if len(scores.by_class) > 1 else "rows grouped by risk"))

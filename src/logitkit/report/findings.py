@@ -15,7 +15,7 @@ from logitkit.inference.contrasts import Predictor
 from logitkit.report.odds_ratios import Change, OddsRatios, strengths
 from logitkit.report.sections import LIMIT, SHRUNK, marked
 from logitkit.report.summary import odds_of
-from logitkit.words import listed, p_value
+from logitkit.words import listed, p_phrase
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -141,7 +141,7 @@ class Findings:
         return separation is not None and separation.type == "complete" and association.p > 0.999
 
     def _of_variable(self, association: Association) -> str:
-        predictor, p = association.predictor, _spelt_p(association.p)
+        predictor, p = association.predictor, p_phrase(association.p)
         labels = self.ratios.labels.get(predictor.name, [])
         rows = self._finite[self._finite.index.get_level_values(-1).isin(labels)]
         one_ratio = len(labels) * self.fit.estimate.equations == 1
@@ -221,16 +221,12 @@ class Findings:
         return f"{change} goes with {ratio} times {odds}" + (f" ({details})" if details else "")
 
 
-def _spelt_p(p: float) -> str:
-    return "p < 0.001" if p < 0.001 else f"p = {p_value(p)}"
-
-
 def _names(found: Sequence[Association]) -> str:
     return listed((one.predictor.name for one in found), _MOST_LISTED)
 
 
 def _with_p(found: Sequence[Association]) -> str:
-    return listed((f"{a.predictor.name} ({_spelt_p(a.p)})" for a in found), _MOST_LISTED)
+    return listed((f"{a.predictor.name} ({p_phrase(a.p)})" for a in found), _MOST_LISTED)
 
 
 def _ratio(log_ratio: float, nearest: float) -> str:

@@ -14,6 +14,7 @@ from logitkit.analysis import slices
 from logitkit.analysis.response import MOST_POINTS, Plane, Response, levels_of
 from logitkit.analysis.slices import Observed
 from logitkit.arrays import Floats
+from logitkit.families.family import class_shares
 from logitkit.fitting.record import Fit
 from logitkit.formula.levels import spell
 from logitkit.report import style
@@ -89,7 +90,7 @@ def _gap(levels: Floats) -> float:
 
 def _extent(response: Response) -> tuple[float, float]:
     grid = response.grid
-    margin = _gap(grid) / 2 if response.discrete else 0.03 * np.ptp(grid) or 0.5
+    margin = _gap(grid) / 2 if response.discrete else (0.03 * np.ptp(grid) or 0.5)
     return grid.min() - margin, grid.max() + margin
 
 
@@ -174,9 +175,7 @@ def plot_plane(fit: Fit, plane: Plane, threshold: float, ax: Axes | None) -> Axe
 def _draw_points(ax: Axes, points: Observed, classes: Sequence[Any]) -> list[Entry]:
     """Each class's rows, with area by weight; a group of trials is in both classes."""
     size = float(np.clip(400 / len(points.y) ** 0.5, 7, 30))
-    shares = [1 - points.y, points.y]
-    if len(classes) > 2:
-        shares = [(points.y == k).astype(float) for k in range(len(classes))]
+    shares = class_shares(points.y, len(classes))
     entries = []
     for k, (name, share) in enumerate(zip(classes, shares, strict=True)):
         weight = points.weight * share / points.weight.mean()

@@ -31,6 +31,7 @@ from logitkit.report.odds_ratios import OddsRatios, odds_ratios
 from logitkit.report.plots import Plots
 from logitkit.report.sections import LIMIT, SHRUNK, marked
 from logitkit.report.shapes import MOST_CURVES, shapes
+from logitkit.report.summary_warnings import warnings_of
 from logitkit.words import decimal
 
 _KINDS = {
@@ -88,7 +89,7 @@ def write_report(
             path,
             kind=_KINDS.get(fit.family.name, "Logistic regression"),
             title=f"A model of {_subject(fit)}",
-            warnings=parts.warnings + ([_TWO_FITS] if sections.is_shrunk(fit) else []),
+            warnings=parts.warnings + ([_TWO_FITS] if fit.remedy == "shrink" else []),
             tiles=_tiles(fit, scores),
             facts=parts.facts,
             findings=found.sentences() + of_groups + doubts + _predictions(fit, scores, threshold),
@@ -115,7 +116,7 @@ def write_evaluation(fit: Fit, scores: Evaluation, path: str | os.PathLike[str])
         path,
         title=f"How well the model predicts {scores.outcome}",
         formula=fit.formula,
-        warnings=summary.warnings_of(fit),
+        warnings=warnings_of(fit),
         tiles=[(f"{scores.rows_used:,}", "rows scored"), *judgement.tiles(scores)],
         facts=score_summary.facts(scores),
         one=judgement.judgement(scores, in_full=not is_like_a_number(fit)),

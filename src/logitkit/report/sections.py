@@ -25,13 +25,9 @@ if TYPE_CHECKING:
 LIMIT, SHRUNK = "limit", "shrunk fit"
 
 
-def is_shrunk(fit: Fit) -> bool:
-    return fit.separation is not None and fit.separation.remedy == "shrink"
-
-
 def marked(fit: Fit, text: str, source: str) -> str:
     """With the fit that it comes from, if there are two."""
-    return f"{text} ({source})" if is_shrunk(fit) else text
+    return f"{text} ({source})" if fit.remedy == "shrink" else text
 
 
 def inference_sections(
@@ -112,7 +108,7 @@ def _tests(fit: Fit, table: pd.DataFrame) -> Sections:
     )
     if by_f:
         note += f" F's denominator has {fit.estimate.df:,g} degrees of freedom."
-    if is_shrunk(fit) and table.attrs["test"] != "Wald":
+    if fit.remedy == "shrink" and table.attrs["test"] != "Wald":
         note += (
             " They compare the likelihood's limits, with no prior, so a separated term's p can be "
             "far from the shrunk fit's in the table of coefficients."
