@@ -75,10 +75,8 @@ def _check_alike(small: Fit, large: Fit) -> None:
         raise OptionError("Only one of the models was fitted by Firth's method. Fit both alike.")
     if error_kind(small) != error_kind(large):
         raise OptionError("The models have different kinds of standard errors. Fit both alike.")
-    if (small.outcome.kind == "ordinal", small.roles.matched) != (
-        large.outcome.kind == "ordinal",
-        large.roles.matched,
-    ):
+    one_is_ordinal = (small.outcome.kind == "ordinal") != (large.outcome.kind == "ordinal")
+    if one_is_ordinal or small.roles.matched != large.roles.matched:
         raise OptionError(
             "The models are of different kinds, or matched differently. Fit both alike."
         )
@@ -104,7 +102,8 @@ def _matching_columns(small: Fit, large: Fit) -> Ints:
     matches = []
     for name, slot in zip(small.encoding.names, small.encoding.slots, strict=True):
         squares = ours[0, slot]
-        scale = np.array([squares, *[math.sqrt(squares * ours[0, 0]) * len(small.classes)] * 2])
+        largest_sum = math.sqrt(squares * ours[0, 0]) * len(small.classes)
+        scale = np.array([squares, largest_sum, largest_sum])
         # A saved model withholds the sums that rest on a row or two, and those differ from none.
         same = ~(np.abs(theirs.T - ours[:, slot]) > 1e-12 * scale).any(axis=1)
         if name in by_name and (named or same[by_name[name]]):
@@ -127,10 +126,11 @@ def _check_spanned(small: Fit, large: Fit) -> None:
             "offset that the larger lacks. Compare models that are not nested by their AIC."
         )
     not_nested = "The models are not nested{}. Compare such models by their AIC."
-    for name in ours.variables.keys() - theirs.variables.keys():
-        raise OptionError(not_nested.format(f": only the smaller one uses {name}"))
+    if unshared := ours.variables.keys() - theirs.variables.keys():
+        raise OptionError(not_nested.format(f": only the smaller one uses {min(unshared)}"))
     estimate, frames = small.estimate, large.training().rows.frames
     assert estimate.root is not None
+    # One generic combination of the columns stands for them all.
     mix = estimate.root[: estimate.width] @ np.cos(np.arange(estimate.root.shape[1]))
     centred, outcome, roles = large.estimate.centred, large.outcome, large.roles
     free = large.estimate.estimated[: large.estimate.width].copy()
@@ -153,13 +153,13 @@ def _check_spanned(small: Fit, large: Fit) -> None:
         residual = target - products.scores(block, fitted, False)
         return np.array([residual @ residual, target @ target])
 
-    gram, leaning, by_outcome = frames.sum(normal_equations)
+    gram, right_side, by_outcome = frames.sum(normal_equations)
     squares, _, expected = digest(small)
     if (np.abs(by_outcome - expected) > 1e-10 * np.sqrt(squares * squares[0])).any():
         raise DataError(f"The models were fitted on different rows, {_SAME_ROWS}")
     factor = factors.cholesky(gram, free, 0.0) or factors.lifted_cholesky(gram, free)
     assert factor is not None
-    fitted = factor(leaning)
+    fitted = factor(right_side)
     residual, total = frames.sum(left_over)
     if residual > 1e-10 * total:
         raise OptionError(not_nested.format(": the larger cannot reproduce the smaller"))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,9 +10,10 @@ import numpy as np
 
 from logitkit.analysis import coefficients
 from logitkit.analysis.mixed_refits import SmallerMixedModels
+from logitkit.analysis.written_contrasts import read_contrasts
 from logitkit.arrays import Floats, Mask
 from logitkit.data.threads import borrowed_cores_for
-from logitkit.errors import ConvergenceError, OptionError, SeparationError, did_you_mean
+from logitkit.errors import ConvergenceError, OptionError, SeparationError
 from logitkit.feedback import notify, progress
 from logitkit.fitting.record import Fit
 from logitkit.formula.factors import Term
@@ -21,7 +21,7 @@ from logitkit.inference import pooling, wald
 from logitkit.inference.nested import SmallerModels, estimable_part
 from logitkit.inference.profile import Surface
 from logitkit.inference.wald import ChiSquared
-from logitkit.words import label, sentences_by_cause
+from logitkit.words import sentences_by_cause
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -175,7 +175,7 @@ def contrast(fit: Fit, spec: Any, level: float) -> pd.DataFrame:
     import pandas as pd
 
     fit.require_errors("tests or intervals")
-    names, functions, targets = _read_contrasts(fit, spec)
+    names, functions, targets = read_contrasts(fit, spec)
     values, errors = wald.values_and_errors(fit.estimate, functions)
     df = wald.degrees_of_freedom(fit.estimate, functions)
     table = coefficients.wald_table(values - targets, errors, level, df)
@@ -186,7 +186,7 @@ def contrast(fit: Fit, spec: Any, level: float) -> pd.DataFrame:
 
 def wald_test(fit: Fit, spec: Any) -> ChiSquared:
     fit.require_errors("tests")
-    _, functions, targets = _read_contrasts(fit, spec)
+    _, functions, targets = read_contrasts(fit, spec)
     weights = functions / np.abs(functions).max(axis=1, keepdims=True).clip(min=1e-300)
     if np.linalg.matrix_rank(weights / np.linalg.norm(weights, axis=0)) < len(targets):
         raise OptionError("Some of the contrasts follow from the others. Leave those out.")
@@ -197,63 +197,3 @@ def wald_test(fit: Fit, spec: Any) -> ChiSquared:
     if np.isnan(found.chi2):
         notify(f"There is no Wald test of these contrasts: {_why_no_wald_test(fit, functions)}.")
     return found
-
-
-def _read_contrasts(fit: Fit, spec: Any) -> tuple[list[str], Floats, Floats]:
-    """Names, functions of theta in columns, and the values that they are tested against."""
-    labels = [label(name) for name in fit.names]
-    several = np.ndim(spec) == 2 or (
-        isinstance(spec, list | tuple) and all(isinstance(s, str | Mapping) for s in spec)
-    )
-    names, rows = [], []
-    for item in list(np.asarray(spec) if np.ndim(spec) == 2 else spec) if several else [spec]:
-        if isinstance(item, str):
-            names.append(item)
-            rows.append(_parse(item, labels))
-            continue
-        if hasattr(item, "keys"):
-            by_label = {label(name): weight for name, weight in item.items()}
-            for name in by_label.keys() - set(labels):
-                raise OptionError(f"There is no coefficient {name!r}.{did_you_mean(name, labels)}")
-            item = [by_label.get(name, 0) for name in labels]
-        try:
-            rows.append(np.append(np.asarray(item, float).reshape(len(labels)), 0.0))
-        except (TypeError, ValueError):
-            raise OptionError(
-                "A contrast is text such as 'a - b', a dict from coefficients to weights, or "
-                f"{len(labels)} weights in the order of model.coef."
-            ) from None
-        pairs = [(w, name) for w, name in zip(rows[-1], labels, strict=False) if w]
-        names.append(" + ".join(f"{w:g} * {name}" for w, name in pairs).replace("+ -", "- "))
-    matrix = np.array(rows).reshape(-1, len(labels) + 1)
-    used = np.count_nonzero(matrix[:, :-1], axis=0) > 0
-    if not len(matrix) or not np.isfinite(matrix).all() or not matrix[:, :-1].any(axis=1).all():
-        raise OptionError("A contrast needs finite weights, at least one of which is not zero.")
-    # A file of format 1 does not say how its dropped columns follow from the others.
-    if fit.estimate.dependences is None and (dropped := used & ~fit.estimated).any():
-        raise OptionError(f"{labels[dropped.argmax()]} was dropped as dependent on other columns.")
-    return names, fit.functions(used) @ matrix[:, :-1][:, used].T, matrix[:, -1]
-
-
-def _parse(text: str, labels: list[str]) -> Floats:
-    """Weights, then the target. Names are swapped for plain ones, as they may hold operators."""
-    from formulaic.utils.constraints import LinearConstraints
-
-    met: dict[str, str] = {}
-    known = "|".join(map(re.escape, sorted(labels, key=len, reverse=True)))
-    pattern = rf"`({known})`|(?<![\w.])({known})(?![\w.])"
-    plain = re.sub(pattern, lambda m: met.setdefault(m[1] or m[2], f"_{len(met)}_"), text)
-    if word := re.search(r"(?<![\w.])(?!_\d+_)[^\W\d][^\s+*/=-]*", plain):
-        raise OptionError(f"There is no coefficient {word[0]!r}.{did_you_mean(word[0], labels)}")
-    exponent = r"(?<![\w.])(\d+\.?\d*|\.\d+)[eE][+-]?\d+"  # which formulaic cannot read
-    plain = re.sub(exponent, lambda m: np.format_float_positional(float(m[0]), trim="0"), plain)
-    try:
-        found = LinearConstraints.from_spec(plain, list(met.values()))
-        (weights,), (target,) = found.constraint_matrix, found.constraint_values
-    except Exception:  # formulaic raises errors of many kinds
-        raise OptionError(
-            f"{text!r} is not one linear function of the coefficients, such as 'a - 2 * b = 1'."
-        ) from None
-    row = np.zeros(len(labels) + 1)
-    row[[*map(labels.index, met), -1]] = [*weights, target]
-    return row

@@ -9,7 +9,7 @@ from scipy import special
 
 from logitkit.lesson.facts import ON_THE_BOUNDARY, Decision, Lesson
 from logitkit.lesson.features import Feature, figure
-from logitkit.lesson.fitted import Fit
+from logitkit.lesson.fitted import LessonFit
 from logitkit.lesson.words import counted, group_name
 
 
@@ -129,7 +129,7 @@ def findings(lesson: Lesson) -> list[str]:
     return found
 
 
-def _effect(fit: Fit, features: list[Feature], column: int) -> str:
+def _effect(fit: LessonFit, features: list[Feature], column: int) -> str:
     feature = features[column]
     if fit.diverges(column):
         return f"These rows give no finite odds ratio for {feature.name}."

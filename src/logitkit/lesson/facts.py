@@ -12,7 +12,7 @@ from scipy import special
 
 from logitkit.arrays import Array, Floats, Ints, Mask
 from logitkit.lesson.features import Feature
-from logitkit.lesson.fitted import Fit
+from logitkit.lesson.fitted import LessonFit
 from logitkit.lesson.race import Race
 from logitkit.report.judgement import LEAST_FOUND
 
@@ -58,7 +58,7 @@ class Pull(NamedTuple):
     lines: tuple[Line, Line]
     #: The line's mistakes on the other rows.
     errors: tuple[int, int]
-    fits: tuple[Fit, Fit]
+    fits: tuple[LessonFit, LessonFit]
 
 
 class Rates(NamedTuple):
@@ -129,15 +129,15 @@ class Lesson:
         return [[value] for f in self.features[1:] for value in f.levels] or [[]]
 
     @cached_property
-    def fit(self) -> Fit:
-        return Fit(self.X, self.y)
+    def fit(self) -> LessonFit:
+        return LessonFit(self.X, self.y)
 
     @cached_property
-    def opening(self) -> Fit:
+    def opening(self) -> LessonFit:
         """Steps 1 and 2 look at groups, or else at the first feature alone."""
         if self.layout == "groups" or len(self.features) == 1:
             return self.fit
-        return Fit(self.X[:, :1], self.y)
+        return LessonFit(self.X[:, :1], self.y)
 
     @cached_property
     def race(self) -> Race:
@@ -179,9 +179,9 @@ class Lesson:
             return None
         if near.all():
             made_up = self._harmful_place()
-            fits = self.opening, Fit(np.append(X, made_up)[:, None], np.append(y, 1))
+            fits = self.opening, LessonFit(np.append(X, made_up)[:, None], np.append(y, 1))
         else:
-            made_up, fits = None, (Fit(X, y), self.opening)
+            made_up, fits = None, (LessonFit(X, y), self.opening)
         after = Line.through(fits[1].X, fits[1].y)
         return Pull(made_up, (before, after), (before.errors(X, y), after.errors(X, y)), fits)
 
@@ -207,7 +207,7 @@ class Lesson:
         near = ~self.far[:, 0]
         return [self._rates(self.fit, near & (self.X[:, 1:] == at).all(axis=1)) for at in self.held]
 
-    def _rates(self, fit: Fit, chosen: Mask) -> Rates:
+    def _rates(self, fit: LessonFit, chosen: Mask) -> Rates:
         X, y = fit.X[chosen], fit.y[chosen]
         keys: Array = X if self.layout == "groups" else _ranges(X[:, 0], y)[:, None]
         if fit.separation and X.shape[1] == 1:  # a range across the jump would blur it

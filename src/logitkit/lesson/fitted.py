@@ -22,7 +22,7 @@ _MARGIN = 3.0
 
 
 @dataclass
-class Fit:
+class LessonFit:
     X: Floats
     y: Floats
 

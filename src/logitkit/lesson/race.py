@@ -12,7 +12,7 @@ import numpy as np
 from logitkit import textbook
 from logitkit.arrays import Floats
 from logitkit.feedback import Notice
-from logitkit.lesson.fitted import Fit
+from logitkit.lesson.fitted import LessonFit
 
 STEPS = 100
 _GRID = 35
@@ -37,7 +37,7 @@ class Run(NamedTuple):
 
 @dataclass
 class Race:
-    fit: Fit
+    fit: LessonFit
 
     @cached_property
     def runs(self) -> list[Run]:
