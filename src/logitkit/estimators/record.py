@@ -41,10 +41,9 @@ def to_plain(found: Any) -> dict[str, Any]:
 
 def from_plain(stored: Any) -> Any:
     if isinstance(stored, _Format1Record):
-        settings, intercept, iterations, loss, n_rows, class_weights, *rest = stored
-        return FitRecord(
-            *settings[:2], intercept, iterations, loss, n_rows, [*class_weights], *rest
-        )
+        settings, *rest = stored
+        found = FitRecord._make([*settings[:2], *rest])
+        return found._replace(class_weights=list(found.class_weights))
     if not isinstance(stored, dict):  # format 1 held the model itself
         return stored
     if "record" in stored:
