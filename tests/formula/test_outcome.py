@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 import logitkit as lk
 from logitkit.errors import OptionError, OutcomeError
-from logitkit.formula.outcome import read_outcome_array
+from logitkit.formula.arrays import read_outcome_array
 from logitkit.formula.roles import Roles
 
 

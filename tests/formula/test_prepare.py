@@ -267,7 +267,7 @@ def test_many_levels_stay_codes_and_too_many_columns_are_refused():
 
 def test_loading_and_plain_sums_do_not_import_formulaic():
     code = (
-        "import sys; from logitkit.formula import encoding, outcome, saved, scorer, parse;"
+        "import sys; from logitkit.formula import encoding, outcome, scorer, parse;"
         "parse.parse('y ~ a + log(b)', []); sys.exit('formulaic' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

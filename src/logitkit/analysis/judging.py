@@ -14,7 +14,7 @@ from logitkit.data.block import Block
 from logitkit.data.source import Source
 from logitkit.errors import DataError
 from logitkit.evaluate.evaluation import Evaluation, Fold, from_folds
-from logitkit.evaluate.scores import Grouping
+from logitkit.evaluate.scores import ScoresByGroup
 from logitkit.evaluate.totals import Scored, collect
 from logitkit.feedback import notify
 from logitkit.fitting.mixed_checks import random_part
@@ -93,7 +93,7 @@ class Judging:
         scores.notes.extend(self._design_notes(kind, any(s.clustered for s in sums)))
         if self.groups is not None:
             by_label = dict(self._by_group(self.groups, folds, kind, about))
-            scores.grouping = Grouping(self.groups.name, by_label)
+            scores.grouping = ScoresByGroup(self.groups.name, by_label)
         return scores
 
     def _from_folds(self, folds: Sequence[Fold], kind: str, about: dict[str, Any]) -> Evaluation:

@@ -13,7 +13,7 @@ from logitkit.data.dask_source import is_dask
 from logitkit.errors import DataError, OptionError
 from logitkit.feedback import notify
 from logitkit.fitting.record import Fit
-from logitkit.formula.design import Gaps
+from logitkit.formula.gaps import Gaps
 from logitkit.formula.labels import Folding
 from logitkit.formula.levels import group_numbers
 from logitkit.kernels.conditional import conditional_terms

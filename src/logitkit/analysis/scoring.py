@@ -18,8 +18,8 @@ from logitkit.feedback import notify
 from logitkit.fitting.record import Fit
 from logitkit.formula import arrays as matrices
 from logitkit.formula import standalone
-from logitkit.formula.design import Gaps
 from logitkit.formula.encoding import Encoding, check_unseen
+from logitkit.formula.gaps import Gaps
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.formula.rows import cut_for_threads
 from logitkit.formula.scorer import predictor_scorer

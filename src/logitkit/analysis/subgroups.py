@@ -18,8 +18,8 @@ from logitkit.feedback import notify
 from logitkit.fitting.record import Fit
 from logitkit.formula.encoded import Rows
 from logitkit.formula.labels import column_folding
-from logitkit.formula.levels import Lookup, Tally
-from logitkit.formula.subset import Condition, tally_present
+from logitkit.formula.levels import Lookup, Tally, tally_present
+from logitkit.formula.subset import Condition
 from logitkit.tables.columns import Frame
 from logitkit.tables.table import open_table
 

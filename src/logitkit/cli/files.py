@@ -71,7 +71,8 @@ def _is_data(file: "Stored") -> bool:
 def opened(paths: Sequence[str], arguments: Namespace) -> Iterator["FileTable"]:
     """The table, read as the flags say: here, or by the workers of a Dask cluster."""
     from logitkit.tables.files import FileTable
-    from logitkit.tables.reading import Reading, parse_memory_limit
+    from logitkit.tables.memory_limit import parse_memory_limit
+    from logitkit.tables.reading import Reading
 
     reading = Reading(**{f.name: getattr(arguments, f.name) for f in fields(Reading)})
     address = getattr(arguments, "scheduler", None)

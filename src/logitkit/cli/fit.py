@@ -13,7 +13,7 @@ from logitkit.feedback import notify
 from logitkit.fitting.options import Options
 from logitkit.formula.syntax import written_column
 from logitkit.model import fitting
-from logitkit.tables.base import Header
+from logitkit.tables.header import Header
 from logitkit.words import listed
 
 

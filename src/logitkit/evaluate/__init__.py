@@ -1,1 +1,1 @@
-"""How well probabilities fit outcomes: scores, calibration and cross-validation."""
+"""How well probabilities fit outcomes: discrimination, calibration and decisions."""

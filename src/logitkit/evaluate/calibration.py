@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from logitkit.arrays import Floats, Ints
 from logitkit.evaluate.ranking import Ranking
-from logitkit.kernels import link
+from logitkit.families.family import to_probabilities
+from logitkit.lazy import special
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,7 @@ class RiskGroups(NamedTuple):
 
 
 def probabilities(ranking: Ranking) -> Floats:
-    p = np.empty(len(ranking.scores))
-    link.sigmoid(ranking.middles(), p)
-    return p
+    return to_probabilities(ranking.middles())
 
 
 def risk_groups(folds: Sequence[Ranking], rows_per_weight: float) -> RiskGroups:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -19,10 +20,10 @@ from logitkit.solve.optimise import optimise
 
 #: Plain Newton steps are tried on so many scores, none of them farther than this from even odds.
 _FEW_SCORES, _MODERATE_LOG_ODDS = 50_000, 30.0
-_WITHIN = 1e-10
+_TOLERANCE = 1e-10
 
 
-class Line(NamedTuple):
+class CalibrationLine(NamedTuple):
     """The refitted log odds are a fold's intercept plus the slope times the model's own."""
 
     #: The figure reported: the intercept, or the slope.
@@ -37,43 +38,49 @@ class Influence(NamedTuple):
     """At each score of a fold: the refitted probability, and how far a residual moves the value."""
 
     p: Floats
-    lever: Floats
+    per_residual: Floats
 
 
-def intercept(folds: Sequence[Ranking], within: float = _WITHIN) -> Line:
+def intercept(folds: Sequence[Ranking], tolerance: float = _TOLERANCE) -> CalibrationLine:
     """The shift in log odds that makes the mean probability right."""
     ranking = merge(folds)
     if not ranking.pairs > 0:
-        return Line(math.nan)
-    if (found := _by_plain_steps(ranking, within, free_slope=False)) is None:
+        return CalibrationLine(math.nan)
+    if (found := _by_newton_steps(ranking, tolerance, free_slope=False)) is None:
         weight = ranking.events + ranking.others
         rows = Block(np.empty((len(weight), 0)), 1, y=ranking.events / weight, weight=weight)
         found = _by_solver(rows.replace(offset=ranking.middles()))
     if found is None:
-        return Line(math.nan)
-    return Line(float(found[0]), np.full(len(folds), found[0]))
+        return CalibrationLine(math.nan)
+    return CalibrationLine(float(found[0]), np.full(len(folds), found[0]))
 
 
-def slope(folds: Sequence[Ranking], rows_per_weight: float = 1.0, within: float = _WITHIN) -> Line:
+def slope(
+    folds: Sequence[Ranking], rows_per_weight: float = 1.0, tolerance: float = _TOLERANCE
+) -> CalibrationLine:
     """The slope of the outcome on the log odds, with an intercept for each fold."""
-    informs = np.array([ranking.pairs > 0 and len(ranking.scores) > 1 for ranking in folds])
-    mixed = [ranking for ranking, counts in zip(folds, informs, strict=True) if counts]
-    if not mixed:
-        return Line(math.nan)
-    if all(_all_below(ranking.others, ranking.events) for ranking in mixed):
-        return Line(math.inf)
-    if all(_all_below(ranking.events, ranking.others) for ranking in mixed):
-        return Line(-math.inf)
-    found = _by_plain_steps(mixed[0], within, free_slope=True) if len(mixed) == 1 else None
-    if found is None and (found := _by_solver(_with_fold_columns(mixed))) is None:
-        return Line(math.nan)
+    takes_part = np.array([ranking.pairs > 0 and len(ranking.scores) > 1 for ranking in folds])
+    informative = list(compress(folds, takes_part))
+    if not informative:
+        return CalibrationLine(math.nan)
+    if all(_all_below(ranking.others, ranking.events) for ranking in informative):
+        return CalibrationLine(math.inf)
+    if all(_all_below(ranking.events, ranking.others) for ranking in informative):
+        return CalibrationLine(-math.inf)
+    found = (
+        _by_newton_steps(informative[0], tolerance, free_slope=True)
+        if len(informative) == 1
+        else None
+    )
+    if found is None and (found := _by_solver(_with_fold_columns(informative))) is None:
+        return CalibrationLine(math.nan)
     intercepts, value = np.full(len(folds), np.nan), float(found[1])
-    intercepts[informs] = found[0] + np.append(0.0, found[2:])
-    if len(mixed) > 1:
+    intercepts[takes_part] = found[0] + np.append(0.0, found[2:])
+    if len(informative) > 1:
         # An intercept for every m rows inflates a slope by about m / (m - 1): twofold for pairs.
-        weight = sum(float(ranking.events.sum() + ranking.others.sum()) for ranking in mixed)
-        value *= 1 - 1 / max(weight * rows_per_weight / len(mixed), 2.0)
-    return Line(value, intercepts, float(found[1]))
+        weight = sum(float(ranking.events.sum() + ranking.others.sum()) for ranking in informative)
+        value *= 1 - 1 / max(weight * rows_per_weight / len(informative), 2.0)
+    return CalibrationLine(value, intercepts, float(found[1]))
 
 
 def _with_fold_columns(folds: Sequence[Ranking]) -> Block:
@@ -92,7 +99,7 @@ def _all_below(low: Floats, high: Floats) -> bool:
     return bool(len(low) - 1 - (low[::-1] > 0).argmax() <= (high > 0).argmax())
 
 
-def _by_plain_steps(ranking: Ranking, within: float, free_slope: bool) -> Floats | None:
+def _by_newton_steps(ranking: Ranking, tolerance: float, free_slope: bool) -> Floats | None:
     """The intercept and slope, if a few Newton steps from perfect calibration find them.
 
     A bootstrap needs a thousand such small fits, for which the solver's planning is too slow.
@@ -101,25 +108,26 @@ def _by_plain_steps(ranking: Ranking, within: float, free_slope: bool) -> Floats
     if len(z) > _FEW_SCORES or max(-z[0], z[-1]) > _MODERATE_LOG_ODDS:
         return None
     weight, middle = events + ranking.others, float(z[len(z) // 2])
-    x, level, gradient = z - middle, middle, 1.0
+    x, level, slope = z - middle, middle, 1.0
     for _ in range(8):
-        p = to_probabilities(level + gradient * x)
+        p = to_probabilities(level + slope * x)
         expected = weight * p
         residual, curvature = events - expected, expected * (1 - p)
-        pull, total, turn = float(residual.sum()), float(curvature.sum()), 0.0
-        if not total > 0:
+        score, information, slope_step = float(residual.sum()), float(curvature.sum()), 0.0
+        if not information > 0:
             break
         if free_slope:
             curvature *= x
-            mean = float(curvature.sum()) / total
-            if not (spread := float(curvature @ x) - total * mean * mean) > 0:
+            mean = float(curvature.sum()) / information
+            if not (spread := float(curvature @ x) - information * mean * mean) > 0:
                 break
-            turn = (float(residual @ x) - mean * pull) / spread
-            pull -= total * mean * turn
-        level, gradient = level + pull / total, gradient + turn
-        length = abs(pull / total) + abs(turn)
-        if length < math.sqrt(within):  # a Newton step leaves an error of about its square
-            return np.array([level - gradient * middle, gradient])
+            slope_step = (float(residual @ x) - mean * score) / spread
+            score -= information * mean * slope_step
+        level_step = score / information
+        level, slope = level + level_step, slope + slope_step
+        length = abs(level_step) + abs(slope_step)
+        if length < math.sqrt(tolerance):  # a Newton step leaves an error of about its square
+            return np.array([level - slope * middle, slope])
         if not length < _MODERATE_LOG_ODDS:
             break
     return None
@@ -141,7 +149,9 @@ def _by_solver(block: Block) -> Floats | None:
     return None
 
 
-def _refitted(line: Line, folds: Sequence[Ranking]) -> Iterator[tuple[Floats, Floats, float]]:
+def _refitted(
+    line: CalibrationLine, folds: Sequence[Ranking]
+) -> Iterator[tuple[Floats, Floats, float]]:
     """By fold: the probabilities, the column that informs the value, and its information."""
     for ranking, level in zip(folds, line.intercepts, strict=True):
         z = ranking.middles()
@@ -158,11 +168,13 @@ def _refitted(line: Line, folds: Sequence[Ranking]) -> Iterator[tuple[Floats, Fl
             yield p, column, float((curvature * column) @ column)
 
 
-def _shrinkage(line: Line) -> float:
+def _shrinkage(line: CalibrationLine) -> float:
     return line.value / line.slope if line.slope else 1.0
 
 
-def standard_error(line: Line, folds: Sequence[Ranking], rows_per_weight: float) -> float:
+def standard_error(
+    line: CalibrationLine, folds: Sequence[Ranking], rows_per_weight: float
+) -> float:
     """Wald's, for independent rows."""
     if not math.isfinite(line.value):
         return math.nan
@@ -170,7 +182,7 @@ def standard_error(line: Line, folds: Sequence[Ranking], rows_per_weight: float)
     return _shrinkage(line) / math.sqrt(information) if information > 0 else math.nan
 
 
-def influences(line: Line, folds: Sequence[Ranking]) -> list[Influence]:
+def influences(line: CalibrationLine, folds: Sequence[Ranking]) -> list[Influence]:
     """By fold, for a sandwich. They are zero where the value has no error."""
     parts = list(_refitted(line, folds)) if math.isfinite(line.value) else []
     if not (information := sum(part[2] for part in parts)) > 0:

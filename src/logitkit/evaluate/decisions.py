@@ -3,11 +3,11 @@
 from typing import Any, Literal
 
 import numpy as np
-from scipy import special
 
 from logitkit.arrays import Floats
 from logitkit.errors import OptionError
 from logitkit.evaluate.ranking import Ranking
+from logitkit.lazy import special
 
 _ROUND_THRESHOLDS = np.array([0.01, 0.02, 0.05, *np.arange(1, 10) / 10])
 #: A table should have a threshold that comes near each of these sensitivities.
@@ -23,7 +23,9 @@ class Tails:
         self._log_odds = ranking.middles()
         #: Events and others among the k highest scores.
         self._from_the_top = np.zeros((2, len(ranking.scores) + 1))
-        for running, values in zip(self._from_the_top, ranking[1:3], strict=True):
+        for running, values in zip(
+            self._from_the_top, (ranking.events, ranking.others), strict=True
+        ):
             np.cumsum(values[::-1], out=running[1:])
         self.events, self.others = map(float, self._from_the_top[:, -1])
 

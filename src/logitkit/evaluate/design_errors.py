@@ -10,20 +10,20 @@ from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
 
 from logitkit.arrays import Floats, Ints
 from logitkit.data.source import Source, add
 from logitkit.evaluate.calibration import RiskGroups, probabilities
-from logitkit.evaluate.calibration_line import Influence, Line, influences
+from logitkit.evaluate.calibration_line import CalibrationLine, Influence, influences
 from logitkit.evaluate.discrimination import placements, variance_by_units
 from logitkit.evaluate.ranking import Ranking
 from logitkit.evaluate.totals import Scored, as_ranked
+from logitkit.lazy import sparse
 
-#: A unit's sums for each class, by column: its events' and its others' pull on the AUC, the
-#: weight of each, its pull on the calibration intercept and slope, and then its observed less
-#: expected events in each risk group.
-_EVENT_PULL, _OTHER_PULL, _EVENTS, _OTHERS, _INTERCEPT, _SLOPE, _RESIDUALS = range(7)
+#: A unit's sums for each class, by column: the influence of its events and of its others on the
+#: AUC, the weight of each, its influence on the calibration intercept and slope, and then its
+#: observed less expected events in each risk group.
+_AUC_BY_EVENTS, _AUC_BY_OTHERS, _EVENTS, _OTHERS, _INTERCEPT, _SLOPE, _RESIDUALS = range(7)
 _WIDTH = _RESIDUALS + 10
 
 
@@ -39,8 +39,8 @@ class _Terms(NamedTuple):
     """For one class in one fold, what a unit of weight contributes at each score."""
 
     scores: Floats
-    event_pull: Floats
-    other_pull: Floats
+    event_influence: Floats
+    other_influence: Floats
     p: Floats
     group: Ints
     has_pairs: bool
@@ -59,7 +59,7 @@ class _Products(NamedTuple):
 _ByCluster = tuple[Ints, Any]
 
 
-class Findings(NamedTuple):
+class ClassFigures(NamedTuple):
     """For one class, the figures that need errors."""
 
     #: By fold.
@@ -67,11 +67,11 @@ class Findings(NamedTuple):
     auc: float
     groups: RiskGroups
     #: The calibration intercept and slope.
-    lines: tuple[Line, Line]
+    lines: tuple[CalibrationLine, CalibrationLine]
 
 
 def design_errors(
-    folds: Sequence[Source[Scored]], by_class: Sequence[Findings], repeats: float
+    folds: Sequence[Source[Scored]], by_class: Sequence[ClassFigures], repeats: float
 ) -> list[DesignErrors]:
     """It takes a round, and memory by cluster. Each row is in `repeats` folds on average."""
     by_fold = zip(folds, zip(*map(_terms, by_class), strict=True), strict=True)
@@ -88,9 +88,9 @@ def design_errors(
     ]
 
 
-def _errors(found: Findings, products: Floats, nonzero: Ints, units: int) -> DesignErrors:
-    pulls, occupied = slice(_EVENT_PULL, _OTHER_PULL + 1), nonzero[[_EVENTS, _OTHERS]]
-    auc_variance = variance_by_units(products[pulls, pulls], occupied, units)
+def _errors(found: ClassFigures, products: Floats, nonzero: Ints, units: int) -> DesignErrors:
+    on_auc, occupied = slice(_AUC_BY_EVENTS, _AUC_BY_OTHERS + 1), nonzero[[_EVENTS, _OTHERS]]
+    auc_variance = variance_by_units(products[on_auc, on_auc], occupied, units)
     covariance = products * units / max(units - 1, 1)
     of_lines = covariance.diagonal()[[_INTERCEPT, _SLOPE]]
     residuals = slice(_RESIDUALS, _RESIDUALS + found.groups.table.shape[1])
@@ -101,19 +101,21 @@ def _errors(found: Findings, products: Floats, nonzero: Ints, units: int) -> Des
     )
 
 
-def _terms(found: Findings) -> list[_Terms]:
+def _terms(found: ClassFigures) -> list[_Terms]:
     folds, auc, groups, lines = found
     pairs, terms = sum(ranking.pairs for ranking in folds), []
     on_lines = zip(*(influences(line, folds) for line in lines), strict=True)
-    for ranking, (starts, numbers), pulls in zip(folds, groups.runs, on_lines, strict=True):
-        event_pull = other_pull = np.zeros(len(ranking.scores))
+    for ranking, (starts, numbers), by_line in zip(folds, groups.runs, on_lines, strict=True):
+        event_influence = other_influence = np.zeros(len(ranking.scores))
         if has_pairs := ranking.pairs > 0:
             of_events, of_others = placements(ranking)
-            event_pull = (of_events - auc) * (ranking.others.sum() / pairs)
-            other_pull = (of_others - auc) * (ranking.events.sum() / pairs)
+            event_influence = (of_events - auc) * (ranking.others.sum() / pairs)
+            other_influence = (of_others - auc) * (ranking.events.sum() / pairs)
         group = np.repeat(numbers, np.diff(starts, append=len(ranking.scores)))
         p = probabilities(ranking)
-        terms.append(_Terms(ranking.scores, event_pull, other_pull, p, group, has_pairs, pulls))
+        terms.append(
+            _Terms(ranking.scores, event_influence, other_influence, p, group, has_pairs, by_line)
+        )
     return terms
 
 
@@ -124,7 +126,7 @@ def _combined(
 
 
 def _on_part(terms: Sequence[_Terms], part: Scored) -> tuple[_Products, _ByCluster]:
-    nothing = scipy.sparse.csr_array((0, _WIDTH * len(terms)))
+    nothing = sparse.csr_array((0, _WIDTH * len(terms)))
     sums = _row_sums(terms, part) if len(part.y) else nothing
     if part.cluster is None:
         return _products(sums), (np.empty(0, np.int64), nothing)
@@ -138,25 +140,25 @@ def _row_sums(terms: Sequence[_Terms], part: Scored) -> Any:
         at[order] = np.searchsorted(term.scores, scores[order], "right") - 1
         compared = weight if term.has_pairs else 0.0
         events, others = compared * y, compared * (1 - y)
-        pulls = events * term.event_pull[at], others * term.other_pull[at]
-        on_lines = (weight * (y - line.p[at]) * line.lever[at] for line in term.lines)
-        values = np.column_stack([*pulls, events, others, *on_lines, weight * (y - term.p[at])])
+        on_auc = events * term.event_influence[at], others * term.other_influence[at]
+        on_lines = (weight * (y - line.p[at]) * line.per_residual[at] for line in term.lines)
+        values = np.column_stack([*on_auc, events, others, *on_lines, weight * (y - term.p[at])])
         columns = np.tile(np.arange(_RESIDUALS + 1), (n, 1))
         columns[:, _RESIDUALS] += term.group[at]
         entries = values.ravel(), columns.ravel(), np.arange(n + 1) * values.shape[1]
-        by_class.append(scipy.sparse.csr_array(entries, shape=(n, _WIDTH)))
-    return by_class[0] if len(by_class) == 1 else scipy.sparse.hstack(by_class, "csr")
+        by_class.append(sparse.csr_array(entries, shape=(n, _WIDTH)))
+    return by_class[0] if len(by_class) == 1 else sparse.hstack(by_class, "csr")
 
 
 def _by_cluster(cluster: Ints, sums: Any) -> _ByCluster:
     numbers, members = np.unique(cluster, return_inverse=True)
     entries = np.ones(len(cluster)), members, np.arange(len(cluster) + 1)
-    membership = scipy.sparse.csr_array(entries, shape=(len(cluster), len(numbers)))
+    membership = sparse.csr_array(entries, shape=(len(cluster), len(numbers)))
     return numbers, membership.T.tocsr() @ sums
 
 
 def _joined(first: _ByCluster, second: _ByCluster) -> _ByCluster:
-    sums = scipy.sparse.vstack([first[1], second[1]], "csr")
+    sums = sparse.vstack([first[1], second[1]], "csr")
     return _by_cluster(np.concatenate([first[0], second[0]]), sums)
 
 

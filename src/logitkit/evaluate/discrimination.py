@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from logitkit.arrays import Floats, Ints
 from logitkit.evaluate.ranking import Ranking
+from logitkit.inference.wald import critical_value
 
 #: A curve keeps about this many points, spread evenly along it.
 _CURVE_POINTS = 400
@@ -33,9 +33,13 @@ class Discrimination(NamedTuple):
 
     @property
     def auc_ci(self) -> tuple[float, float]:
-        reach = special.ndtri(0.975) * self.auc_se
-        low, high = np.clip([self.auc - reach, self.auc + reach], 0, 1).tolist()
+        low, high = np.clip(wald_interval(self.auc, self.auc_se), 0, 1).tolist()
         return low, high
+
+
+def wald_interval(value: float, se: float) -> tuple[float, float]:
+    reach = float(critical_value(0.95) * se)
+    return value - reach, value + reach
 
 
 _NO_CURVE = np.empty((2, 0))
@@ -64,26 +68,28 @@ def discriminate(*folds: Ranking, rows_per_weight: float = 1.0) -> Discriminatio
 
     `rows_per_weight` turns weights into numbers of independent rows.
     """
-    mixed = [ranking for ranking in folds if ranking.pairs > 0]
-    if not mixed:
+    two_class = [ranking for ranking in folds if ranking.pairs > 0]
+    if not two_class:
         return _UNDEFINED
-    pairs = np.array([ranking.pairs for ranking in mixed])
+    pairs = np.array([ranking.pairs for ranking in two_class])
     pair_shares = pairs / pairs.sum()
-    events = np.array([ranking.events.sum() for ranking in mixed])
+    events = np.array([ranking.events.sum() for ranking in two_class])
     event_shares = events / events.sum()
-    places = [placements(ranking) for ranking in mixed]
-    aucs = [r.events @ of_events for r, (of_events, _) in zip(mixed, places, strict=True)] / events
+    places = [placements(ranking) for ranking in two_class]
+    aucs = [
+        r.events @ of_events for r, (of_events, _) in zip(two_class, places, strict=True)
+    ] / events
     auc = float(pair_shares @ aucs)
     sides = (
-        [(r.events, of_events) for r, (of_events, _) in zip(mixed, places, strict=True)],
-        [(r.others, of_others) for r, (_, of_others) in zip(mixed, places, strict=True)],
+        [(r.events, of_events) for r, (of_events, _) in zip(two_class, places, strict=True)],
+        [(r.others, of_others) for r, (_, of_others) in zip(two_class, places, strict=True)],
     )
     variance = sum(_variance_from(side, pair_shares, auc, rows_per_weight) for side in sides)
-    pooled_ties = sum(float(r.events @ r.others) for r in mixed if r.cell)
-    average_precisions, gaps, rocs, precision_recalls = zip(*map(_curves, mixed), strict=True)
+    pooled_ties = sum(float(r.events @ r.others) for r in two_class if r.cell)
+    average_precisions, gaps, rocs, precision_recalls = zip(*map(_curves, two_class), strict=True)
     roc = _mean_roc(rocs, pair_shares)
     # The mean of the folds' own widest gaps would run high, as the largest of noisy figures does.
-    ks = gaps[0] if len(mixed) == 1 else float(np.abs(roc[1] - roc[0]).max())
+    ks = gaps[0] if len(two_class) == 1 else float(np.abs(roc[1] - roc[0]).max())
     return Discrimination(
         auc,
         math.sqrt(variance),
@@ -171,7 +177,7 @@ def _thinned(distance: Floats) -> Ints:
 
 
 def variance_by_units(products: Floats, occupied: Ints, units: int) -> float:
-    """Obuchowski's (1997), from the products of the units' pulls on an AUC as events and as others.
+    """Obuchowski's (1997), from products of the units' influences as events and as others.
 
     `occupied` counts the units that have each of those.
     """

@@ -6,15 +6,20 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from logitkit.data.source import Source, add
 from logitkit.evaluate import calibration, calibration_line, decisions, risk_slices, summary
-from logitkit.evaluate.design_errors import DesignErrors, Findings, design_errors
-from logitkit.evaluate.discrimination import Discrimination, discriminate, for_grouped_trials
+from logitkit.evaluate.design_errors import ClassFigures, DesignErrors, design_errors
+from logitkit.evaluate.discrimination import (
+    Discrimination,
+    discriminate,
+    for_grouped_trials,
+    wald_interval,
+)
 from logitkit.evaluate.ranking import merge
 from logitkit.evaluate.scores import NO_INTERVAL, ClassScores, Scores
 from logitkit.evaluate.totals import Scored, Sums, Totals
+from logitkit.lazy import special
 
 
 class Evaluation(Scores):
@@ -59,8 +64,8 @@ def from_folds(
     rows_per_weight = within_a_fold / repeats
     rankings = list(zip(*(fold.totals.rankings() for fold in folds), strict=True))
     ranked = [discriminate(*of_class, rows_per_weight=rows_per_weight) for of_class in rankings]
-    findings = [
-        Findings(
+    figures = [
+        ClassFigures(
             of_class,
             found.auc,
             calibration.risk_groups(of_class, rows_per_weight),
@@ -70,10 +75,10 @@ def from_folds(
     ]
     errors: Sequence[DesignErrors | None] = [None] * len(rankings)
     if sums.clustered or sampling:
-        errors = design_errors([fold.rows for fold in folds], findings, repeats)
+        errors = design_errors([fold.rows for fold in folds], figures, repeats)
     by_class = [
         _class_scores(classes[k], k, sums, rows_per_weight, *found)
-        for k, found in enumerate(zip(findings, ranked, errors, strict=True), int(binary))
+        for k, found in enumerate(zip(figures, ranked, errors, strict=True), int(binary))
     ]
     fields: dict[str, Any] = {
         name: mean_of_defined(getattr(scores, name) for scores in by_class) for name in _AVERAGED
@@ -86,7 +91,7 @@ def from_folds(
         # Between them, the folds' models have seen all the rows.
         fitted = 2 if all_fitted and about["rows"] != "new" else 0
         test = calibration.hosmer_lemeshow(
-            findings[0].groups.table, rows_per_weight, fitted, covariance
+            figures[0].groups.table, rows_per_weight, fitted, covariance
         )
         tails = decisions.Tails(merge(rankings[0]))
         rates = decisions.rates_at(tails, decisions.useful_thresholds(tails, threshold))
@@ -101,7 +106,7 @@ def from_folds(
         log_loss=sums.loss / total,
         brier=sums.brier / total,
         null_log_loss=float(special.entr(shares).sum()),
-        null_brier=float(1 - shares @ shares) / (1 + binary),
+        null_brier=float(1 - shares @ shares) / (2 if binary else 1),
         accuracy=float(confusion.trace()) / total,
         confusion=confusion,
         by_class=by_class,
@@ -113,10 +118,10 @@ def from_folds(
 
 
 def _class_scores(
-    label: str, k: int, sums: Sums, rows_per_weight: float, findings: Findings,
+    label: str, k: int, sums: Sums, rows_per_weight: float, figures: ClassFigures,
     found: Discrimination, errors: DesignErrors | None,
 ) -> ClassScores:  # fmt: skip
-    folds, _, groups, (intercept, slope) = findings
+    folds, _, groups, (intercept, slope) = figures
     confusion, covariance, slices = sums.confusion, None, risk_slices.risk_slices(folds)
     if errors is None:
         intercept_se = calibration_line.standard_error(intercept, folds, rows_per_weight)
@@ -145,8 +150,8 @@ def _class_scores(
         ks=found.ks,
         calibration_intercept=intercept.value,
         calibration_slope=slope.value,
-        calibration_intercept_ci=_interval(intercept.value, intercept_se),
-        calibration_slope_ci=_interval(slope.value, slope_se),
+        calibration_intercept_ci=wald_interval(intercept.value, intercept_se),
+        calibration_slope_ci=wald_interval(slope.value, slope_se),
         tenths=risk_slices.tenths(slices),
         smooth_calibration=risk_slices.smooth_calibration(folds, slices, float(sizes.sum())),
         auc_error=found.auc_error,
@@ -154,11 +159,6 @@ def _class_scores(
         precision_recall=found.precision_recall,
         calibration=np.array([sizes, expected, seen])[:, expected.argsort(kind="stable")],
     )
-
-
-def _interval(value: float, se: float) -> tuple[float, float]:
-    reach = float(special.ndtri(0.975) * se)
-    return value - reach, value + reach
 
 
 def _share(part: float, rest: float) -> float:

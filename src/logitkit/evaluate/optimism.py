@@ -23,7 +23,7 @@ from logitkit.kernels import link
 _BY_CLASS = ("auc", "calibration_intercept", "calibration_slope")
 _OVERALL = ("log_loss", "brier")
 #: For a refit's calibration, beside the noise of resampling.
-_CLOSE_ENOUGH = 1e-5
+_REFIT_TOLERANCE = 1e-5
 _RANGES = {"auc": (0.0, 1.0), "log_loss": (0.0, math.inf), "brier": (0.0, math.inf)}
 
 
@@ -59,8 +59,8 @@ def both_figures(rows: Scored, shares: Floats) -> tuple[Floats, Floats]:
 def _of_ranking(ranking: Ranking) -> tuple[float, float, float]:
     return (
         area_under_roc(ranking),
-        calibration_line.intercept([ranking], within=_CLOSE_ENOUGH).value,
-        calibration_line.slope([ranking], within=_CLOSE_ENOUGH).value,
+        calibration_line.intercept([ranking], tolerance=_REFIT_TOLERANCE).value,
+        calibration_line.slope([ranking], tolerance=_REFIT_TOLERANCE).value,
     )
 
 

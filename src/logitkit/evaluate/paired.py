@@ -7,10 +7,10 @@ import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.errors import DataError
-from logitkit.evaluate.discrimination import placements, variance_by_units
+from logitkit.evaluate.discrimination import placements, variance_by_units, wald_interval
 from logitkit.evaluate.ranking import rank
 from logitkit.evaluate.totals import Scored, as_ranked
-from logitkit.inference.wald import critical_value, two_sided_p
+from logitkit.inference.wald import two_sided_p
 from logitkit.layout import Grid, Sections, render
 from logitkit.words import decimal, p_value
 
@@ -45,32 +45,33 @@ class AucComparison:
 def compare(first: Scored, second: Scored, sampling: bool) -> AucComparison:
     """The same rows, in the same order. For several classes the AUCs are means over them."""
     weight = first.weights()
-    aucs, pulls = [], []
+    aucs, influences = [], []
     for (ours, y), (theirs, _) in zip(as_ranked(first), as_ranked(second), strict=True):
         if weight @ y > 0 and weight @ (1 - y) > 0:
-            (auc, pull), (other_auc, other_pull) = (_pulls(z, y, weight) for z in (ours, theirs))
+            auc, influence = _auc_and_influence(ours, y, weight)
+            other_auc, other_influence = _auc_and_influence(theirs, y, weight)
             aucs.append((auc, other_auc))
-            pulls.append(pull - other_pull)
+            influences.append(influence - other_influence)
     if not aucs:
         raise DataError("These rows all have one outcome, so there is no AUC to compare.")
     auc, other_auc = np.mean(aucs, axis=0).tolist()
     if first.scores.ndim == 1:
-        sides, amounts = pulls[0], np.array([first.y, 1 - first.y]) * weight
-    else:  # a row has one class, and so one pull on the mean
-        as_event, as_other = np.swapaxes(pulls, 0, 1)
+        sides, amounts = influences[0], np.array([first.y, 1 - first.y]) * weight
+    else:  # a row has one class, and so one influence on the mean
+        as_event, as_other = np.swapaxes(influences, 0, 1)
         observed = np.unique(first.y)[:, None] == first.y
         sides = np.where(observed, as_event, as_other).mean(axis=0)[None]
         amounts = weight[None]
     se = math.sqrt(_variance(sides, amounts, first, sampling))
-    difference, reach = auc - other_auc, critical_value(0.95) * se
+    difference = auc - other_auc
     with np.errstate(divide="ignore"):
         z = float(np.divide(difference, se)) if difference else 0.0
     p = float(two_sided_p(np.array(z)))
-    limits = difference - reach, difference + reach
+    limits = wald_interval(difference, se)
     return AucComparison(auc, other_auc, difference, se, z, p, *limits, len(first.y))
 
 
-def _pulls(scores: Floats, y: Floats, weight: Floats) -> tuple[float, Floats]:
+def _auc_and_influence(scores: Floats, y: Floats, weight: Floats) -> tuple[float, Floats]:
     """The AUC, and how far a unit of each row's weight moves it: as an event, and as another."""
     ranking = rank(scores, y, weight)
     of_events, of_others = placements(ranking)
@@ -80,7 +81,7 @@ def _pulls(scores: Floats, y: Floats, weight: Floats) -> tuple[float, Floats]:
 
 
 def _variance(sides: Floats, amounts: Floats, rows: Scored, sampling: bool) -> float:
-    """From each side's pull for a unit of weight, and each row's weight on that side."""
+    """From each side's influence for a unit of weight, and each row's weight on that side."""
     if rows.cluster is None and not sampling:
         counts = amounts.sum(axis=1)
         if counts.min() <= 1:

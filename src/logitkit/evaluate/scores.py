@@ -79,7 +79,7 @@ class Bootstrap(NamedTuple):
     corrections: dict[str, Correction]
 
 
-class Grouping(NamedTuple):
+class ScoresByGroup(NamedTuple):
     column: str
     scores: Mapping[str, Scores]
 
@@ -89,7 +89,7 @@ class _Unsaved:
 
     #: From `evaluate(bootstrap=)` and from `evaluate(by=)`.
     bootstrap: Bootstrap | None = None
-    grouping: Grouping | None = None
+    grouping: ScoresByGroup | None = None
     #: With another model on the same rows, to be shown beside these scores.
     comparison: AucComparison | None = None
     #: For two classes. It holds each row's score and outcome.
@@ -212,8 +212,10 @@ class Scores(_Unsaved):
 
     def gain_records(self) -> Records:
         records = []
-        for scores in (scores for scores in self.by_class if scores.tenths is not None):
-            rows, expected, events = np.asarray(scores.tenths)
+        for scores in self.by_class:
+            if scores.tenths is None:
+                continue
+            rows, expected, events = scores.tenths
             total = events.sum() or math.nan
             columns = {
                 "tenth": np.arange(1, 11), "rows": rows, "events": events, "rate": events / rows,
@@ -291,9 +293,8 @@ class Scores(_Unsaved):
 def _as_counts(rates: Floats, total: float) -> Floats:
     """Whole where they were whole before they became rates."""
     counts = np.nan_to_num(rates) * total
-    return np.where(
-        np.isclose(counts, np.rint(counts), rtol=1e-14, atol=0), np.rint(counts), counts
-    )
+    whole = np.rint(counts)
+    return np.where(np.isclose(counts, whole, rtol=1e-14, atol=0), whole, counts)
 
 
 def _records(columns: Mapping[str, Any]) -> Records:
@@ -315,5 +316,7 @@ def _strict(value: Any) -> Any:
     if isinstance(value, list | tuple | np.ndarray):
         return list(map(_strict, value))
     if isinstance(value, float):
-        return None if math.isnan(value) else str(value) if math.isinf(value) else float(value)
+        if math.isnan(value):
+            return None
+        return str(value) if math.isinf(value) else float(value)
     return value

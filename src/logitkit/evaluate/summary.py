@@ -38,7 +38,7 @@ def meanings(scores: Scores) -> list[list[str]]:
     """Each score's name, value and meaning."""
     s, names = scores, _names(scores)
     rows = [
-        [names["auc"], decimal(s.auc), _after(s.auc_ci, "0.5 is chance, 1 is perfect")],
+        [names["auc"], decimal(s.auc), _with_interval(s.auc_ci, "0.5 is chance, 1 is perfect")],
         [names["gini"], decimal(s.gini), "2 × AUC - 1"],
         ["Kolmogorov-Smirnov", decimal(s.ks), "the most by which sensitivity leads false alarms"],
         ["Average precision", decimal(s.average_precision), "1 is perfect"],
@@ -52,12 +52,12 @@ def meanings(scores: Scores) -> list[list[str]]:
         [
             names["calibration_intercept"],
             decimal(s.calibration_intercept),
-            _after(s.calibration_intercept_ci, "0 is ideal; more: risks run low"),
+            _with_interval(s.calibration_intercept_ci, "0 is ideal; more: risks run low"),
         ],
         [
             names["calibration_slope"],
             decimal(s.calibration_slope),
-            _after(s.calibration_slope_ci, "1 is ideal; less: overconfident"),
+            _with_interval(s.calibration_slope_ci, "1 is ideal; less: overconfident"),
         ],
     ]
     if (test := s.hosmer_lemeshow) is not None and test.df:
@@ -75,7 +75,7 @@ def _names(scores: Scores) -> dict[str, str]:
     return {attribute: f"{name} *" for attribute, name in _NAMES.items()}
 
 
-def _after(interval: tuple[float, float], meaning: str) -> str:
+def _with_interval(interval: tuple[float, float], meaning: str) -> str:
     return meaning if math.isnan(interval[0]) else f"95% interval {_limits(interval)}; {meaning}"
 
 

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from logitkit.arrays import Array, Floats, Ints
 from logitkit.data.block import NOTHING
 from logitkit.data.source import Source, add
 from logitkit.evaluate.ranking import Ranking, merge, rank
+from logitkit.families.family import to_probabilities
 from logitkit.kernels import link
+from logitkit.lazy import special
 
 #: Distinct scores kept exactly, over all classes, for rows that are streamed or on a cluster.
 MOST_SCORES_STREAMED = 1 << 20
@@ -115,8 +116,7 @@ def _bounded(scores: Floats) -> Floats:
 
 def _binary_sums(part: Scored, threshold: float) -> Sums:
     z, y, weight = _bounded(part.scores), np.ascontiguousarray(part.y), part.weights()
-    p, terms = np.empty(len(z)), np.empty((3, len(z)))
-    link.sigmoid(z, p)
+    p, terms = to_probabilities(z), np.empty((3, len(z)))
     link.row_terms(z, y, weight, terms)
     events = weight * y
     others, called = weight - events, (p > threshold).astype(np.float64)
@@ -129,16 +129,8 @@ def _binary_sums(part: Scored, threshold: float) -> Sums:
 
 def _sums(part: Scored, weight: Floats, loss: float, brier: float, confusion: Floats) -> Sums:
     clustered = 0 if part.cluster is None else len(weight)
-    return Sums(
-        len(weight),
-        clustered,
-        part.not_estimable,
-        float(weight @ weight),
-        0.0,
-        loss,
-        brier,
-        confusion,
-    )
+    squares = float(weight @ weight)
+    return Sums(len(weight), clustered, part.not_estimable, squares, 0.0, loss, brier, confusion)
 
 
 def _class_totals(part: Scored, most: int) -> Totals:

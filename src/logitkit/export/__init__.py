@@ -1,1 +1,1 @@
-"""Models as JSON and as SQL."""
+"""Models as JSON, as SQL and as Python."""

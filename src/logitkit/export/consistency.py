@@ -30,8 +30,8 @@ def check_estimate(result: Result, encoding: Encoding | MatrixEncoding) -> None:
     finite = np.isfinite(estimate.theta).all() and np.isfinite(centre).all()
     require(finite, "a coefficient or a centre is not a number")
     for matrix in (estimate.root, estimate.flat, estimate.one_cluster, estimate.withheld):
-        fitting = matrix is None or (matrix.ndim == 2 and len(matrix) == size)
-        require(fitting, "the covariance is misshapen")
+        fits = matrix is None or (matrix.ndim == 2 and len(matrix) == size)
+        require(fits, "the covariance is misshapen")
         require(matrix is None or np.isfinite(matrix).all(), "a covariance is not a number")
     errors = estimate.own_errors
     require(errors is None or errors.shape == (size,), "the errors do not fit the coefficients")
@@ -43,8 +43,8 @@ def check_estimate(result: Result, encoding: Encoding | MatrixEncoding) -> None:
             dependences.tolerances.shape,
             dependences.scales.shape,
         ]
-        fitting = count > 0 and shapes == [(width, count), (count,), (width,)]
-        require(fitting, "the dependences are misshapen")
+        fits = count > 0 and shapes == [(width, count), (count,), (width,)]
+        require(fits, "the dependences are misshapen")
     require(result.digest is None or result.digest.shape == (3, width), "the digest is misshapen")
 
 
@@ -86,13 +86,13 @@ def _check_family(fit: Fit) -> None:
     by_outcome = (kind == "multinomial", kind == "ordinal", kind == "counts")
     by_roles = (roles.multinomial, bool(roles.ordinal), bool(roles.trials))
     require(by_outcome == by_roles, "the roles do not fit the outcome")
-    fitting = (family == "ordinal") == bool(roles.ordinal)
-    fitting &= (family == "matched") == (roles.matched is not None) == (fit.result.sets is not None)
-    require(fitting, "the roles do not fit the family")
+    ordinal, matched = family == "ordinal", family == "matched"
+    found = (bool(roles.ordinal), roles.matched is not None, fit.result.sets is not None)
+    require(found == (ordinal, matched, matched), "the roles do not fit the family")
     one_event = kind in ("binary", "counts")
-    fitting = (family != "mixed" or one_event) and (family != "multinomial" or not one_event)
-    require(fitting, "the family does not fit the outcome")
-    if family == "ordinal":
+    fits = (family != "mixed" or one_event) and (family != "multinomial" or not one_event)
+    require(fits, "the family does not fit the outcome")
+    if ordinal:
         cuts = fit.family.link(fit.estimate.theta).cuts
         require((np.diff(cuts) >= 0).all(), "the cutpoints are out of order")
 
@@ -102,8 +102,8 @@ def _check_findings(fit: Fit) -> None:
     require(fit.estimate.root is None or result.penalty is None, "the covariance does not belong")
     require(result.penalty is not None or not fit.options.penalised, "the penalty is missing")
     counts = (*stats.class_counts, stats.nobs)
-    fitting = len(stats.class_counts) == len(fit.classes)
-    require(fitting and all(0 < n < math.inf for n in counts), "the counts are impossible")
+    fits = len(stats.class_counts) == len(fit.classes)
+    require(fits and all(0 < n < math.inf for n in counts), "the counts are impossible")
     require(costs is None or (costs.ndim == 1 and len(costs)), "the cost history is misshapen")
     require(math.isfinite(result.prevalence_shift), "the prevalence's correction is not a number")
     kinds = {"model"}

@@ -35,8 +35,9 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
 
 
 def read(path: str | os.PathLike[str]) -> Fit:
-    name = repr(str(_as_path(path)))
-    record = _read(_as_path(path), name)
+    file = _as_path(path)
+    name = repr(str(file))
+    record = _read_json(file, name)
     if type(record) is not dict or record.get("format") != FORMAT:
         raise _foreign(name)
     version = record.get("format_version")
@@ -75,7 +76,7 @@ def _foreign(name: str) -> ModelFileError:
     )
 
 
-def _read(path: Path, name: str) -> Any:
+def _read_json(path: Path, name: str) -> Any:
     try:
         with path.open("rb") as file:
             start = file.read(4096)
@@ -86,9 +87,9 @@ def _read(path: Path, name: str) -> Any:
             while size <= MAX_BYTES and (piece := file.read(1 << 24)):
                 pieces.append(piece)
                 size = max(size, sum(map(len, pieces)))
+    except ModelFileError:
+        raise
     except (OSError, ValueError) as error:
-        if isinstance(error, ModelFileError):
-            raise
         reason = getattr(error, "strerror", None) or error
         raise ModelFileError(f"Cannot read the model {name}: {reason}.") from None
     if size > MAX_BYTES:

@@ -12,7 +12,7 @@ from typing import Any
 
 from logitkit.analysis.scoring import table_centre
 from logitkit.arrays import Floats
-from logitkit.export.python_writer import SparseWriter, Writer, listed
+from logitkit.export.python_writer import PythonWriter, SparsePythonWriter, as_lines
 from logitkit.export.records import to_plain
 from logitkit.families.family import Link
 from logitkit.fitting.record import Fit
@@ -67,11 +67,11 @@ def to_python(fit: Fit, unseen: str = "missing") -> str:
     for ability in ("probabilities", "equation"):
         fit.require(ability, "A Python module")
     encoding, link = fit.table_encoding, fit.family.link(fit.estimate.theta)
-    writer = Writer(encoding, unseen == "average", {})
+    writer = PythonWriter(encoding, unseen == "average", {})
     log_odds = _log_odds(fit, writer, link)
     about = [
         f"FORMULA = {fit.formula!r}",
-        f"COLUMNS = {listed(map(repr, encoding.variables))}",
+        f"COLUMNS = {as_lines(map(repr, encoding.variables))}",
         f"CLASSES = {to_plain(fit.classes)!r}",
     ]
     if not fit.outcome.by_class:
@@ -86,32 +86,32 @@ def to_python(fit: Fit, unseen: str = "missing") -> str:
     return "\n\n\n".join([*sections, "\n\n".join(tables)]).rstrip() + "\n"
 
 
-def _log_odds(fit: Fit, writer: Writer, link: Link) -> str:
+def _log_odds(fit: Fit, writer: PythonWriter, link: Link) -> str:
     encoding, centre = writer.encoding, table_centre(fit)
     names = [":".join(factor.name for factor, _ in piece.coding) for piece in encoding.pieces]
 
     def total(coef: Floats, depth: int) -> str:
         parts = predictor_parts(writer, coef, centre)
         comments = ["", *names, "offset"][: len(parts)]
-        return f"sum({listed(parts, comments, depth)})"
+        return f"sum({as_lines(parts, comments, depth)})"
 
     if link.kind == "softmax":
         by_class = [total(coef, 2) if coef.any() else "0.0" for coef in link.coefficients.T]
-        result = listed(by_class, list(map(str, fit.classes)), depth=1)
+        result = as_lines(by_class, list(map(str, fit.classes)), depth=1)
     else:
         result = total(link.coefficients, 1)
     statements = [*writer.readings(), *_estimability(fit, writer), f"return {result}"]
     return "\n    ".join(["def log_odds(row):", *statements])
 
 
-def _estimability(fit: Fit, writer: Writer) -> Iterable[str]:
+def _estimability(fit: Fit, writer: PythonWriter) -> Iterable[str]:
     dependences, centre = fit.estimate.dependences, table_centre(fit)
     if dependences is None or not dependences.refuse_rows:
         return
-    sparse = SparseWriter(writer.encoding, writer.average, writer.tables)
+    sparse = SparsePythonWriter(writer.encoding, writer.average, writer.tables)
     for weights, tolerance in zip(dependences.combinations.T, dependences.tolerances, strict=True):
         parts = addends(sparse, pieces_in(writer.encoding, weights), weights, centre)
-        yield f"check_estimable({listed(parts, depth=1)}, {float(tolerance)!r}, {ROUNDING!r})"
+        yield f"check_estimable({as_lines(parts, depth=1)}, {float(tolerance)!r}, {ROUNDING!r})"
 
 
 def _helpers(code: Sequence[str], encoding: Encoding) -> tuple[str, list[str]]:

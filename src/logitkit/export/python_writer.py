@@ -1,4 +1,4 @@
-"""A row's cells, expressions and levels as Python source: a language that the walk speaks."""
+"""A row's cells, expressions and levels as Python source, for `formula.walk`."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -51,7 +51,7 @@ _IGNORING = {
 }
 
 
-def listed(
+def as_lines(
     items: Iterable[str], comments: Iterable[str] = (), depth: int = 0, brackets: str = "[]"
 ) -> str:
     """An item on each line, in a statement that is indented `depth` times."""
@@ -62,10 +62,10 @@ def listed(
 
 
 def _as_dict(entries: Iterable[tuple[str, str]], depth: int = 0) -> str:
-    return listed((f"{key}: {value}" for key, value in entries), depth=depth, brackets="{}")
+    return as_lines((f"{key}: {value}" for key, value in entries), depth=depth, brackets="{}")
 
 
-class Writer(Language[str]):
+class PythonWriter(Language[str]):
     """Its code finds the row's cells in the dict `x`, and its factors' levels in `level`."""
 
     def __init__(self, encoding: Encoding, average: bool, tables: dict[str, str]) -> None:
@@ -131,7 +131,7 @@ class Writer(Language[str]):
 
     def curve(self, factor: Factor, basis: Basis, coefficients: Floats) -> str:
         pieces = np.column_stack([basis.origins, coefficients[:, ::-1]]).tolist()
-        source = f"{basis.breaks.tolist()!r}, {listed(map(repr, pieces))}"
+        source = f"{basis.breaks.tolist()!r}, {as_lines(map(repr, pieces))}"
         name = self._table("CURVE_OF", factor.name, source)
         return f"curve({self.value(factor.expression)}, *{name})"
 
@@ -174,7 +174,7 @@ class Writer(Language[str]):
         return self._table("EFFECTS_OF", subject, _as_dict(map(entry, places)))
 
 
-class SparseWriter(Writer):
+class SparsePythonWriter(PythonWriter):
     """Lists only the levels that have a weight."""
 
     def by_levels(self, factors: Sequence[Factor], table: Floats) -> str:
@@ -191,10 +191,9 @@ def _levels_in_row(factors: Sequence[Factor]) -> str:
 
 
 def _combination(factor: Factor, cell: int) -> str:
-    steps = zip(factor.parts, factor.strides, strict=True)
-    return f"({', '.join(_key(part, cell // stride % (part.size + 1)) for part, stride in steps)})"
+    return f"({', '.join(map(_key, factor.parts, factor.places_in(cell)))})"
 
 
 def _labels(lookup: Lookup, others: str = "") -> str:
     ignoring = _IGNORING[lookup.folded]
-    return f"Labels({listed(map(repr, lookup.levels))}, ignoring={ignoring!r}{others})"
+    return f"Labels({as_lines(map(repr, lookup.levels))}, ignoring={ignoring!r}{others})"

@@ -11,9 +11,9 @@ from logitkit.arrays import Floats
 from logitkit.errors import OptionError
 from logitkit.export.sql_dialects import Dialect, dialect_named
 from logitkit.export.sql_estimable import estimable
-from logitkit.export.sql_lookup import LookupSql, Tables
+from logitkit.export.sql_lookup import LookupSql, LookupTables
 from logitkit.export.sql_text import bounded, filled, joined, too_long
-from logitkit.export.sql_writer import Writer
+from logitkit.export.sql_writer import SqlWriter
 from logitkit.families.family import Link
 from logitkit.feedback import notify
 from logitkit.formula.encoding import Encoding, check_unseen
@@ -39,8 +39,8 @@ def to_sql(
     if not np.isfinite(numbers).all():
         raise OptionError("A model with infinite or undefined coefficients has no SQL form.")
     identity = repr((encoding.names, encoding.variables, unseen)).encode() + numbers.tobytes()
-    tables = Tables(database, identity)
-    writer = Writer(
+    tables = LookupTables(database, identity)
+    writer = SqlWriter(
         encoding, database, tables.pick if lookup else database.pick, unseen == "average"
     )
 

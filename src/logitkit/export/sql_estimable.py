@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.export.sql_writer import Writer
+from logitkit.export.sql_writer import SqlWriter
 from logitkit.formula.design import Piece
 from logitkit.formula.factors import Factor
 from logitkit.formula.walk import addends, pieces_in
@@ -16,15 +16,15 @@ from logitkit.inference.dependence import ROUNDING, Dependences
 _MOST_COMBINATIONS = 1_000_000
 
 
-class _SparseWriter(Writer):
+class _SparseSqlWriter(SqlWriter):
     """Lists only the levels that have a weight. The predictor is NULL for a row that has none."""
 
     def by_levels(self, factors: Sequence[Factor], table: Floats) -> str:
         return self.by_levels_or_zero(factors, table)
 
 
-def estimable(writer: Writer, dependences: Dependences, centre: Floats) -> list[str]:
-    sparse = _SparseWriter(writer.encoding, writer.dialect, writer.pick, writer.average)
+def estimable(writer: SqlWriter, dependences: Dependences, centre: Floats) -> list[str]:
+    sparse = _SparseSqlWriter(writer.encoding, writer.dialect, writer.pick, writer.average)
     tests = []
     # Empty cells and nested factors give many dependences, but one table of verdicts for them all.
     broken: dict[tuple[Factor, ...], Floats] = {}

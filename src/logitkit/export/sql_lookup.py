@@ -29,7 +29,7 @@ class _Table:
     columns: list[dict[str | float, float]] = field(default_factory=list)
 
 
-class Tables:
+class LookupTables:
     """Gathers one table for each expression that is looked up, with a column for each use."""
 
     def __init__(self, dialect: Dialect, model: bytes) -> None:

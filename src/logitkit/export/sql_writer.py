@@ -1,7 +1,7 @@
-"""A row's cells, expressions and levels in SQL: the language that the walk speaks."""
+"""A row's cells, expressions and levels in SQL, for `formula.walk`."""
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import repeat
+from itertools import count, repeat
 
 import numpy as np
 
@@ -32,7 +32,7 @@ _FALSE, _TRUE = ("0", "0.0", "false", "f", "no", "n"), ("1", "1.0", "true", "t",
 _LAST_DIGITS = 1e-13
 
 
-class Writer(Language[str]):
+class SqlWriter(Language[str]):
     """Every text that a method returns can stand as an operand without brackets."""
 
     def __init__(self, encoding: Encoding, dialect: Dialect, pick: Pick, average: bool) -> None:
@@ -140,7 +140,9 @@ class Writer(Language[str]):
             for subject, places in self._matches_of(factor):
                 if kept := {k: values[p] for k, p in places.items() if wanted[p] or default}:
                     ways.append(self.pick(subject, list(kept), list(kept.values())))
-        found = first_of([*ways, default] if default else ways or ["NULL"])
+        if default:
+            ways.append(default)
+        found = first_of(ways or ["NULL"])
         if factor.missing_place is not None:
             otherwise = f" ELSE {self.dialect.literal(values[factor.missing_place])}"
         elif default and not is_column:  # `has_values` tests the columns themselves
@@ -173,8 +175,8 @@ class Writer(Language[str]):
 
     def _matches_of(self, factor: Factor) -> list[Match]:
         if factor.values:
-            places = {float(number): place for place, number in enumerate(factor.values)}
-            return [Match(self._number_of(factor), dict(places.items()))]
+            places: dict[str | float, int] = dict(zip(map(float, factor.values), count()))
+            return [Match(self._number_of(factor), places)]
         if factor not in self._matches:
             self._matches[factor] = label_matches(self.dialect, factor.expression[1], factor.lookup)
         return self._matches[factor]

@@ -24,6 +24,7 @@ from logitkit.formula.encoding import Encoding
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.inference.estimate import Estimate
 from logitkit.version import __version__
+from logitkit.words import label
 
 _MOST_NAMED = 10_000
 
@@ -55,13 +56,11 @@ def named_coefficients(fit: Fit) -> dict[str, float] | None:
     if len(fit.estimate.theta) > _MOST_NAMED:
         return None
     values = fit.estimate.coefficients()[fit.places]
-    labels = (f"{name[0]}: {name[1]}" if isinstance(name, tuple) else name for name in fit.names)
-    return dict(zip(labels, values.tolist(), strict=True))
+    return dict(zip(map(label, fit.names), values.tolist(), strict=True))
 
 
 def _stored_estimate(estimate: Estimate, encoding: Encoding | MatrixEncoding) -> schema.Estimate:
-    elsewhere = {"columns", "dropped"}
-    names = set(schema.Estimate.__struct_fields__) - elsewhere
+    names = set(schema.Estimate.__struct_fields__) - {"columns", "dropped"}
     return schema.Estimate(
         columns=_columns_by_slot(encoding) if isinstance(encoding, Encoding) else None,
         dropped=np.flatnonzero(~estimate.estimated).tolist(),
@@ -114,8 +113,8 @@ def _family(name: schema.FamilyName, classes: int, equations: int) -> Family:
         family = Ordinal(classes)
     else:
         family = Conditional() if name == "matched" else BINOMIAL
-    fitting = (family.classes, family.equations) == (classes, equations)
-    require(fitting, "the family does not fit the outcome")
+    fits = (family.classes, family.equations) == (classes, equations)
+    require(fits, "the family does not fit the outcome")
     return family
 
 

@@ -64,7 +64,7 @@ def to_encoding(stored: schema.FormulaEncoding | schema.ArrayEncoding) -> Encodi
     if isinstance(stored, schema.FormulaEncoding):
         return to_formula_encoding(stored)
     labels, count = stored.labels, stored.n_columns
-    named = labels is None or len(set(labels)) == len(labels) == count
+    named = labels is None or (_distinct(labels) and len(labels) == count)
     require(named and count <= 50 * MAX_COLUMNS, "the columns' labels do not fit their number")
     encoding: MatrixEncoding = to_library(stored)
     return encoding
@@ -94,12 +94,16 @@ def _products(
     require(len(terms) <= MAX_TERMS, "it has too many terms")
     for term in terms:
         known = factors.keys() >= set(term)
-        require(known and 0 < len(set(term)) == len(term) <= MAX_ORDER, "a term is malformed")
+        require(known and _distinct(term) and 0 < len(term) <= MAX_ORDER, "a term is malformed")
     return tuple(tuple(factors[name] for name in term) for term in terms)
 
 
+def _distinct(values: Sequence[Any]) -> bool:
+    return len(set(values)) == len(values)
+
+
 def _check_levels(levels: tuple[str, ...], shares: tuple[float, ...]) -> None:
-    require(len(set(levels)) == len(levels) == len(shares), "levels repeat or lack shares")
+    require(_distinct(levels) and len(levels) == len(shares), "levels repeat or lack shares")
     require(not shares or abs(sum(shares) - 1) < 1e-6, "shares do not add up to 1")
 
 
@@ -158,7 +162,7 @@ def _factor(stored: schema.Factor, variables: Mapping[str, Variable]) -> Factor:
     levels, values = factor.levels, factor.values
     _check_levels(levels, factor.shares)
     require(factor.reference < factor.size and not (levels and factor.basis), problem)
-    require(len(values) == len(set(values)) in (0, len(levels)), problem)
+    require(_distinct(values) and len(values) in (0, len(levels)), problem)
     require(levels or not (factor.pools or factor.takes_gaps), problem)
     if parts:
         require(values and factor.unseen_place == 0 and not factor.folded, problem)
@@ -188,15 +192,16 @@ def _random(stored: schema.RandomPart, factors: Mapping[str, Factor]) -> RandomP
 
 
 def _grouping(stored: schema.Grouping) -> Grouping:
-    by_column = (stored.columns, stored.types, stored.folded, stored.values)
+    by_column = (stored.types, stored.folded, stored.values)
     require(
         stored.columns
-        and len(set(map(len, by_column))) == len(set(map(len, stored.values))) == 1
+        and all(len(entries) == len(stored.columns) for entries in by_column)
+        and all(len(values) == len(stored.values[0]) for values in stored.values)
         and all(
             set(map(type, values)) <= {str if kind == "label" else float}
             for values, kind in zip(stored.values, stored.types, strict=True)
         )
-        and len(set(zip(*stored.values, strict=True))) == len(stored.values[0]),
+        and _distinct(list(zip(*stored.values, strict=True))),
         "its groups are malformed",
     )
     grouping: Grouping = to_library(stored, folded=tuple(map(Folding, stored.folded)))
@@ -206,9 +211,9 @@ def _grouping(stored: schema.Grouping) -> Grouping:
 def to_outcome(stored: schema.Outcome) -> Outcome:
     expression = None if stored.expression is None else _expression(stored.expression)
     outcome: Outcome = to_library(stored, expression=expression, folded=Folding(stored.folded))
-    count = len(set(outcome.classes))
-    fitting = count == len(outcome.classes) and (count >= 2 if outcome.by_class else count == 2)
-    require(fitting, "the outcome's classes do not fit its kind")
+    count = len(outcome.classes)
+    fits = _distinct(outcome.classes) and (count >= 2 if outcome.by_class else count == 2)
+    require(fits, "the outcome's classes do not fit its kind")
     has_event = outcome.pooled or outcome.events
     require(outcome.kind == "binary" or not has_event, "only a binary outcome names its events")
     return outcome

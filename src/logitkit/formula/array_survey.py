@@ -10,8 +10,7 @@ from logitkit.data.dask_source import Chunk
 from logitkit.data.from_arrays import whole_block
 from logitkit.data.source import Source
 from logitkit.errors import DataError
-from logitkit.formula.arrays import as_matrix, per_row
-from logitkit.formula.outcome import as_column
+from logitkit.formula.arrays import as_column, as_matrix, per_row
 from logitkit.formula.roles import Roles
 from logitkit.formula.survey import Survey, learn_survey
 from logitkit.tables.columns import Column, Frame, Numbers

@@ -5,13 +5,16 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from logitkit.arrays import Array, Mask
-from logitkit.data import dask_source as dask_rows
-from logitkit.errors import DataError, OptionError
-from logitkit.formula.counts import count_problems, snapped, success_shares
+from logitkit.arrays import Array, Floats, Mask
+from logitkit.data.dask_source import is_dask
+from logitkit.errors import DataError, OptionError, OutcomeError
+from logitkit.formula.counts import CountTotals, count_problems, snapped, success_shares
+from logitkit.formula.levels import Tally
 from logitkit.formula.operations import HUGE
-from logitkit.formula.outcome import Outcome, as_column, read_outcome_array
+from logitkit.formula.outcome import Outcome, choose_outcome, count_ones, grouped_outcome
 from logitkit.formula.roles import Roles
+from logitkit.tables.columns import Column, Labels, Numbers
+from logitkit.tables.values import clean
 
 #: A known outcome, or the roles by which to find it.
 Meaning: TypeAlias = Outcome | Roles
@@ -28,7 +31,7 @@ def is_sparse(X: Any) -> bool:
 def as_matrix(X: Any) -> Any:
     """X as a 2-D float array, or as it is if sparse or Dask's. A vector is one column."""
     if not (type(X) is np.ndarray and X.dtype.char in "df" and X.dtype.isnative):
-        if dask_rows.is_dask(X):
+        if is_dask(X):
             X = X.to_dask_array() if hasattr(X, "to_dask_array") else X
         elif not is_sparse(X):
             X = _floats(X, "X")
@@ -52,7 +55,7 @@ def _floats(values: Any, name: str) -> Array:
             raise TypeError(f"it holds {array.dtype}")
         return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
     except (TypeError, ValueError, OverflowError) as error:
-        advice = " For text and dates, use logitkit.fit with a formula." * (name == "X")
+        advice = " For text and dates, use logitkit.fit with a formula." if name == "X" else ""
         raise DataError(f"{name} must hold numbers: {error}.{advice}") from None
 
 
@@ -132,3 +135,50 @@ def row_columns(
 
 def _is_ordered(y: Any) -> bool:
     return bool(getattr(getattr(y, "dtype", None), "ordered", False))
+
+
+def read_outcome_array(
+    y: Array, roles: Roles, trials: Array | None = None
+) -> tuple[Outcome, Floats]:
+    """The outcome of a 1-D array, and each row's class or share of successes; NaN if missing."""
+    plain = roles.positive is None and not roles.multinomial and not roles.ordinal
+    if plain and trials is None and y.dtype.kind in "biuf":
+        ones = count_ones(y)
+        if ones is not None and 0 < ones < len(y):
+            classes = (False, True) if y.dtype.kind == "b" else (0, 1)
+            return Outcome("y", "binary", classes), y.astype(float, copy=False)
+    column = as_column(y)
+    if isinstance(column, Numbers):
+        _refuse_first(np.isinf(column.values), "The outcome is infinite")
+    if trials is None:
+        tally = Tally.of("y", column.take(~column.missing()), None)
+        outcome = choose_outcome(tally, roles)
+        return outcome, outcome.encode(column)
+    if isinstance(column, Labels):
+        raise OutcomeError("With trials=, the outcome must count successes, but it holds text.")
+    values, trials = column.values, np.asarray(trials, float)
+    totals = CountTotals.of(values, trials)
+    for bad, problem in count_problems(values, trials, totals.are_rates):
+        _refuse_first(bad, problem)
+    return grouped_outcome("y", totals), success_shares(values, trials, totals.are_rates)
+
+
+def _refuse_first(bad: Array, problem: str) -> None:
+    if bad.any():
+        raise OutcomeError(f"{problem} in row {bad.argmax() + 1}.")
+
+
+def as_column(y: Array) -> Column:
+    if y.dtype.kind in "biuf":
+        return Numbers(y.astype(float, copy=False), "boolean" if y.dtype.kind == "b" else "number")
+    import pandas as pd
+
+    codes, distinct = pd.factorize(y.astype(str) if y.dtype.kind == "S" else y)
+    if all(isinstance(value, int | float | np.number | np.bool_) for value in distinct):
+        boolean = all(isinstance(value, bool | np.bool_) for value in distinct)
+        values = np.append(distinct.astype(float), np.nan)[codes]
+        return Numbers(values, "boolean" if boolean else "number")
+    places: dict[str, int] = {}
+    labels = (clean(str(value)) for value in distinct)
+    table = [places.setdefault(label, len(places)) if label else -1 for label in labels]
+    return Labels(np.array([*table, -1], np.int32)[codes], tuple(places))

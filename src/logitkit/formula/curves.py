@@ -61,14 +61,16 @@ def learn_curve(
 
 def listed_numbers(written: Written, what: str, given: Any) -> list[float]:
     """An option that is a number or a date, or a list of them."""
-    listed = [] if given is None else given if isinstance(given, list) else [given]
+    if given is None:
+        return []
+    listed = given if isinstance(given, list) else [given]
     numbers = [as_number(v, "date" if isinstance(v, str) else "number") for v in listed]
     if None in numbers or len(numbers) > MAX_KNOTS:
         raise FormulaError(f"In {written.name}, {what} are numbers or dates, {MAX_KNOTS} at most.")
     return [number for number in numbers if number is not None]
 
 
-def _whole(written: Written, option: str, least: int, most: int) -> int:
+def _whole_option(written: Written, option: str, least: int, most: int) -> int:
     value = written.options[option]
     if not isinstance(value, int) or not least <= value <= most:
         raise FormulaError(
@@ -92,7 +94,7 @@ class _Triangle:
 
 
 def _polynomial(written: Written, expression: Expression, sampling: bool) -> Learning[Basis]:
-    degree = _whole(written, "degree", 1, MAX_DEGREE)
+    degree = _whole_option(written, "degree", 1, MAX_DEGREE)
     moments, unit = yield from together(
         [moments_of(written.name, expression), weight_unit(sampling)]
     )
@@ -128,8 +130,11 @@ def _formulaic_spline(
         raise FormulaError(f"In {name}, constraints can only be 'center'.")
     if options["extrapolation"] not in ("extend", "clip", "raise", "na"):
         raise FormulaError(f"In {name}, extrapolation is 'extend', 'clip', 'raise' or 'na'.")
-    degree = 3 if natural else _whole(written, "degree", 0, MAX_DEGREE)
-    least = 2 - centred if natural else degree + bool(options["include_intercept"])
+    degree = 3 if natural else _whole_option(written, "degree", 0, MAX_DEGREE)
+    if natural:
+        least = 1 if centred else 2
+    else:
+        least = degree + 1 if options["include_intercept"] else degree
     knots = yield from _knots(written, expression, least, sampling)
     if options["df"] is not None and (df := least + len(knots) - 2) < options["df"]:
         notices.append(f"{name} has df={df}, as tied values leave no room for more knots.")
@@ -173,8 +178,7 @@ def _knots(
     high = max(listed_numbers(written, "bounds", options["upper_bound"]), default=HUGE)
     inner = listed_numbers(written, "knots", given)
     learners: list[Learning[Any]] = [moments_of(name, expression)]
-    if df is not None and (count := _whole(written, "df", least_df, MAX_KNOTS) - least_df):
-        shares = np.linspace(0, 1, count + 2)[1:-1]
+    if len(shares := _knot_shares(written, least_df)):
         learners.append(quantiles(values_of(name, expression), shares, low, high, sampling))
     moments, *found = yield from together(learners)
     low, high = moments.low if low == -HUGE else low, moments.high if high == HUGE else high
@@ -190,6 +194,14 @@ def _knots(
             others = yield from quantiles(values_of(name, expression), shares, *within, sampling)
             inner = np.unique(others).tolist()
     return np.array([low, *sorted(knot for knot in inner if low < knot < high), high])
+
+
+def _knot_shares(written: Written, least_df: int) -> Floats:
+    """The quantiles at which df puts inner knots: one for each column past `least_df`."""
+    if written.options["df"] is None:
+        return np.empty(0)
+    count = _whole_option(written, "df", least_df, MAX_KNOTS) - least_df
+    return np.linspace(0, 1, count + 2)[1:-1]
 
 
 def _spaced(written: Written, knots: Floats, degree: int = 3) -> Floats:
@@ -213,9 +225,8 @@ def _r_knots(written: Written, expression: Expression, sampling: bool) -> Learni
         raise _too_few(written)
     if outside := [knot for knot in inner if not low < knot < high]:
         raise DataError(f"The knot {outside[0]:g} of {name} is not between {low:g} and {high:g}.")
-    least = 1 + bool(options["intercept"])
-    if options["df"] is not None and (count := _whole(written, "df", least, MAX_KNOTS) - least):
-        shares = np.linspace(0, 1, count + 2)[1:-1]
+    least = 2 if options["intercept"] else 1
+    if len(shares := _knot_shares(written, least)):
         inner = yield from quantiles(values_of(name, expression), shares, low, high, sampling)
         if (inner == low).all() or (inner == high).all():
             raise DataError(
@@ -242,7 +253,7 @@ def _harrell_knots(
         if len(knots) < 3:
             raise FormulaError(f"{name} needs at least 3 different knots.")
         return _spaced(written, knots)
-    count = 5 if options["k"] is None else _whole(written, "k", 3, MAX_KNOTS)
+    count = 5 if options["k"] is None else _whole_option(written, "k", 3, MAX_KNOTS)
     rows = yield from Distribution.of(values_of(name, expression), -HUGE, HUGE, sampling)
     distinct = rows.distinct()
     if distinct is not None and len(distinct) <= count + 2:
@@ -257,7 +268,7 @@ def _harrell_knots(
 
 
 def _harrell_quantiles(rows: Distribution, moments: Moments, count: int) -> Learning[Floats]:
-    outer = 0.1 if count == 3 else 0.05 if count <= 6 else 0.025
+    outer = {3: 0.1, 4: 0.05, 5: 0.05, 6: 0.05}.get(count, 0.025)
     first, last = np.empty(0), np.empty(0)
     tied = yield from rows.frequent(_TIED_SHARE)
     if set(tied) <= {moments.low, moments.high}:

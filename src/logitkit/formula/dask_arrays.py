@@ -1,7 +1,7 @@
 """Dask arrays as blocks that stay on the workers. One round learns all that they must share."""
 
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -11,19 +11,29 @@ from logitkit.data.dask_source import Chunk
 from logitkit.data.from_arrays import whole_block
 from logitkit.data.source import Source, add
 from logitkit.errors import OutcomeError
-from logitkit.formula import arrays as matrices
+from logitkit.formula.arrays import (
+    Meaning,
+    as_column,
+    as_matrix,
+    has_gaps,
+    is_sparse,
+    per_row,
+    row_columns,
+)
 from logitkit.formula.counts import CountTotals
 from logitkit.formula.levels import Lookup, Tally
-from logitkit.formula.outcome import Outcome, as_column, choose_outcome, grouped_outcome
+from logitkit.formula.outcome import Outcome, choose_outcome, grouped_outcome
 
 #: Stand-ins, with which to check weights and offsets before the outcome is known.
 _COUNTS, _ANY_BINARY = Outcome("y", "counts", (0, 1)), Outcome("y", "binary", (0, 1))
+#: A part's outcomes and clusters, counted, and whether any of its rows is unusable.
+_PartCounts: TypeAlias = tuple[Any, Tally | None, bool]
 
 
 def dask_blocks(
-    parts: Source[Chunk], meaning: matrices.Meaning, has_trials: bool
+    parts: Source[Chunk], meaning: Meaning, has_trials: bool
 ) -> tuple[Outcome, Source[Block], bool]:
-    outcomes, clusters, gaps = parts.reduce(_look, _pool)
+    outcomes, clusters, gaps = parts.reduce(_count_part, _add_counts)
     if isinstance(meaning, Outcome):
         outcome = meaning
     elif has_trials:
@@ -36,30 +46,29 @@ def dask_blocks(
     return outcome, parts.derive(partial(_block, outcome, lookup)).store(), gaps
 
 
-def _look(rows: Chunk) -> tuple[Any, Tally | None, bool]:
-    """A part's outcomes and clusters, counted, and whether any of its rows is unusable."""
+def _count_part(rows: Chunk) -> _PartCounts:
     arrays = dict(rows.arrays)
-    X = matrices.as_matrix(arrays.pop("X"))
+    X = as_matrix(arrays.pop("X"))
     n, y, labels = X.shape[0], arrays.pop("y"), arrays.pop("cluster", None)
     outcomes: Any
     if "trials" in arrays:
-        columns = matrices.row_columns(n, np.zeros(n), _COUNTS, arrays, rows.start)[1]
-        values = matrices.per_row(y, "With trials=, y", n)
+        columns = row_columns(n, np.zeros(n), _COUNTS, arrays, rows.start)[1]
+        values = per_row(y, "With trials=, y", n)
         outcomes, gaps = CountTotals.of(values, columns["trials"]), bool(np.isnan(values).any())
     else:
-        columns = matrices.row_columns(n, np.zeros(n), _ANY_BINARY, arrays, rows.start)[1]
-        values = matrices.per_row(y, "y", n, numeric=False)
+        columns = row_columns(n, np.zeros(n), _ANY_BINARY, arrays, rows.start)[1]
+        values = per_row(y, "y", n, numeric=False)
         if values.dtype.kind == "f" and (infinite := np.isinf(values)).any():
             positions = arrays.get("positions", rows.start + np.arange(n))
             raise OutcomeError(f"The outcome is infinite in row {positions[infinite][0] + 1}.")
         outcomes, gaps = _tally("y", values)
     clusters = None
     if labels is not None:
-        clusters, unclustered = _tally("cluster", matrices.per_row(labels, "cluster", n, False))
+        clusters, unclustered = _tally("cluster", per_row(labels, "cluster", n, False))
         gaps |= unclustered
-    values = X.tocsr().data if matrices.is_sparse(X) else X
+    values = X.tocsr().data if is_sparse(X) else X
     with np.errstate(all="ignore"):
-        gaps |= matrices.has_gaps(columns) or not np.isfinite(values.sum())
+        gaps |= has_gaps(columns) or not np.isfinite(values.sum())
     return outcomes, clusters, gaps
 
 
@@ -67,24 +76,26 @@ def _tally(name: str, values: Array) -> tuple[Tally | None, bool]:
     """None for a part without values, whose type means nothing."""
     column = as_column(values)
     missing = column.missing()
-    present = column.take(~missing) if missing.any() else column
-    tally = None if missing.all() else Tally.of(name, present, None, np.inf)
+    tally = None if missing.all() else Tally.of_known(name, column)
     return tally, bool(missing.any())
 
 
-def _pool(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
-    pairs = zip(first[:2], second[:2], strict=True)
-    totals = (b if a is None else a if b is None else add(a, b) for a, b in pairs)
-    return (*totals, first[2] or second[2])
+def _add_counts(first: _PartCounts, second: _PartCounts) -> _PartCounts:
+    def total(a: Any, b: Any) -> Any:
+        if a is None or b is None:
+            return b if a is None else a
+        return add(a, b)
+
+    return total(first[0], second[0]), total(first[1], second[1]), first[2] or second[2]
 
 
 def _block(outcome: Outcome, clusters: Lookup | None, rows: Chunk) -> Block:
     arrays = dict(rows.arrays)
-    X = matrices.as_matrix(arrays.pop("X"))
+    X = as_matrix(arrays.pop("X"))
     n, y, labels = X.shape[0], arrays.pop("y"), arrays.pop("cluster", None)
-    columns = matrices.row_columns(n, y, outcome, arrays, rows.start)[1]
+    columns = row_columns(n, y, outcome, arrays, rows.start)[1]
     if labels is not None:
-        column = as_column(matrices.per_row(labels, "cluster", n, numeric=False))
+        column = as_column(per_row(labels, "cluster", n, numeric=False))
         empty = clusters is None or column.missing().all()
         columns["cluster"] = np.full(n, -1, np.int32) if empty else clusters(column)  # type: ignore[misc]
     return whole_block(X, start=rows.start, **columns)

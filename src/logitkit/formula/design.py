@@ -2,30 +2,22 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import reduce
 from itertools import starmap
 from typing import Any, Literal
 
 import numpy as np
 
-from logitkit.arrays import Array, Floats, Ints, Mask
+from logitkit.arrays import Array, Floats, Ints
 from logitkit.data.averaged import Averaged
 from logitkit.data.block import Block
 from logitkit.formula.expression import evaluate, evaluate_column, slope
 from logitkit.formula.factors import Coding, Factor, count_columns
-from logitkit.formula.incomplete import HOW_TO_KEEP_ROWS
 from logitkit.tables.columns import Column, Frame, Numbers
 
 MOST_DENSE = 16  # columns of numbers by categories that are quicker dense than sparse
-
-_UNSEEN = "a category not seen in training"
-_HOW_TO_SCORE_UNSEEN = (
-    "To score new categories, use unseen='average', or fit with C(column, min_count=20), which "
-    "pools them with the rare ones."
-)
 
 #: For each factor, its level in each row (-1 for none) or its columns.
 Evaluated = dict[Factor, Array]
@@ -77,89 +69,6 @@ def lay_out(codings: Sequence[Coding]) -> list[Piece]:
     return [pieces[index] for index in range(len(codings))]
 
 
-@dataclass(frozen=True)
-class Gaps:
-    """Rows that scoring could not treat as ordinary, counted by column. Gaps add."""
-
-    #: The rows without a prediction. A sum keeps only their number.
-    unusable: Mask = field(default_factory=lambda: np.zeros(0, bool))
-    n_unusable: int = 0
-    missing: Counter[str] = field(default_factory=Counter)
-    unseen: Counter[str] = field(default_factory=Counter)
-    undefined: Counter[str] = field(default_factory=Counter)
-    outside: Counter[str] = field(default_factory=Counter)
-    #: Unseen categories that get the mean effect, and gaps of a kind that training lacked.
-    averaged: Counter[str] = field(default_factory=Counter)
-    filled: Counter[str] = field(default_factory=Counter)
-    #: In a mixed model, by grouping.
-    new_groups: Counter[str] = field(default_factory=Counter)
-    #: An unseen category of each column that has any.
-    examples: dict[str, str] = field(default_factory=dict)
-
-    def __add__(self, other: Gaps) -> Gaps:
-        if self is NO_GAPS and other is NO_GAPS:
-            return self
-        return Gaps(
-            n_unusable=self.n_unusable + other.n_unusable,
-            missing=self.missing + other.missing,
-            unseen=self.unseen + other.unseen,
-            undefined=self.undefined + other.undefined,
-            outside=self.outside + other.outside,
-            examples=other.examples | self.examples,
-            averaged=self.averaged + other.averaged,
-            filled=self.filled + other.filled,
-            new_groups=self.new_groups + other.new_groups,
-        )
-
-    def notices(self) -> list[str]:
-        def listed(counts: Counter[str], examples: dict[str, str] | None = None) -> str:
-            items = [
-                f"{name} ({_rows(count)}{f', such as {examples[name]!r}' if examples else ''})"
-                for name, count in counts.most_common(10)
-            ]
-            return ", ".join(items) + (f" and {len(counts) - 10} more" if len(counts) > 10 else "")
-
-        causes, remedies = [], []
-        if self.missing:
-            causes.append(f"a missing value in {listed(self.missing)}")
-            remedies.append(HOW_TO_KEEP_ROWS)
-        if self.unseen:
-            causes.append(f"{_UNSEEN} in {listed(self.unseen, self.examples)}")
-            remedies.append(_HOW_TO_SCORE_UNSEEN)
-        if self.undefined:
-            causes.append(f"an undefined value of {listed(self.undefined)}")
-        notices = []
-        if causes:
-            lost = f"No probability for {_rows(self.n_unusable)}: {'; '.join(causes)}."
-            notices.append(" ".join([lost, *remedies]))
-        if self.averaged:
-            notices.append(
-                f"The mean effect in the training data stands in for {_UNSEEN} in "
-                f"{listed(self.averaged, self.examples)}."
-            )
-        if self.filled:
-            notices.append(
-                "The median or the mean effect stands in for a missing value in "
-                f"{listed(self.filled)}, where the training data had none."
-            )
-        if self.new_groups:
-            notices.append(
-                f"The model has no effect for the groups in {listed(self.new_groups)}, so their "
-                "probabilities are averaged over the distribution of such groups."
-            )
-        if self.outside:
-            notices.append(f"Values lie outside the training range in {listed(self.outside)}.")
-        return notices
-
-
-#: Shared, so never to be counted in.
-NO_GAPS = Gaps()
-
-
-def _rows(count: int) -> str:
-    return "1 row" if count == 1 else f"{count:,} rows"
-
-
 def evaluate_factor(factor: Factor, frame: Frame) -> Array:
     if factor.levels:
         return _places(factor, frame)
@@ -175,9 +84,10 @@ def _places(factor: Factor, frame: Frame) -> Ints:
     places = factor.lookup(column)
     if factor.unseen_place is not None and (unknown := places < 0).any():
         absent = column.missing()
-        for rows, place in (unknown & ~absent, factor.unseen_place), (absent, factor.missing_place):
-            if place is not None and place < factor.size:
-                places[rows] = place
+        if factor.unseen_place < factor.size:
+            places[unknown & ~absent] = factor.unseen_place
+        if factor.missing_place is not None and factor.missing_place < factor.size:
+            places[absent] = factor.missing_place
     return places
 
 

@@ -38,7 +38,7 @@ _MANY_LABELS, _LEAST_ROWS_PER_LABEL = 30, 1.5
 
 
 @dataclass(frozen=True)
-class _Survey:
+class _Contents:
     type: ColumnType
     #: The smallest hashes of the values, which do not depend on how the rows are cut into parts.
     hashes: Array | None = None
@@ -48,7 +48,7 @@ class _Survey:
     #: Whether each of those is above the one before.
     increasing: bool = False
 
-    def __add__(self, other: _Survey) -> _Survey:
+    def __add__(self, other: _Contents) -> _Contents:
         hashes = None
         if self.hashes is not None and other.hashes is not None:
             hashes = np.union1d(self.hashes, other.hashes)[:_HASHES]
@@ -56,7 +56,7 @@ class _Survey:
         if self.whole and other.whole:
             whole = self.whole + other.whole
             increasing = self.increasing and other.increasing and self.whole.high < other.whole.low
-        return _Survey(self.type, hashes, self.n_hashed + other.n_hashed, whole, increasing)
+        return _Contents(self.type, hashes, self.n_hashed + other.n_hashed, whole, increasing)
 
     @property
     def n_distinct(self) -> float:
@@ -81,20 +81,22 @@ class _Survey:
         return centred and abs(m.squares * 12 / (n * (n * n - 1)) - 1) < 1e-6
 
 
-def _survey(name: str, column: Column, only_part: bool) -> _Survey:
+def _contents_of(name: str, column: Column, only_part: bool) -> _Contents:
     if isinstance(column, Labels):
         counts = np.bincount(column.codes + 1, minlength=len(column.levels) + 1)[1:]
         if only_part and (n_labels := np.count_nonzero(counts)) < _HASHES:
-            return _Survey("label", np.arange(n_labels), int(counts.sum()))  # nothing to merge with
+            return _Contents(
+                "label", np.arange(n_labels), int(counts.sum())
+            )  # nothing to merge with
         labels = [label.encode(errors="surrogatepass") for label in column.levels]
         hashes = _smallest_hashes(np.array(labels, object)[counts > 0])
-        return _Survey("label", hashes, int(counts.sum()))
+        return _Contents("label", hashes, int(counts.sum()))
     if column.type == "number" and (_INDEX_NAME.fullmatch(name) or _KEY_NAME.fullmatch(name)):
         x = column.values[~column.missing()]
         if (np.abs(x) < 2**63).all() and (x == np.floor(x)).all():
             moments, increasing = Moments.of(x, None, squares=True), bool((np.diff(x) > 0).all())
-            return _Survey("number", _smallest_hashes(x), len(x), moments, increasing)
-    return _Survey(column.type)
+            return _Contents("number", _smallest_hashes(x), len(x), moments, increasing)
+    return _Contents(column.type)
 
 
 def _smallest_hashes(values: Array) -> Array:
@@ -104,19 +106,19 @@ def _smallest_hashes(values: Array) -> Array:
     return np.append(hashes[:1], hashes[1:][hashes[1:] != hashes[:-1]])[:_HASHES]
 
 
-def _why_it_identifies(name: str, survey: _Survey) -> str | None:
-    if survey.type == "label":
-        if survey.n_distinct == survey.n_hashed > 2:
+def _why_it_identifies(name: str, contents: _Contents) -> str | None:
+    if contents.type == "label":
+        if contents.n_hashed > 2 and contents.n_distinct == contents.n_hashed:
             return "its text is different in every row"
-        if survey.n_distinct >= max(_MANY_LABELS, survey.n_hashed / _LEAST_ROWS_PER_LABEL):
+        if contents.n_distinct >= max(_MANY_LABELS, contents.n_hashed / _LEAST_ROWS_PER_LABEL):
             return "its text seldom repeats, like names, notes or tickets"
-    elif survey.consecutive and _INDEX_NAME.fullmatch(name):
+    elif contents.consecutive and _INDEX_NAME.fullmatch(name):
         return "it numbers the rows"
-    elif survey.whole and survey.n_hashed >= _LEAST_KEYS:
-        if survey.increasing:
+    elif contents.whole and contents.n_hashed >= _LEAST_KEYS:
+        if contents.increasing:
             return "it numbers the rows"
-        enough = survey.n_hashed >= _LEAST_SHUFFLED_KEYS or _INDEX_NAME.fullmatch(name)
-        if survey.unique and enough and not _NO_NAME.fullmatch(name):
+        enough = contents.n_hashed >= _LEAST_SHUFFLED_KEYS or _INDEX_NAME.fullmatch(name)
+        if contents.unique and enough and not _NO_NAME.fullmatch(name):
             return "it is named like an identifier and is different in every row"
     return None
 
@@ -137,25 +139,25 @@ def unfit_columns(
 
     only_part = frames.n_parts == 1
 
-    def survey_all(frame: Frame) -> tuple[tuple[int, Ints], tuple[_Survey, ...]]:
-        surveys = tuple(_survey(name, frame.columns[name], only_part) for name in names)
-        return _lost_rows(frame, names, outcome), surveys
+    def examine(frame: Frame) -> tuple[tuple[int, Ints], tuple[_Contents, ...]]:
+        by_column = tuple(_contents_of(name, frame.columns[name], only_part) for name in names)
+        return _lost_rows(frame, names, outcome), by_column
 
-    (n_rows, lost), surveys = frames.sum(survey_all)
+    (n_rows, lost), by_column = frames.sum(examine)
     left_out, notices = {}, []
-    for name, n_lost, survey in zip(names, lost, surveys, strict=True):
+    for name, n_lost, contents in zip(names, lost, by_column, strict=True):
         text = written_column(name).text
         if n_lost > n_rows / 2 and (n_lost == n_rows or not keep_gaps):
             remedy = "; incomplete='indicator' would keep it" if n_lost < n_rows else ""
             left_out[name] = f"it is missing in {n_lost:,} of {n_rows:,} rows{remedy}"
-        elif reason := _why_it_identifies(name, survey):
+        elif reason := _why_it_identifies(name, contents):
             left_out[name] = reason
-        elif survey.whole and not survey.whole.binary and _INDEX_NAME.fullmatch(name):
+        elif contents.whole and not contents.whole.binary and _INDEX_NAME.fullmatch(name):
             notices.append(
                 f"{name!r} is named like an identifier but is fitted as a quantity. "
                 f"To leave it out, write '. - {text}'."
             )
-        elif survey.type == "date":
+        elif contents.type == "date":
             notices.append(
                 f"{name!r} is a date, fitted as a trend per day. "
                 f"To leave it out, write '. - {text}'."

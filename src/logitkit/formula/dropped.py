@@ -33,7 +33,7 @@ def lost_rows_warnings(
     kept: Floats,
 ) -> list[str]:
     """One warning or none. `lost` and `kept` count each class in the dropped rows and the rest."""
-    many = n_dropped >= _NOTABLE_SHARE * n_rows > 0
+    many = n_dropped > 0 and n_dropped >= _NOTABLE_SHARE * n_rows
     rates, differ = "", False
     if lost.sum() > 0 and kept.sum() > 0:
         place, differ = _most_changed_class(lost, kept)
@@ -44,12 +44,16 @@ def lost_rows_warnings(
         rates = f" The rate of {event} is {among_lost} among them and {among_kept} in the rest."
     if not many and not differ:
         return []
-    columns = ", ".join(f"{name} ({n:,})" for name, n in Counter(missing).most_common(5))
+    columns = worst_columns(missing)
     verdict = "do not" if differ else "may not"
     return [
         f"{n_dropped:,} of the {n_rows:,} rows ({_percent(n_dropped / n_rows)}) are dropped for "
         f"want of a usable value in {columns}.{rates} The rows used {verdict} represent the whole."
     ]
+
+
+def worst_columns(missing: Mapping[str, int]) -> str:
+    return ", ".join(f"{name} ({count:,})" for name, count in Counter(missing).most_common(5))
 
 
 def _most_changed_class(lost: Floats, kept: Floats) -> tuple[int, bool]:

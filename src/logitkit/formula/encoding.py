@@ -16,7 +16,6 @@ from logitkit.data.block import Block
 from logitkit.errors import DataError, FormulaError, OptionError, did_you_mean
 from logitkit.formula.design import (
     Evaluated,
-    Gaps,
     Piece,
     add_slopes,
     evaluate_factor,
@@ -34,7 +33,8 @@ from logitkit.formula.factors import (
     count_columns,
     full_rank,
 )
-from logitkit.formula.levels import as_number, spell
+from logitkit.formula.gaps import Gaps
+from logitkit.formula.levels import as_number, spell_cell
 from logitkit.formula.operations import HUGE
 from logitkit.formula.random_terms import RandomPart
 from logitkit.tables.columns import Column, ColumnType, Frame, Labels, Numbers
@@ -103,7 +103,8 @@ class Encoding:
             for factors, codings in zip(products, by_term, strict=True)
             if codings
         )
-        names = ("Intercept",) * intercept + tuple(chain.from_iterable(t.columns for t in terms))
+        slopes = tuple(chain.from_iterable(term.columns for term in terms))
+        names = ("Intercept", *slopes) if intercept else slopes
         if len(set(names)) < len(names):
             ((twice, _),) = Counter(names).most_common(1)
             raise FormulaError(f"Two coefficients would be named {twice!r}. Rename that column.")
@@ -295,11 +296,6 @@ def _check_levels(
     name = factor.variables[0] if factor.expression[0] == "column" else factor.name
     if name not in counts:  # two factors of one column lack the same categories
         _count(counts, name, unseen)
-        row = unseen.argmax()
-        gaps.examples[name] = (
-            column.levels[column.codes[row]]
-            if isinstance(column, Labels)
-            else spell(column.values[row], column.type)
-        )
+        gaps.examples[name] = spell_cell(column, int(unseen.argmax()))
     if not averaged:
         gaps.unusable[unseen] = True

@@ -13,7 +13,7 @@ import numpy as np
 
 from logitkit.arrays import Floats, Mask
 from logitkit.errors import DataError, FormulaError
-from logitkit.formula.levels import Lookup, as_number, spell
+from logitkit.formula.levels import Lookup, as_number, spell, spell_cell
 from logitkit.formula.operations import HUGE, OPERATIONS
 from logitkit.tables.columns import Column, ColumnType, Frame, Labels, Numbers
 
@@ -29,17 +29,16 @@ def refuse_rows(frame: Frame, bad: Mask, problem: str, shown: Sequence[str]) -> 
     """Raise for the first bad row, if any, with its values in the columns `shown`."""
     if bad.any():
         row = int(bad.argmax())
-        values = []
-        for name in shown:
-            column = frame.columns[name]
-            if column.missing()[row]:
-                values.append(f"{name} is missing")
-            elif isinstance(column, Labels):
-                values.append(f"{name} = {column.levels[column.codes[row]]!r}")
-            else:
-                values.append(f"{name} = {spell(column.values[row], column.type)}")
+        values = [_described(name, frame.columns[name], row) for name in shown]
         details = f" ({', '.join(values)})" if values else ""
         raise BadRow(int(frame.positions[row]), problem + details)
+
+
+def _described(name: str, column: Column, row: int) -> str:
+    if column.missing()[row]:
+        return f"{name} is missing"
+    value = spell_cell(column, row)
+    return f"{name} = {value!r}" if isinstance(column, Labels) else f"{name} = {value}"
 
 
 def nodes(expression: Expression) -> Iterator[Expression]:
@@ -50,13 +49,17 @@ def nodes(expression: Expression) -> Iterator[Expression]:
 
 
 def columns_of(*expressions: Expression | None) -> list[str]:
-    names = []
-    for expression in filter(None, expressions):
-        if expression[0] in ("column", "is"):
-            names.append(expression[1])
-        else:
-            names += columns_of(*(a for a in expression[1:] if isinstance(a, tuple)))
-    return list(dict.fromkeys(names))
+    every = (node for expression in filter(None, expressions) for node in nodes(expression))
+    return list(dict.fromkeys(node[1] for node in every if node[0] in ("column", "is")))
+
+
+def is_scaled(expression: Expression) -> bool:
+    """Whether it needs a centre or a spread from the rows."""
+    return any(node[0] == "scale" for node in nodes(expression))
+
+
+def compares_text(node: Expression) -> bool:
+    return node[0] == "is" and any(isinstance(choice, str) for choice in node[3:])
 
 
 def choices_as_labels(expression: Expression) -> Lookup:
@@ -138,8 +141,9 @@ def _forward(expression: Expression, frame: Frame, variable: str | None) -> tupl
     values, changes = zip(*(_forward(a, frame, variable) for a in expression[1:]), strict=True)
     result = operation.array(*values)
     defined = np.abs(result) <= HUGE
-    for value in () if operation.takes_gaps else values:
-        defined = defined & (value == value)  # a comparison or a power could hide a NaN
+    if not operation.takes_gaps:
+        for value in values:  # a comparison or a power could hide a NaN
+            defined = defined & ~np.isnan(value)
     change = None
     if operation.partials is not None and any(inner is not None for inner in changes):
         change = sum(

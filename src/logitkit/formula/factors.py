@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from logitkit.formula.basis import Basis
 from logitkit.formula.expression import Expression, columns_of
@@ -118,6 +118,11 @@ class Factor:
         """What each part's place is multiplied by in a cell's number. Places run to `size`."""
         radices = [part.size + 1 for part in self.parts]
         return [math.prod(radices[:k]) for k in range(len(radices))]
+
+    def places_in(self, cells: Any) -> list[Any]:
+        """Each part's place in a cell's number, or in an array of those."""
+        steps = zip(self.parts, self.strides, strict=True)
+        return [cells // stride % (part.size + 1) for part, stride in steps]
 
     @property
     def marks_gaps(self) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 
 from logitkit.arrays import Floats, Ints, Mask
 from logitkit.errors import DataError
-from logitkit.formula.labels import HOW_TO_KEEP_APART, Folding, column_folding
+from logitkit.formula.labels import HOW_TO_KEEP_APART, Folding
 from logitkit.formula.levels import Lookup, Tally, group_numbers, spell
 from logitkit.formula.roles import Roles
 from logitkit.formula.summaries import Learning, together
@@ -68,13 +68,13 @@ class Grouping:
         new = np.flatnonzero(numbers == NEW)
         if not len(new):
             return numbers
-        mixed = np.zeros(len(new), np.int64)
+        hashes = np.zeros(len(new), np.int64)
         for name, folding in zip(self.columns, self.folded, strict=True):
             column = frame.columns[name].take(new)
             if not isinstance(column, Labels) or column.levels:  # it may have no value at all
-                mixed = 1_000_003 * mixed + group_numbers(column, folding)
+                hashes = 1_000_003 * hashes + group_numbers(column, folding)
         clusters = numbers.astype(np.int64)
-        clusters[new] = mixed | np.iinfo(np.int64).min  # negative, unlike any known group's
+        clusters[new] = hashes | np.iinfo(np.int64).min  # negative, unlike any known group's
         return clusters
 
     @cached_property
@@ -110,11 +110,8 @@ def learn_groups(name: str | None, roles: Roles, notices: list[str]) -> Learning
     if name is None:
         return None
     tally = yield lambda frame, weights: Tally.of(name, frame.columns[name], None, math.inf)
-    if tally.type != "label":
-        return Lookup(tally.values)
-    folding = column_folding(tally.labels(), roles.keep_case)
-    groups = Lookup(list(tally.levels(folding)), folding)
-    if n_merged := len(tally.labels()) - len(groups.levels):
+    groups: Lookup = tally.lookup(roles.keep_case)
+    if (n_merged := len(tally.labels()) - len(groups.levels)) > 0:
         # Notices are saved with the model, and a group's label may be a person's name.
         notices.append(
             f"The groups in {name!r} have other spellings of one label ({n_merged:,}), which "

@@ -24,8 +24,8 @@ from logitkit.formula.operations import HUGE, OPERATIONS
 from logitkit.formula.roles import Roles
 from logitkit.formula.summaries import (
     Learning,
+    Learnt,
     Request,
-    Result,
     moments_of,
     quantiles,
     together,
@@ -33,22 +33,20 @@ from logitkit.formula.summaries import (
 )
 from logitkit.tables.columns import Frame
 
-HOW_TO_KEEP_ROWS = "To keep rows that lack a predictor, fit with incomplete='indicator'."
-
 
 def where_known(
-    learner: Learning[Result], expression: Expression, roles: Roles
-) -> Learning[Result]:
+    learner: Learning[Learnt], expression: Expression, roles: Roles
+) -> Learning[Learnt]:
     """`learner`, kept from the rows in which a gap leaves `expression` without a value."""
     if roles.incomplete == "drop":
         return (yield from learner)
-    results: list[Result] = yield from together([learner], partial(_on_known_rows, expression))
+    results: list[Learnt] = yield from together([learner], partial(_on_known_rows, expression))
     return results[0]
 
 
 def _on_known_rows(expression: Expression, request: Request) -> Request:
     def on_known_rows(frame: Frame, weights: Floats | None) -> Any:
-        frame = Frame({n: frame.columns[n] for n in columns_of(expression)}, frame.positions)
+        frame = frame.only(columns_of(expression))
         lacking = np.any([column.missing() for column in frame.columns.values()], axis=0)
         if not lacking.any():
             return request(frame, weights)

@@ -6,6 +6,7 @@ from enum import IntEnum
 from itertools import repeat
 
 from logitkit.tables.reading import option
+from logitkit.words import listed
 
 #: In each pair the second word is the event.
 PAIRS = (
@@ -19,6 +20,8 @@ PAIRS = (
 )
 #: The pairs with a label that is too short to be known for a word.
 _SHORT_PAIRS = ({"no", "yes"}, {"n", "y"}, {"f", "t"}, {"f", "m"})
+#: More labels than this are not searched for a known pair.
+_MOST_PAIRED = 64
 #: Fewer different letters may be a code in which case matters, such as the genotypes AA and Aa.
 _LETTERS_OF_A_WORD = 3
 
@@ -85,7 +88,7 @@ def all_differ(labels: Collection[str]) -> bool:
 
 def is_yes_no(labels: Collection[str]) -> bool:
     """Whether the labels are, in any spelling, words of one known pair."""
-    if len(labels) > 64:
+    if len(labels) > _MOST_PAIRED:
         return False
     words = keys_of(labels, Folding.ALL)
     return any(words <= set(pair) for pair in PAIRS)
@@ -95,7 +98,7 @@ def column_folding(labels: Collection[str], keep_case: bool) -> Folding:
     """Short labels match in any case where they make a known pair, beside any longer words."""
     if keep_case:
         return Folding.NONE
-    if len(labels) > 64:
+    if len(labels) > _MOST_PAIRED:
         return Folding.WORDS
     keys = keys_of(labels, Folding.ALL)
     short = {key for key in keys if not is_word(key)}
@@ -117,12 +120,8 @@ def spelling_notices(name: str, level_of: Mapping[str, str]) -> list[str]:
     """Say which labels were taken for another, given the level of each that is not its own."""
     if not level_of:
         return []
-    pairs = [f"{label!r} as {level!r}" for label, level in sorted(level_of.items())[:5]]
-    more = f" and {len(level_of) - 5:,} more" if len(level_of) > 5 else ""
-    return [
-        f"In {name!r}, spellings of one label are read alike: {', '.join(pairs)}{more}. "
-        + HOW_TO_KEEP_APART
-    ]
+    pairs = listed((f"{label!r} as {level!r}" for label, level in sorted(level_of.items())), most=5)
+    return [f"In {name!r}, spellings of one label are read alike: {pairs}. {HOW_TO_KEEP_APART}"]
 
 
 def case_notices(name: str, levels: Sequence[str]) -> list[str]:

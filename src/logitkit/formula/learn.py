@@ -22,7 +22,7 @@ from logitkit.formula.expression import (
 from logitkit.formula.factors import MISSING_LEVEL, OTHER_LEVEL, Factor, Variable
 from logitkit.formula.incomplete import where_known
 from logitkit.formula.labels import Folding, case_notices, column_folding, is_word
-from logitkit.formula.levels import Lookup, Tally, as_number, spell
+from logitkit.formula.levels import Lookup, Tally, as_number, spell, tally_present
 from logitkit.formula.operations import HUGE, OPERATIONS
 from logitkit.formula.ranges import learn_ranges
 from logitkit.formula.roles import Roles
@@ -67,17 +67,12 @@ def learn_comparisons(
         labels = [choice for choice in choices if isinstance(choice, str)]
         # Only short labels depend on the rest of the column, and so need a round.
         if any(not is_word(label) and label.lower() != label.upper() for label in labels):
-            labels = (yield partial(_tally_of_known, name)).labels()
+            labels = (yield partial(tally_present, name)).labels()
         return ("is", name, folding_of(labels), *choices)
 
     if written.expression[0] == "column":
         return written
     return replace(written, expression=(yield from settled(written.expression)))
-
-
-def _tally_of_known(name: str, frame: Frame, _: Floats | None) -> Tally:
-    column = frame.columns[name]
-    return Tally.of(name, column.take(~column.missing()), None, math.inf)
 
 
 def learn_factor(written: Written, notices: list[str], roles: Roles) -> Learning[Factor | None]:
@@ -199,10 +194,8 @@ def _resolved(name: str, expression: Expression, roles: Roles) -> Learning[Expre
     """The expression with numbers in place of the centres and spreads that it asks for."""
     head = expression[0]
     if head in OPERATIONS:
-        return (
-            head,
-            *(yield from together([_resolved(name, a, roles) for a in expression[1:]])),
-        )
+        arguments = yield from together([_resolved(name, a, roles) for a in expression[1:]])
+        return (head, *arguments)
     if head != "scale":
         return expression
     _, inner, centre, spread, ddof = expression

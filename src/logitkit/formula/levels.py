@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import math
 import re
 import threading
 from collections.abc import Callable, Sequence
@@ -19,13 +20,14 @@ from logitkit.errors import DataError
 from logitkit.formula.labels import (
     Folding,
     all_differ,
+    column_folding,
     is_yes_no,
     label_key,
     label_keys,
     spelling_notices,
 )
 from logitkit.tables import values as cells
-from logitkit.tables.columns import Column, ColumnType, Declared, Labels, Numbers
+from logitkit.tables.columns import Column, ColumnType, Declared, Frame, Labels, Numbers
 
 MAX_LEVELS = 1_000_000
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?", re.ASCII)
@@ -45,6 +47,12 @@ def spell(value: float, kind: ColumnType = "number") -> str:
     return cells.spell(float(value))
 
 
+def spell_cell(column: Column, row: int) -> str:
+    if isinstance(column, Labels):
+        return str(column.levels[column.codes[row]])
+    return spell(column.values[row], column.type)
+
+
 def as_number(value: Any, kind: ColumnType = "number") -> float | None:
     """What `value` would be in a numeric column of the given kind, if anything."""
     if isinstance(value, int | float | np.number | np.bool_):
@@ -58,7 +66,8 @@ def as_number(value: Any, kind: ColumnType = "number") -> float | None:
     if kind == "boolean" and text.casefold() in ("false", "true"):
         return float(text.casefold() == "true")
     # Longer numbers are identifiers, which floating point would run together.
-    return float(text) if len(text) < 16 + 8 * ("." in text) and _NUMBER.fullmatch(text) else None
+    longest = 23 if "." in text else 15
+    return float(text) if len(text) <= longest and _NUMBER.fullmatch(text) else None
 
 
 @dataclass(frozen=True)
@@ -90,6 +99,14 @@ class Tally:
         return cls(
             name, *count_numbers(column.values, weights), column.type, Declared.NOTHING, limit
         )
+
+    @classmethod
+    def of_known(cls, name: str, column: Column, weights: Floats | None = None) -> Tally:
+        """Count the rows that have a value, however many the values are."""
+        if (missing := column.missing()).any():
+            column = column.take(~missing)
+            weights = None if weights is None else weights[~missing]
+        return cls.of(name, column, weights, math.inf)
 
     def __add__(self, other: Tally) -> Tally:
         values: Any
@@ -134,6 +151,13 @@ class Tally:
         """The values that occur, in level order, with the spellings of a label as one."""
         return self.weighed_levels(folding)[0]
 
+    def lookup(self, keep_case: bool) -> Lookup:
+        """What numbers the values, as groups, alike in every part."""
+        if self.type != "label":
+            return Lookup(self.values)
+        folding = column_folding(self.labels(), keep_case)
+        return Lookup(self.levels(folding), folding)
+
     def weighed_levels(self, folding: Folding) -> tuple[list[Any], Floats]:
         labels = self.labels()
         # Telling words from codes is slow, and matters only if some labels are alike.
@@ -154,6 +178,11 @@ class Tally:
         return spelling_notices(self.name, {o: lookup.levels[lookup.find(o)] for o in others})
 
 
+def tally_present(name: str, frame: Frame, _weights: Floats | None = None) -> Tally:
+    """A column's values, each row counted once."""
+    return Tally.of_known(name, frame.columns[name])
+
+
 def _merged(pairs: list[tuple[str, float]], key: Callable[[str], Any]) -> list[tuple[str, float]]:
     keys = [key(label) for label, _ in pairs]
     if len(set(keys)) == len(keys):
@@ -166,10 +195,9 @@ def _merged(pairs: list[tuple[str, float]], key: Callable[[str], Any]) -> list[t
 
 def count_numbers(values: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
     """The sorted distinct values and their total weights; without a sort for small integers."""
-    if len(values) > 256 and (low := values.min()) >= values.max() - len(values) > -1e15:
-        with np.errstate(invalid="ignore"):
-            whole = values.astype(np.intp)
-        if low < 1e15 and (whole == values).all():
+    if len(values) > 256 and abs(low := values.min()) < 1e15 and values.max() - low <= len(values):
+        whole = values.astype(np.intp)
+        if (whole == values).all():
             whole -= int(low)
             counts = np.bincount(whole, weights)
             found = np.flatnonzero(counts)

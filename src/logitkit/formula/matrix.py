@@ -28,7 +28,7 @@ class MatrixEncoding:
 
     @property
     def slots(self) -> Ints:
-        return np.arange(1 - self.intercept, self.width)
+        return np.arange(0 if self.intercept else 1, self.width)
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
@@ -47,7 +47,7 @@ class MatrixEncoding:
 
     @property
     def names(self) -> tuple[str, ...]:
-        return ("Intercept",) * self.intercept + self.slope_names
+        return ("Intercept", *self.slope_names) if self.intercept else self.slope_names
 
     @cached_property
     def for_tables(self) -> Encoding:

@@ -12,12 +12,12 @@ import numpy as np
 
 from logitkit.arrays import Array, Floats
 from logitkit.errors import OptionError, OutcomeError, did_you_mean
-from logitkit.formula.counts import CountTotals, count_problems, success_shares
+from logitkit.formula.counts import CountTotals
 from logitkit.formula.expression import Expression
 from logitkit.formula.labels import PAIRS, Folding, label_key, outcome_folding, spelling_notices
 from logitkit.formula.levels import Lookup, Tally, as_number, spell
 from logitkit.formula.roles import Roles, as_tuple
-from logitkit.tables.columns import Column, Declared, Labels, Numbers
+from logitkit.tables.columns import Column, Declared, Labels
 from logitkit.tables.values import clean
 
 MAX_CLASSES = 1_000
@@ -70,7 +70,7 @@ class Outcome:
         if isinstance(column, Labels):
             table = [self._by_key.get(_key(label, self.folded), other) for label in column.levels]
             return np.array([*table, np.nan], float).take(column.codes)
-        if self.classes == (0, 1) and _zeros_and_ones(column.values) is not None:
+        if self.classes == (0, 1) and count_ones(column.values) is not None:
             return column.values
         kind: Literal["date", "boolean"] = "date" if column.type == "date" else "boolean"
         known = self._class_of_values
@@ -144,7 +144,7 @@ def choose_outcome(tally: Tally, roles: Roles) -> Outcome:
     if roles.ordinal:
         outcome = _ordered_classes(weights, tally, roles.ordinal, folding)
     elif by_class:
-        outcome = Outcome(name, "multinomial", tuple(_own(value, tally) for value in weights))
+        outcome = Outcome(name, "multinomial", tuple(_as_given(value, tally) for value in weights))
     elif positive is None:
         outcome = Outcome(name, "binary", _plain_classes(weights, tally))
     else:
@@ -166,7 +166,7 @@ def _ordered_classes(
                 f"The outcome {name!r} has no order of its own. It has {_found(weights, tally)}. "
                 "Give its classes from low to high as ordinal=."
             )
-        return Outcome(name, "ordinal", tuple(_own(value, tally) for value in values))
+        return Outcome(name, "ordinal", tuple(_as_given(value, tally) for value in values))
     keys = [as_number(v, "date") if tally.type == "date" else _key(v, folding) for v in order]
     if len(set(keys)) < len(keys):
         raise OptionError(f"ordinal= lists a class twice: {list(order)!r}.")
@@ -175,7 +175,7 @@ def _ordered_classes(
         raise OutcomeError(
             f"ordinal= does not list these values of {name!r}: {_listed(unlisted, tally)}."
         )
-    classes = tuple(_own(by_key[key], tally) for key in keys if key in by_key)
+    classes = tuple(_as_given(by_key[key], tally) for key in keys if key in by_key)
     absent = [repr(value) for value, key in zip(order, keys, strict=True) if key not in by_key]
     notices = [f"No row has {name} = {', '.join(absent)}, so the model has no such class."]
     return Outcome(name, "ordinal", classes, notices=tuple(notices) if absent else ())
@@ -190,13 +190,13 @@ def _are_rates(tally: Tally, values: Sequence[float]) -> bool:
 def _plain_classes(weights: Mapping[Any, float], tally: Tally) -> tuple[Any, Any]:
     """The other value and the event, where there are two values and their order is beyond doubt."""
     if len(weights) == 2 and tally.type != "date":
-        first, second = (_own(value, tally) for value in weights)
+        first, second = (_as_given(value, tally) for value in weights)
         keys = tuple(_key(value, Folding.ALL) for value in weights)
         if all(isinstance(key, float) for key in keys):
             return (first, second) if keys[0] < keys[1] else (second, first)
         if keys in PAIRS or keys[::-1] in PAIRS:
             return (first, second) if keys in PAIRS else (second, first)
-    advice = f"Name the event, as in positive={_own(_likely_event(weights), tally)!r}"
+    advice = f"Name the event, as in positive={_as_given(_likely_event(weights), tally)!r}"
     if len(weights) > 2:
         advice += (
             ", or ask for a class each with multinomial=True or, if they have an order, ordinal="
@@ -229,12 +229,12 @@ def _named_event(
     for value in named:
         key = as_number(value, "date") if tally.type == "date" else _key(value, folding)
         if key not in by_key:
-            known = (str(_own(other, tally)) for other in list(weights)[:MAX_CLASSES])
+            known = (str(_as_given(other, tally)) for other in list(weights)[:MAX_CLASSES])
             hint = did_you_mean(str(value), known)
             raise OutcomeError(
                 f"No row has {name} = {value!r}. It has {_found(weights, tally)}.{hint}"
             )
-        chosen[key] = _own(by_key[key], tally)
+        chosen[key] = _as_given(by_key[key], tally)
     events = tuple(chosen.values())
     others = [value for key, value in by_key.items() if key not in chosen]
     if not others:
@@ -248,7 +248,7 @@ def _named_event(
         rest = f"not ({event})"
     if len(others) > 1:
         return Outcome(name, "binary", (rest, event), pooled=True, events=events)
-    return Outcome(name, "binary", (_own(others[0], tally), event), events=events)
+    return Outcome(name, "binary", (_as_given(others[0], tally), event), events=events)
 
 
 def _found(weights: Mapping[Any, float], tally: Tally) -> str:
@@ -256,11 +256,13 @@ def _found(weights: Mapping[Any, float], tally: Tally) -> str:
 
 
 def _listed(weights: Mapping[Any, float], tally: Tally, most: int = _MOST_LISTED) -> str:
-    shown = [f"{_own(value, tally)!r} ({weights[value]:,.10g})" for value in list(weights)[:most]]
+    shown = [
+        f"{_as_given(value, tally)!r} ({weights[value]:,.10g})" for value in list(weights)[:most]
+    ]
     return ", ".join(shown) + (f" and {len(weights) - most:,} more" if len(weights) > most else "")
 
 
-def _own(value: Any, tally: Tally) -> Any:
+def _as_given(value: Any, tally: Tally) -> Any:
     if tally.type == "number":
         return int(value) if abs(value) < 2**53 and value == int(value) else value
     if tally.type == "date":
@@ -268,8 +270,10 @@ def _own(value: Any, tally: Tally) -> Any:
     return bool(value) if tally.type == "boolean" else value
 
 
-def counts_outcome(name: str, successes: float, trials: float, rates: bool = False) -> Outcome:
-    if not 0 < successes < trials:
+def grouped_outcome(name: str, totals: CountTotals, rates: bool = False) -> Outcome:
+    """Counts, unless the values are proportions or `rates` says that they are."""
+    rates = rates or totals.are_rates
+    if not 0 < (successes := totals.successes(rates)) < totals.trials:
         raise OutcomeError(
             f"{name!r} counts {'only' if successes else 'no'} successes in the rows used. "
             "A model needs both successes and failures."
@@ -278,60 +282,7 @@ def counts_outcome(name: str, successes: float, trials: float, rates: bool = Fal
     return Outcome(name, "counts", (0, 1), rates=rates, notices=tuple(notices))
 
 
-def grouped_outcome(name: str, totals: CountTotals, rates: bool = False) -> Outcome:
-    """Counts, unless the values are proportions or `rates` says that they are."""
-    rates = rates or totals.are_rates
-    return counts_outcome(name, totals.successes(rates), totals.trials, rates)
-
-
-def read_outcome_array(
-    y: Array, roles: Roles, trials: Array | None = None
-) -> tuple[Outcome, Floats]:
-    """The outcome of a 1-D array, and each row's class or share of successes; NaN if missing."""
-    plain = roles.positive is None and not roles.multinomial and not roles.ordinal
-    if plain and trials is None and y.dtype.kind in "biuf":
-        ones = _zeros_and_ones(y)
-        if ones is not None and 0 < ones < len(y):
-            classes = (False, True) if y.dtype.kind == "b" else (0, 1)
-            return Outcome("y", "binary", classes), y.astype(float, copy=False)
-    column = as_column(y)
-    if isinstance(column, Numbers):
-        _refuse_first(np.isinf(column.values), "The outcome is infinite")
-    if trials is None:
-        tally = Tally.of("y", column.take(~column.missing()), None)
-        outcome = choose_outcome(tally, roles)
-        return outcome, outcome.encode(column)
-    if isinstance(column, Labels):
-        raise OutcomeError("With trials=, the outcome must count successes, but it holds text.")
-    values, trials = column.values, np.asarray(trials, float)
-    totals = CountTotals.of(values, trials)
-    for bad, problem in count_problems(values, trials, totals.are_rates):
-        _refuse_first(bad, problem)
-    return grouped_outcome("y", totals), success_shares(values, trials, totals.are_rates)
-
-
-def _zeros_and_ones(y: Array) -> int | None:
+def count_ones(y: Array) -> int | None:
     """The number of ones, if all else is zero."""
     ones = int(np.count_nonzero(y == 1))
     return ones if ones + np.count_nonzero(y == 0) == len(y) else None
-
-
-def _refuse_first(bad: Array, problem: str) -> None:
-    if bad.any():
-        raise OutcomeError(f"{problem} in row {bad.argmax() + 1}.")
-
-
-def as_column(y: Array) -> Column:
-    if y.dtype.kind in "biuf":
-        return Numbers(y.astype(float, copy=False), "boolean" if y.dtype.kind == "b" else "number")
-    import pandas as pd
-
-    codes, distinct = pd.factorize(y.astype(str) if y.dtype.kind == "S" else y)
-    if all(isinstance(value, int | float | np.number | np.bool_) for value in distinct):
-        boolean = all(isinstance(value, bool | np.bool_) for value in distinct)
-        values = np.append(distinct.astype(float), np.nan)[codes]
-        return Numbers(values, "boolean" if boolean else "number")
-    places: dict[str, int] = {}
-    labels = (clean(str(value)) for value in distinct)
-    table = [places.setdefault(label, len(places)) if label else -1 for label in labels]
-    return Labels(np.array([*table, -1], np.int32)[codes], tuple(places))

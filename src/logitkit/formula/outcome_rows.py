@@ -1,6 +1,5 @@
 """The outcome in a table's rows: learning it, checking it, and counting its classes."""
 
-import math
 from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
@@ -19,7 +18,7 @@ from logitkit.formula.expression import (
     numbers_in,
     refuse_rows,
 )
-from logitkit.formula.incomplete import HOW_TO_KEEP_ROWS
+from logitkit.formula.gaps import HOW_TO_KEEP_ROWS
 from logitkit.formula.levels import Tally
 from logitkit.formula.outcome import Outcome, choose_outcome, grouped_outcome
 from logitkit.formula.roles import Roles
@@ -29,12 +28,12 @@ from logitkit.formula.syntax import Written
 from logitkit.tables.columns import Frame
 
 #: An outcome's values, added up before it is known what they mean.
-Totals: TypeAlias = Tally | CountTotals
+OutcomeTotals: TypeAlias = Tally | CountTotals
 
 
 def learn_outcome(
     written: Written, roles: Roles, whole: Outcome | None
-) -> Learning[tuple[Outcome, Totals]]:
+) -> Learning[tuple[Outcome, OutcomeTotals]]:
     """`whole` is the outcome of a larger set of rows, whose reading holds in these too."""
     expression = written.expression
     name = expression[1] if expression[0] == "column" else written.text
@@ -51,11 +50,11 @@ def learn_outcome(
     return outcome if expression[0] == "column" else replace(outcome, expression=expression), totals
 
 
-def check_outcome(outcome: Outcome, roles: Roles) -> Learning[Totals]:
+def check_outcome(outcome: Outcome, roles: Roles) -> Learning[OutcomeTotals]:
     """Refuse a row whose outcome is none that the model knows."""
     expression = outcome_expression(outcome)
 
-    def checked_totals(frame: Frame, weights: Floats | None) -> Totals:
+    def checked_totals(frame: Frame, weights: Floats | None) -> OutcomeTotals:
         totals = _totals(outcome.name, expression, roles.trials, frame, weights)
         if outcome.kind == "counts":
             _check_counts(expression, roles, outcome.rates, frame)
@@ -66,13 +65,13 @@ def check_outcome(outcome: Outcome, roles: Roles) -> Learning[Totals]:
             refuse_rows(frame, unknown, problem, columns_of(expression))
         return totals
 
-    totals: Totals = yield checked_totals
+    totals: OutcomeTotals = yield checked_totals
     return totals
 
 
 def _totals(
     name: str, expression: Expression, trials: str | None, frame: Frame, weights: Floats | None
-) -> Totals:
+) -> OutcomeTotals:
     column = evaluate_checked(name, expression, frame)
     if trials is None:
         return Tally.of(name, column, weights)
@@ -90,18 +89,18 @@ def _check_counts(expression: Expression, roles: Roles, rates: bool, frame: Fram
 
 def dropped_totals(
     expression: Expression, trials: str | None, frame: Frame, weights: Floats | None
-) -> Totals:
+) -> OutcomeTotals:
     """The totals of rows that nothing has checked, and that may lack any value."""
     if weights is not None:
         weights = np.where(np.isfinite(weights) & (weights > 0), weights, 0.0)
     if trials is not None:
         return CountTotals.of(evaluate(expression, frame), numbers_in(frame, trials), weights)
-    column = evaluate_column(expression, frame)
-    known = ~column.missing()
-    return Tally.of("", column.take(known), None if weights is None else weights[known], math.inf)
+    return Tally.of_known("", evaluate_column(expression, frame), weights)
 
 
-def dropped_warnings(outcome: Outcome, rows: CompleteRows, kept: Totals, roles: Roles) -> list[str]:
+def dropped_warnings(
+    outcome: Outcome, rows: CompleteRows, kept: OutcomeTotals, roles: Roles
+) -> list[str]:
     counts = rows.counts
     if not counts.dropped:
         return []
@@ -116,7 +115,7 @@ def dropped_warnings(outcome: Outcome, rows: CompleteRows, kept: Totals, roles: 
     return warnings
 
 
-def _by_class(outcome: Outcome, totals: Totals) -> Floats:
+def _by_class(outcome: Outcome, totals: OutcomeTotals) -> Floats:
     if isinstance(totals, Tally):
         return class_totals(outcome, outcome.encode(totals.column(totals.values)), totals.weights)
     successes = totals.successes(outcome.rates)

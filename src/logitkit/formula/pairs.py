@@ -31,9 +31,8 @@ def learn_pairs(products: Sequence[Sequence[Factor]]) -> Learning[list[Sequence[
         for parts in crossed
         if len(parts) > 1 and math.prod(part.size for part in parts) > MOST_CROSSED
     }
-    joined = dict(
-        zip(large, (yield from together(list(map(_joined, large.values())))), strict=True)
-    )
+    found = yield from together(list(map(_joined, large.values())))
+    joined = dict(zip(large, found, strict=True))
     terms: list[Sequence[Factor]] = []
     for term, parts in zip(products, crossed, strict=True):
         if whole := joined.get(frozenset(parts)):
@@ -56,8 +55,8 @@ def _joined(parts: tuple[Factor, ...]) -> Learning[Factor | None]:
         return None
     cells = tally.values.astype(np.int64)
     by_part = [
-        np.array(part.names(reduced=False), object)[cells // stride % (part.size + 1)]
-        for part, stride in zip(parts, factor.strides, strict=True)
+        np.array(part.names(reduced=False), object)[places]
+        for part, places in zip(parts, factor.places_in(cells), strict=True)
     ]
     return replace(
         factor,

@@ -11,7 +11,7 @@ from itertools import groupby, pairwise
 from typing import Any
 
 from logitkit.errors import FormulaError, LogitkitError
-from logitkit.formula.expression import MAX_DEPTH, columns_of, nodes
+from logitkit.formula.expression import MAX_DEPTH, columns_of, is_scaled
 from logitkit.formula.random_syntax import WrittenRandom, take_random
 from logitkit.formula.syntax import STRING, Written, read_factor, written_column
 
@@ -46,6 +46,11 @@ class Formula:
         terms = [*self.terms, *(term for random in self.random for term in random.terms)]
         return list({factor.name: factor for term in terms for factor in term}.values())
 
+    @property
+    def predictors(self) -> list[str]:
+        """The columns that its factors use."""
+        return columns_of(*(factor.expression for factor in self.factors))
+
     def __str__(self) -> str:
         terms = [":".join(factor.text for factor in term) for term in self.terms]
         right = " + ".join(terms if self.intercept else ["0", *terms])
@@ -69,9 +74,7 @@ def parse(formula: str, columns: Sequence[str], not_in_dot: Collection[str] = ()
             "One outcome goes left of ~: a column, in `backticks` if its name has spaces or signs, "
             "or an expression such as I(x > 3)."
         )
-    if outcome.transform not in (None, "C") or any(
-        node[0] == "scale" for node in nodes(outcome.expression)
-    ):
+    if outcome.transform not in (None, "C") or is_scaled(outcome.expression):
         raise FormulaError(f"{outcome.name} cannot be the outcome.")
     mentioned = columns_of(*(token.expression for token in right if isinstance(token, Written)))
     right, random = take_random(right, lambda tokens: _expand(tokens, []))
@@ -109,8 +112,9 @@ def _tokens(formula: str, columns: Collection[str]) -> Iterator[Written | str]:
                 "`backticks`, and arithmetic or a comparison in I()."
             )
         if call or brace:
-            start, at = match.start(2) if call else at, _closing(formula, at)
-            yield read_factor(formula[start : at if call else at - 1], columns)
+            at = _closing(formula, at)
+            text = formula[match.start(2) : at] if call else formula[match.end() : at - 1]
+            yield read_factor(text, columns)
         elif operator:
             depth += (operator == "(") - (operator == ")")
             if depth > MAX_DEPTH:
@@ -143,7 +147,7 @@ def _expand(
             raise FormulaError(f"{factor.name} is both a column and an expression; rename it.")
     words = [token if isinstance(token, str) else "factor" for token in tokens]
     for index, (word, after) in enumerate(pairwise(words)):
-        if word == after == "factor":
+        if word == "factor" and after == "factor":
             pair = " ".join(t.name for t in tokens[index : index + 2] if isinstance(t, Written))
             raise FormulaError(
                 f"A + is missing in {pair!r}. A name with spaces goes in backticks: `{pair}`."
@@ -209,7 +213,7 @@ def _bound_expansion(root: Any, n_dot: int, factors: dict[str, Written]) -> None
             continue
         symbol = node.operator.symbol
         a, b, *_ = [sizes[id(argument)] for argument in node.args] + [0, 0]
-        products = a * b if symbol in ("*", ":") else a + b if symbol in ("/", "in") else 0
+        products = {"*": a * b, ":": a * b, "/": a + b, "in": a + b}.get(symbol, 0)
         size = {".": n_dot, "-": a, ":": products, "*": a + b + products}.get(symbol, a + b)
         if symbol in ("**", "^"):
             size, products = _power_size(node, a, factors)

@@ -11,16 +11,14 @@ from logitkit.errors import DataError, FormulaError, OptionError, OutcomeError, 
 from logitkit.formula.dot import unfit_columns
 from logitkit.formula.encoded import Rows
 from logitkit.formula.encoding import Encoding
-from logitkit.formula.expression import BadRow, columns_of, nodes
+from logitkit.formula.expression import BadRow, columns_of, compares_text, nodes
 from logitkit.formula.groupings import learn_groups
 from logitkit.formula.labels import outcome_folding
-from logitkit.formula.learn import (
-    learn_comparisons,
-)
+from logitkit.formula.learn import learn_comparisons
 from logitkit.formula.levels import Tally
 from logitkit.formula.outcome import Outcome, RatesError
 from logitkit.formula.outcome_rows import (
-    Totals,
+    OutcomeTotals,
     check_outcome,
     dropped_totals,
     dropped_warnings,
@@ -30,7 +28,7 @@ from logitkit.formula.parse import Formula, parse
 from logitkit.formula.roles import Roles
 from logitkit.formula.rows import (
     CompleteRows,
-    Groupings,
+    GroupLookups,
     complete_rows,
     detached,
     make_block,
@@ -91,11 +89,11 @@ def apply_encoding(
         rows = CompleteRows(
             selection.frames, partial(complete, encoding=encoding, unseen=unseen), roles.weights
         )
-        groupings, totals = rows.learn(
-            together([_learn_groupings(roles, []), check_outcome(outcome, roles)]),
+        groups, totals = rows.learn(
+            together([_learn_lookups(roles, []), check_outcome(outcome, roles)]),
             partial(dropped_totals, expression, roles.trials),
         )
-    prepared = _finish(rows, encoding, outcome, totals, roles, groupings, selection)
+    prepared = _finish(rows, encoding, outcome, totals, roles, groups, selection)
     prepared.notices[:0] = selection.notices
     if isinstance(totals, Tally):
         prepared.notices += outcome.pooling_notices(totals)
@@ -134,7 +132,7 @@ def _prepare(
     notices: list[str] = []
     if formula.has_dot:
         outcome, keep_gaps = columns_of(formula.outcome.expression), roles.incomplete != "drop"
-        found, notices = unfit_columns(frames, _pulled_in(formula), outcome, keep_gaps)
+        found, notices = unfit_columns(frames, _in_dot(formula), outcome, keep_gaps)
         left_out = {
             n: f"it gives the {r}" for n, r in role_of.items() if n not in formula.mentioned
         }
@@ -174,15 +172,15 @@ def _learn(
     learners: list[Learning[Any]] = [
         learn_encoding(formula, offset, roles, optional, notices),
         learn_outcome(left, roles, whole),
-        _learn_groupings(roles, notices),
+        _learn_lookups(roles, notices),
     ]
     try:
-        encoding, (outcome, totals), groupings = rows.learn(
+        encoding, (outcome, totals), groups = rows.learn(
             together(learners), partial(dropped_totals, left.expression, roles.trials)
         )
     except OutcomeError as error:
         raise type(error)(f"{error}{rows.counts.describe_dropped()}") from None
-    prepared = _finish(rows, encoding, outcome, totals, roles, groupings, selection)
+    prepared = _finish(rows, encoding, outcome, totals, roles, groups, selection)
     return replace(prepared, notices=[*selection.notices, *outcome.notices, *notices])
 
 
@@ -190,22 +188,16 @@ def _finish(
     rows: CompleteRows,
     encoding: Encoding,
     outcome: Outcome,
-    totals: Totals,
+    totals: OutcomeTotals,
     roles: Roles,
-    groupings: Groupings,
+    groups: GroupLookups,
     selection: Selection,
 ) -> Rows:
     counts = rows.counts
     roles = replace(roles, sampling=roles.sampling or counts.fractional > 0)
     if roles.sampling:
-        groupings = groupings._replace(survey=learn_survey(selection.whole, roles))
-    make = partial(
-        make_block,
-        encoding=encoding,
-        outcome=outcome,
-        roles=roles,
-        groupings=groupings,
-    )
+        groups = groups._replace(survey=learn_survey(selection.whole, roles))
+    make = partial(make_block, encoding=encoding, outcome=outcome, roles=roles, groups=groups)
     frames, blocks = rows.frames, rows.frames.derive(make).store()
     if frames.in_memory:
         frames = MemorySource(
@@ -216,10 +208,10 @@ def _finish(
         n_dropped=counts.dropped,
         n_read=counts.rows + selection.n_outside,
         missing=dict(counts.missing),
-        n_clusters=None if groupings.clusters is None else len(groupings.clusters.levels),
+        n_clusters=None if groups.clusters is None else len(groups.clusters.levels),
         notices=counts.gaps.notices(),
         warnings=dropped_warnings(outcome, rows, totals, roles),
-        survey=groupings.survey,
+        survey=groups.survey,
     )  # fmt: skip
 
 
@@ -239,8 +231,7 @@ def _read_offset(roles: Roles, names: Sequence[str]) -> Written | None:
 
 def _used_columns(formula: Formula, role_of: dict[str, str], names: Sequence[str]) -> list[str]:
     outcome = formula.outcome.expression
-    right = columns_of(*(factor.expression for factor in formula.factors))
-    right += formula.group_columns
+    right = formula.predictors + formula.group_columns
     if outcome[0] == "column" and outcome[1] in right:
         raise FormulaError(f"The outcome {outcome[1]!r} cannot also be a predictor.")
     used, known = list(dict.fromkeys([*columns_of(outcome), *right, *role_of])), set(names)
@@ -256,9 +247,8 @@ def _optional_columns(formula: Formula, offset: Written | None, roles: Roles) ->
     """Those that a row may lack and still be fitted."""
     if roles.incomplete == "drop":
         return set()
-    predictors = columns_of(*(factor.expression for factor in formula.factors))
     needed = columns_of(formula.outcome.expression, offset.expression if offset else None)
-    return set(predictors).difference(needed, roles.columns(), formula.group_columns)
+    return set(formula.predictors).difference(needed, roles.columns(), formula.group_columns)
 
 
 def _lenient(formula: Formula, offset: Written | None, roles: Roles) -> list[str]:
@@ -271,20 +261,20 @@ def _lenient(formula: Formula, offset: Written | None, roles: Roles) -> list[str
             categorical.append(factor.expression[1])
             continue
         for node in nodes(factor.expression):
-            if node[0] == "is" and any(isinstance(choice, str) for choice in node[3:]):
+            if compares_text(node):
                 categorical.append(node[1])
             elif node[0] in ("column", "is"):
                 numeric.append(node[1])
     return [name for name in categorical if name is not None and name not in numeric]
 
 
-def _pulled_in(formula: Formula) -> list[str]:
-    right = columns_of(*(factor.expression for factor in formula.factors))
+def _in_dot(formula: Formula) -> list[str]:
+    """The columns that only the dot brings in."""
     named = set(formula.mentioned)
-    return [name for name in right if name not in named]
+    return [name for name in formula.predictors if name not in named]
 
 
-def _learn_groupings(roles: Roles, notices: list[str]) -> Learning[Groupings]:
+def _learn_lookups(roles: Roles, notices: list[str]) -> Learning[GroupLookups]:
     columns = roles.cluster, roles.matched
     found = yield from together([learn_groups(name, roles, notices) for name in columns])
-    return Groupings(*found)
+    return GroupLookups(*found)

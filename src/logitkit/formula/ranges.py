@@ -78,7 +78,7 @@ def _labels(written: Written, count: int) -> list[str] | None:
     if (given := written.options["labels"]) is None:
         return None
     labels = list(map(str, given)) if isinstance(given, list) else []
-    if not len(set(labels)) == len(labels) == count:
+    if len(labels) != count or len(set(labels)) != count:
         raise FormulaError(
             f"{written.name} needs {count} different labels, with one for the values below the "
             "first break and one for those above the last."

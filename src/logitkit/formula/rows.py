@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from logitkit.data.block import Block, part_bounds
 from logitkit.data.source import MemorySource, Source, add
 from logitkit.errors import DataError, LogitkitError
 from logitkit.formula.counts import fractional, snapped, success_shares, trial_problems
-from logitkit.formula.design import NO_GAPS, Gaps
+from logitkit.formula.dropped import worst_columns
 from logitkit.formula.encoding import Encoding
 from logitkit.formula.expression import (
     Expression,
@@ -24,16 +25,17 @@ from logitkit.formula.expression import (
     numbers_in,
     refuse_rows,
 )
+from logitkit.formula.gaps import NO_GAPS, Gaps
 from logitkit.formula.levels import Lookup
 from logitkit.formula.operations import HUGE
 from logitkit.formula.outcome import Outcome
 from logitkit.formula.roles import Roles
-from logitkit.formula.summaries import Learning, Request, Result
+from logitkit.formula.summaries import Learning, Learnt, Request
 from logitkit.formula.survey import Survey
 from logitkit.tables.columns import Frame, Labels, Numbers
 
 
-class Counts(NamedTuple):
+class RowCounts(NamedTuple):
     rows: int
     dropped: int
     kept: int
@@ -42,13 +44,10 @@ class Counts(NamedTuple):
     #: The kept rows whose weight is not whole.
     fractional: int = 0
 
-    def worst_columns(self) -> str:
-        return ", ".join(f"{name} ({count:,})" for name, count in self.missing.most_common(5))
-
     def describe_dropped(self) -> str:
         """A sentence for the end of a message, since dropping rows can lose a class."""
         dropped = f" Missing values dropped {self.dropped:,} of the {self.rows:,} rows:"
-        return f"{dropped} in {self.worst_columns()}." if self.dropped else ""
+        return f"{dropped} in {worst_columns(self.missing)}." if self.dropped else ""
 
 
 class Parted(NamedTuple):
@@ -56,7 +55,7 @@ class Parted(NamedTuple):
 
     kept: Frame
     dropped: Frame
-    counts: Counts
+    counts: RowCounts
 
 
 def cut_for_threads(frames: Source[Frame]) -> Source[Frame]:
@@ -82,8 +81,8 @@ def complete_rows(
 ) -> Parted:
     """The named columns in the rows that count, that `encoding` can score, and that lack none of
     them but the `optional`."""
-    n_rows, judged = len(frame), _only(frame, [*columns_of(outcome), *roles.columns()])
-    frame = _only(frame, names)
+    n_rows, outcomes = len(frame), frame.only([*columns_of(outcome), *roles.columns()])
+    frame = frame.only(names)
     missing: Counter[str] = Counter()
     incomplete = np.zeros(n_rows, bool)
     for name, column in frame.columns.items():
@@ -100,8 +99,8 @@ def complete_rows(
         missing += gaps.undefined + gaps.unseen
         frame = frame.take(~gaps.unusable)
         incomplete[~incomplete] = gaps.unusable
-    dropped = judged.take(np.flatnonzero(incomplete))
-    for name in (name for name in (roles.weights, roles.trials) if name is not None):
+    dropped = outcomes.take(np.flatnonzero(incomplete))
+    for name in [name for name in (roles.weights, roles.trials) if name is not None]:
         amounts = numbers_in(frame, name)
         if name == roles.weights:
             bad = (amounts < 0) | (amounts > HUGE)
@@ -115,13 +114,9 @@ def complete_rows(
     if roles.weights is not None:
         n_fractional = int(np.count_nonzero(fractional(numbers_in(frame, roles.weights))))
     if encoding is not None:
-        gaps += NO_GAPS  # a sum has no mask
-    counts = Counts(n_rows, len(dropped), len(frame), missing, gaps, n_fractional)
+        gaps = replace(gaps, unusable=NO_GAPS.unusable)  # only the counts need leave this part
+    counts = RowCounts(n_rows, len(dropped), len(frame), missing, gaps, n_fractional)
     return Parted(frame, dropped, counts)
-
-
-def _only(frame: Frame, names: Sequence[str]) -> Frame:
-    return Frame({name: frame.columns[name] for name in names}, frame.positions)
 
 
 class CompleteRows:
@@ -133,7 +128,7 @@ class CompleteRows:
         self._parts: Source[Any] = cut_for_threads(frames)
         self._complete: Callable[[Any], Parted] = complete
         self._weights = weights
-        self.counts = Counts(0, 0, 0, Counter(), NO_GAPS)
+        self.counts = RowCounts(0, 0, 0, Counter(), NO_GAPS)
         #: The total of what `learn` last asked of the dropped rows.
         self.of_dropped: Any = None
         if frames.in_memory:  # drop rows once, not in each round
@@ -142,13 +137,13 @@ class CompleteRows:
         part_rows: Callable[[Any], Parted] = self._complete
         self.frames: Source[Frame] = self._parts.derive(lambda part: part_rows(part).kept)
 
-    def learn(self, learner: Learning[Result], on_dropped: Request = lambda *_: 0) -> Result:
+    def learn(self, learner: Learning[Learnt], on_dropped: Request = lambda *_: 0) -> Learnt:
         answer = None
         while True:
             try:
                 request = learner.send(answer)
             except StopIteration as stop:
-                result: Result = stop.value
+                result: Learnt = stop.value
                 return result
             ask = partial(_ask, request, on_dropped, self._complete, self._weights)
             total = self._parts.reduce(ask, _add_or_first_error)
@@ -183,12 +178,12 @@ def _add_or_first_error(total: Any, more: Any) -> Any:
     return errors[0] if errors else add(total, more)
 
 
-def _why_no_rows(counts: Counts) -> str:
+def _why_no_rows(counts: RowCounts) -> str:
     if not counts.rows:
         return "The data has no rows."
     if counts.dropped < counts.rows:
         return "No rows are left: the weights or trials of all complete rows are zero."
-    worst = counts.worst_columns()
+    worst = worst_columns(counts.missing)
     return (
         f"No rows are left: each of the {counts.rows:,} lacks a usable value. Most do in {worst}."
     )
@@ -198,7 +193,7 @@ def outcome_expression(outcome: Outcome) -> Expression:
     return outcome.expression or ("column", outcome.name)
 
 
-class Groupings(NamedTuple):
+class GroupLookups(NamedTuple):
     """What numbers the clusters and the matched sets alike in every part."""
 
     clusters: Lookup | None = None
@@ -206,7 +201,7 @@ class Groupings(NamedTuple):
     survey: Survey | None = None
 
 
-NO_GROUPINGS = Groupings()
+NO_GROUPS = GroupLookups()
 
 
 def make_block(
@@ -214,7 +209,7 @@ def make_block(
     encoding: Encoding,
     outcome: Outcome,
     roles: Roles,
-    groupings: Groupings = NO_GROUPINGS,
+    groups: GroupLookups = NO_GROUPS,
 ) -> Block:
     block = encoding.training_block(frame)
     weight: Floats | None = None if roles.weights is None else numbers_in(frame, roles.weights)
@@ -226,12 +221,12 @@ def make_block(
         weight = trials if weight is None else weight * trials
     # Copies, so that the block does not change with the caller's table.
     block.y, block.weight = np.array(y), None if weight is None else np.array(weight)
-    if groupings.clusters is not None and roles.cluster is not None:
-        block.cluster = groupings.clusters(frame.columns[roles.cluster])
-    if groupings.sets is not None and roles.matched is not None:
-        block.group = groupings.sets(frame.columns[roles.matched])
-    if groupings.survey is not None:  # whose strata number the clusters anew
-        block = block.replace(**groupings.survey.numbers(frame))
+    if groups.clusters is not None and roles.cluster is not None:
+        block.cluster = groups.clusters(frame.columns[roles.cluster])
+    if groups.sets is not None and roles.matched is not None:
+        block.group = groups.sets(frame.columns[roles.matched])
+    if groups.survey is not None:  # whose strata number the clusters anew
+        block = block.replace(**groups.survey.numbers(frame))
     return block
 
 

@@ -14,10 +14,10 @@ from logitkit.arrays import Floats
 from logitkit.feedback import notify
 from logitkit.formula import standalone
 from logitkit.formula.basis import Basis
-from logitkit.formula.design import Gaps
 from logitkit.formula.encoding import Encoding, check_unseen
 from logitkit.formula.expression import Expression, choices_as_labels, choices_as_numbers
 from logitkit.formula.factors import Factor, Variable
+from logitkit.formula.gaps import Gaps
 from logitkit.formula.levels import as_number, spell
 from logitkit.formula.operations import OPERATIONS
 from logitkit.formula.walk import Language, addends, pieces_in, predictor_parts

@@ -12,10 +12,17 @@ import numpy as np
 from logitkit.arrays import Floats, Mask
 from logitkit.data.source import Source
 from logitkit.errors import DataError, FormulaError, OptionError, did_you_mean
-from logitkit.formula.expression import Expression, columns_of, evaluate, nodes
+from logitkit.formula.expression import (
+    Expression,
+    columns_of,
+    compares_text,
+    evaluate,
+    is_scaled,
+    nodes,
+)
 from logitkit.formula.labels import Folding, column_folding
 from logitkit.formula.learn import absent_choices
-from logitkit.formula.levels import Tally
+from logitkit.formula.levels import tally_present
 from logitkit.formula.syntax import STRING, Written, read_factor, written_column
 from logitkit.tables.base import Table
 from logitkit.tables.columns import ColumnType, Frame, Labels
@@ -42,8 +49,8 @@ class Condition:
         if _LONE_EQUALS.search(_QUOTED.sub("", text)):
             raise FormulaError(f"Cannot use the subset {text!r}: compare with ==, not =.")
         written = read_factor(text, set(names))
-        learns = any(node[0] == "scale" for node in nodes(written.expression))
-        if written.transform is not None or learns or not columns_of(written.expression):
+        expression = written.expression
+        if written.transform is not None or is_scaled(expression) or not columns_of(expression):
             raise FormulaError(
                 f"Cannot use the subset {text!r}: it must be true or false of each row by "
                 "itself, as 'age >= 18' is."
@@ -56,8 +63,7 @@ class Condition:
 
     @property
     def compared_with_text(self) -> list[str]:
-        tests = (node for node in nodes(self.written.expression) if node[0] == "is")
-        return [test[1] for test in tests if any(isinstance(choice, str) for choice in test[3:])]
+        return [node[1] for node in nodes(self.written.expression) if compares_text(node)]
 
     def learnt(self, frames: Source[Frame], keep_case: bool) -> Condition:
         """Set to match labels as each column's own levels do. The frames must have `columns`."""
@@ -105,12 +111,6 @@ class Condition:
         return values
 
 
-def tally_present(name: str, frame: Frame) -> Tally:
-    """The values of a column that may have gaps."""
-    column = frame.columns[name]
-    return Tally.of(name, column.take(~column.missing()), None, np.inf)
-
-
 def _folded(node: Expression, foldings: Mapping[str, Folding]) -> Expression:
     if node[0] == "is":
         return ("is", node[1], foldings.get(node[1], Folding.NONE), *node[3:])
@@ -139,9 +139,9 @@ def select(
         whole = table.frames(names, types, lenient)
         return Selection(whole, whole)
     condition = Condition.read(subset, table.names)
-    for name in (name for name in condition.columns if name not in table.names):
-        hint = did_you_mean(name, table.names) or " Text to compare with goes in quotes."
-        raise DataError(f"There is no column {name!r}, which the subset names.{hint}")
+    if absent := [name for name in condition.columns if name not in table.names]:
+        hint = did_you_mean(absent[0], table.names) or " Text to compare with goes in quotes."
+        raise DataError(f"There is no column {absent[0]!r}, which the subset names.{hint}")
     further = [name for name in condition.columns if name not in names]
     labels = [name for name in further if name in condition.compared_with_text]
     whole = table.frames([*names, *further], types, [*lenient, *labels])

@@ -19,9 +19,9 @@ from logitkit.formula.expression import Expression, evaluate, evaluate_checked
 from logitkit.formula.operations import HUGE
 from logitkit.tables.columns import Frame, Labels
 
-Result = TypeVar("Result")
+Learnt = TypeVar("Learnt")
 Request: TypeAlias = Callable[[Frame, Floats | None], Any]
-Learning: TypeAlias = Generator[Request, Any, Result]
+Learning: TypeAlias = Generator[Request, Any, Learnt]
 Values: TypeAlias = Callable[[Frame], Floats]
 
 MAX_BINS = 1 << 16

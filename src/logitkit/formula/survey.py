@@ -17,15 +17,13 @@ from logitkit.arrays import Floats, Ints, Mask
 from logitkit.data.source import Source
 from logitkit.errors import DataError
 from logitkit.formula.expression import numbers_in
-from logitkit.formula.labels import column_folding
-from logitkit.formula.levels import Lookup, Tally, spell
+from logitkit.formula.levels import Lookup, Tally, spell, tally_present
 from logitkit.formula.roles import Roles
-from logitkit.formula.subset import tally_present
 from logitkit.tables.columns import Frame
 from logitkit.words import listed
 
 
-class _Grouping(NamedTuple):
+class _GroupColumn(NamedTuple):
     """A column, and what numbers its groups alike in every part."""
 
     name: str
@@ -41,7 +39,7 @@ class _Grouping(NamedTuple):
         return np.full(len(frame), -1, np.int32) if column.missing().all() else self.lookup(column)
 
 
-class _Census(NamedTuple):
+class _StratumCounts(NamedTuple):
     #: By stratum: its rows, and the least and greatest `fpc` in them.
     rows: Ints
     least: Floats
@@ -53,19 +51,19 @@ class _Census(NamedTuple):
 @dataclass(frozen=True)
 class Survey:
     roles: Roles
-    strata: _Grouping | None
-    clusters: _Grouping | None
-    census: _Census
+    strata: _GroupColumn | None
+    clusters: _GroupColumn | None
+    counts: _StratumCounts
 
     @property
     def n_units(self) -> Ints:
         """By stratum."""
         if self.clusters is None:
-            return self.census.rows
+            return self.counts.rows
         if self.strata is None:
             return np.array([self.clusters.size])
-        strata = self.census.pairs // max(self.clusters.size, 1)
-        return np.bincount(strata, minlength=len(self.census.rows))
+        strata = self.counts.pairs // max(self.clusters.size, 1)
+        return np.bincount(strata, minlength=len(self.counts.rows))
 
     def numbers(self, frame: Frame) -> dict[str, Ints]:
         """The fields of a block that strata decide, with -1 for a row that lacks its group."""
@@ -75,7 +73,7 @@ class Survey:
         if self.clusters is None:
             return {"stratum": stratum}
         cluster = self.clusters.numbers(frame)
-        unit = np.searchsorted(self.census.pairs, _pair(stratum, cluster, self.clusters.size))
+        unit = np.searchsorted(self.counts.pairs, _pair(stratum, cluster, self.clusters.size))
         return {"stratum": stratum, "cluster": np.where(cluster < 0, -1, unit)}
 
     def variance_factors(self, used: Mask) -> Floats:
@@ -102,7 +100,7 @@ class Survey:
 
     def _sampled_shares(self) -> Floats:
         """As in R, `fpc` counts a stratum's population if any exceeds 1, and is else the share."""
-        fpc, name, n_units = self.census.greatest, self.roles.fpc, self.n_units
+        fpc, name, n_units = self.counts.greatest, self.roles.fpc, self.n_units
         occupied = n_units > 0
 
         def refuse(bad: Mask, problem: str) -> None:
@@ -114,8 +112,8 @@ class Survey:
                 )
 
         refuse(np.isnan(fpc), "has a missing value")
-        refuse(self.census.least < 0, "is negative")
-        refuse(~np.isclose(self.census.least, fpc, rtol=1e-6, atol=0), "has several values")
+        refuse(self.counts.least < 0, "is negative")
+        refuse(~np.isclose(self.counts.least, fpc, rtol=1e-6, atol=0), "has several values")
         if not (fpc > 1).any():
             return np.where(occupied, fpc, 0.0)
         refuse(fpc < n_units, "is less than the number of units sampled")
@@ -132,18 +130,18 @@ class Survey:
 
 def learn_survey(whole: Source[Frame], roles: Roles) -> Survey:
     """Its faults are not raised here, since only a variance suffers from them."""
-    strata, clusters = (_grouping(whole, name, roles) for name in (roles.strata, roles.cluster))
-    census = whole.reduce(partial(_census, strata, clusters, roles.fpc), _joined)
-    return Survey(roles, strata, clusters, census)
+    strata, clusters = (_group_column(whole, name, roles) for name in (roles.strata, roles.cluster))
+    counts = whole.reduce(partial(_count_strata, strata, clusters, roles.fpc), _joined)
+    return Survey(roles, strata, clusters, counts)
 
 
 def survey_of_rows(n_rows: int) -> Survey:
     """One stratum of independent rows."""
-    census = _Census(np.array([n_rows]), np.zeros(1), np.zeros(1), np.empty(0, np.int64))
-    return Survey(Roles(), None, None, census)
+    counts = _StratumCounts(np.array([n_rows]), np.zeros(1), np.zeros(1), np.empty(0, np.int64))
+    return Survey(Roles(), None, None, counts)
 
 
-def _grouping(whole: Source[Frame], name: str | None, roles: Roles) -> _Grouping | None:
+def _group_column(whole: Source[Frame], name: str | None, roles: Roles) -> _GroupColumn | None:
     if name is None:
         return None
 
@@ -154,19 +152,16 @@ def _grouping(whole: Source[Frame], name: str | None, roles: Roles) -> _Grouping
         return first + second if second.weights.any() else first
 
     tally = whole.reduce(partial(tally_present, name), joined)
-    if tally.type != "label":
-        return _Grouping(name, Lookup(tally.values))
-    folding = column_folding(tally.labels(), roles.keep_case)
-    return _Grouping(name, Lookup(list(tally.levels(folding)), folding))
+    return _GroupColumn(name, tally.lookup(roles.keep_case))
 
 
 def _pair(stratum: Ints, cluster: Ints, n_clusters: int) -> Ints:
     return stratum.astype(np.int64) * n_clusters + cluster
 
 
-def _census(
-    strata: _Grouping | None, clusters: _Grouping | None, fpc: str | None, frame: Frame
-) -> _Census:
+def _count_strata(
+    strata: _GroupColumn | None, clusters: _GroupColumn | None, fpc: str | None, frame: Frame
+) -> _StratumCounts:
     """A row that lacks its stratum or its cluster has no place in the design."""
     size = 1 if strata is None else strata.size
     stratum = np.zeros(len(frame), np.int32) if strata is None else strata.numbers(frame)
@@ -183,11 +178,11 @@ def _census(
         with np.errstate(invalid="ignore"):  # a NaN is to be kept
             np.minimum.at(least, stratum, values)
             np.maximum.at(greatest, stratum, values)
-    return _Census(np.bincount(stratum, minlength=size), least, greatest, pairs)
+    return _StratumCounts(np.bincount(stratum, minlength=size), least, greatest, pairs)
 
 
-def _joined(first: _Census, second: _Census) -> _Census:
-    return _Census(
+def _joined(first: _StratumCounts, second: _StratumCounts) -> _StratumCounts:
+    return _StratumCounts(
         first.rows + second.rows,
         np.minimum(first.least, second.least),
         np.maximum(first.greatest, second.greatest),

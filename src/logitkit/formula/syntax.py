@@ -64,7 +64,7 @@ def _cr(
 ) -> None: ...  # fmt: skip
 
 
-_WHOLE: dict[str, Callable[..., None]] = {
+_TRANSFORMS: dict[str, Callable[..., None]] = {
     "C": _C, "cut": _cut, "bs": _bs, "cr": _cr, "cs": _cr, "ns": _ns, "rcs": _rcs, "poly": _poly,
 }  # fmt: skip
 _SCALINGS: dict[str, Callable[..., None]] = {
@@ -110,7 +110,7 @@ def read_factor(text: str, columns: Collection[str]) -> Written:
     if len(text) > MAX_FACTOR_LENGTH:
         raise FormulaError(f"{text[:40]}... is longer than {MAX_FACTOR_LENGTH:,} characters.")
     try:
-        return _Reader(text, columns).factor()
+        return _FactorReader(text, columns).factor()
     except LogitkitError:
         raise
     except (SyntaxError, ValueError, TypeError, OverflowError, RecursionError, MemoryError):
@@ -153,7 +153,7 @@ def _as_shown(code: str, meant: ast.expr) -> ast.expr:
     return meant
 
 
-class _Reader:
+class _FactorReader:
     def __init__(self, text: str, columns: Collection[str]) -> None:
         self.text = text
         # Names that Python would not take as they are stand behind plain ones.
@@ -186,10 +186,10 @@ class _Reader:
     def factor(self) -> Written:
         root, name = self.root, self.show(self.shown)
         text = name if isinstance(root, ast.Call) else f"{{{name}}}"
-        if not (isinstance(root, ast.Call) and (head := self.show(root.func)) in _WHOLE):
+        if not (isinstance(root, ast.Call) and (head := self.show(root.func)) in _TRANSFORMS):
             expression = self.tree(root, 0)
             return Written(name, text, expression, date=self.date)
-        (_, argument), *rest = self.bind(root, _WHOLE[head]).items()
+        (_, argument), *rest = self.bind(root, _TRANSFORMS[head]).items()
         readers: dict[str, Callable[[Any], Any]] = {
             "contrasts": self.reference,
             "breaks": self.breaks,
@@ -268,7 +268,9 @@ class _Reader:
                 return self.tree(operand, depth)
             case ast.UnaryOp(ast.USub(), operand):
                 inner = self.tree(operand, depth)
-                return ("number", -inner[1]) if inner[0] == "number" else ("-", _ZERO, inner)
+                if inner[0] == "number":
+                    return ("number", -inner[1])
+                return ("-", ("number", 0.0), inner)
             case ast.UnaryOp(_, operand):
                 return ("not", self.tree(operand, depth))
             case ast.BinOp(_, ast.BitXor(), _):
@@ -281,12 +283,9 @@ class _Reader:
             case ast.Compare(left, ops, rest) if len(ops) == 1:
                 return self.comparison(left, ops[0], rest[0], depth)
             case ast.Compare(left, [first, second], [middle, right]):
-                lower = self.comparison(left, first, middle, depth + MAX_DEPTH // 4)
-                return (
-                    "and",
-                    lower,
-                    self.comparison(middle, second, right, depth + MAX_DEPTH // 4),
-                )
+                depth += MAX_DEPTH // 4  # the middle is copied, so nesting would double the tree
+                lower = self.comparison(left, first, middle, depth)
+                return ("and", lower, self.comparison(middle, second, right, depth))
             case ast.IfExp(test, body, other):
                 return ("where", *(self.tree(part, depth) for part in (test, body, other)))
             case ast.Call():
@@ -318,13 +317,13 @@ class _Reader:
             if not all(isinstance(option, int | float) for option in (centre, spread, ddof)):
                 raise self.refuse("its options are numbers, True or False.")
             return ("scale", self.tree(argument, depth + 1), centre, spread, ddof)
-        if name in _WHOLE:
+        if name in _TRANSFORMS:
             raise self.refuse(f"{name}() cannot stand inside another function.")
         if name.endswith(".isin") and isinstance(node.func, ast.Attribute) and len(node.args) == 1:
             return self.comparison(node.func.value, ast.In(), node.args[0], depth)
         arities = {"I": 1, "Q": 1, "square": 1, "clip": 3}
         if name not in (*arities, *_FUNCTIONS, *_ALIASES):
-            known = [*_FUNCTIONS, *arities, *_WHOLE, *_SCALINGS]
+            known = [*_FUNCTIONS, *arities, *_TRANSFORMS, *_SCALINGS]
             hint = f" {_HINTS[name]}" if name in _HINTS else did_you_mean(name, known)
             hint = hint or f" These are: {', '.join(known)}."
             raise self.refuse(f"{name} is not one of a formula's functions.{hint}")
@@ -335,12 +334,11 @@ class _Reader:
             raise self.refuse(f"{name}() takes {arity} unnamed {noun}.")
         if head == "Q":
             return ("column", str(self.constant(node.args[0])))
-        first, *others = (self.tree(argument, depth + (head == "clip")) for argument in node.args)
+        if head == "clip":  # which becomes two operations
+            depth += 1
+        first, *others = (self.tree(argument, depth) for argument in node.args)
         if head == "clip":
             return ("minimum", ("maximum", first, others[0]), others[1])
         if head == "square":
             return ("**", first, ("number", 2.0))
         return first if head == "I" else (head, first, *others)
-
-
-_ZERO = ("number", 0.0)

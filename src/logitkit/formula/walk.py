@@ -60,7 +60,8 @@ class Language(ABC, Generic[Code]):
 
     def n_places(self, factor: Factor) -> int:
         """How much of its axis a row can reach: the levels, and perhaps the mean effect."""
-        return factor.size + (factor.size in (self.unseen_place(factor), factor.missing_place))
+        takes_mean = factor.size in (self.unseen_place(factor), factor.missing_place)
+        return factor.size + 1 if takes_mean else factor.size
 
 
 def predictor_parts(language: Language[Code], coef: Floats, centre: Floats) -> list[Code]:

@@ -1,11 +1,10 @@
 """What every table does: read the columns asked for, settle their types, and give frames."""
 
-import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -13,23 +12,23 @@ import numpy as np
 
 from logitkit.arrays import Array
 from logitkit.data.source import Source
-from logitkit.errors import DataError, did_you_mean
 from logitkit.feedback import notify
 from logitkit.tables.cells import Cells, Evidence, evidence_of
 from logitkit.tables.columns import ColumnType, Frame, Numbers
-from logitkit.tables.convert import Request, convert
+from logitkit.tables.convert import ColumnRequest, convert
+from logitkit.tables.header import Header
 from logitkit.tables.reading import Conventions, Reading
 from logitkit.tables.settle import Judge, Plan, explain, follow
 from logitkit.tables.values import MISSING, clean
 
 
-class Survey(NamedTuple):
+class PartEvidence(NamedTuple):
     n_rows: int
-    evidence: list[Evidence]
+    columns: list[Evidence]
 
 
 @dataclass
-class Piece:
+class RawPart:
     """Some rows of the requested columns, not yet typed."""
 
     number: int
@@ -38,68 +37,16 @@ class Piece:
 
     @classmethod
     def of(
-        cls, number: int, n_rows: int, columns: Sequence[Any], requests: Sequence[Request]
-    ) -> "Piece":
+        cls, number: int, n_rows: int, columns: Sequence[Any], requests: Sequence[ColumnRequest]
+    ) -> "RawPart":
         return cls(number, n_rows, list(map(convert, columns, requests)))
 
-    def survey(self) -> Survey:
-        return Survey(self.n_rows, [evidence_of(column) for column in self.columns])
+    def evidence(self) -> PartEvidence:
+        return PartEvidence(self.n_rows, [evidence_of(column) for column in self.columns])
 
     def frame(self, plans: Mapping[str, Plan], starts: Sequence[int]) -> Frame:
         typed = dict(zip(plans, map(follow, plans.values(), self.columns), strict=True))
         return Frame(typed, np.arange(starts[self.number], starts[self.number] + self.n_rows))
-
-
-class Header:
-    """A table's column names: as written, and cleaned for use."""
-
-    def __init__(self, written: Sequence[str], owner: str, unused: Collection[int] = ()) -> None:
-        self.written, self.owner, self._unused = list(written), owner, unused
-        self.cleaned = [clean(name) or f"Unnamed: {i}" for i, name in enumerate(written)]
-        self.names = list(dict.fromkeys(n for i, n in enumerate(self.cleaned) if i not in unused))
-        self._places = {name: i for i, name in enumerate(self.cleaned)}
-        repeats = len(self._places) < len(written)
-        self._counts = Counter(self.cleaned if repeats else ())
-
-    @cached_property
-    def _by_loose_name(self) -> dict[str, str | None]:
-        found: dict[str, str | None] = {}
-        for name in self._places:
-            found[_loose(name)] = None if _loose(name) in found else name
-        return found
-
-    def resolve(self, name: str) -> str:
-        """`name` or, failing that, the only column that differs from it in case and spacing."""
-        if name in self._places or (name := clean(name)) in self._places:
-            return name
-        return self._by_loose_name.get(_loose(name)) or name
-
-    def __contains__(self, name: str) -> bool:
-        return self.resolve(name) in self._places
-
-    def extended(self, names: Iterable[str]) -> "Header":
-        """The header with those of `names` that it lacks, at the end."""
-        if not (added := [name for name in names if name not in self]):
-            return self
-        return Header(self.written + added, self.owner, self._unused)
-
-    def place(self, name: str, loosely: bool = True) -> int:
-        name = self.resolve(name) if loosely else name
-        if self._counts[name] > 1:
-            raise DataError(
-                f"There are {self._counts[name]} columns named {name!r} in {self.owner}. "
-                "Rename all but one."
-            )
-        if name not in self._places:
-            listed = ", ".join(repr(n[:40]) for n in self.names[:20])
-            listed += ", ..." if len(self.names) > 20 else ""
-            advice = did_you_mean(name, self.names) or f" Its columns are: {listed or 'none'}."
-            raise DataError(f"There is no column {name!r} in {self.owner}.{advice}")
-        return self._places[name]
-
-
-def _loose(name: str) -> str:
-    return re.sub(r"[\s_.]+", "_", name.casefold())
 
 
 class Table(ABC):
@@ -140,9 +87,9 @@ class Table(ABC):
 
     @abstractmethod
     def _read(
-        self, requests: Sequence[Request], scoring: bool
-    ) -> tuple[Source[Piece], list[Survey]]:
-        """Read the columns once, keep the pieces, and survey each."""
+        self, requests: Sequence[ColumnRequest], scoring: bool
+    ) -> tuple[Source[RawPart], list[PartEvidence]]:
+        """Read the columns once, keep the parts, and gather the evidence of each."""
 
     def describe_row(self, position: int) -> str:
         """A row, for messages: "line 12 of heart.csv", "row 11"."""
@@ -164,9 +111,9 @@ class Table(ABC):
         scoring = all(request.name in types for request in requests)
         judge = Judge(self.reading, self.known, self.hints, self.separator, self.describe_row)
         while True:
-            pieces, surveys = self._read(requests, scoring)
-            starts = [0, *accumulate(survey.n_rows for survey in surveys)]
-            found = {r.name: _pooled(surveys, starts, i) for i, r in enumerate(requests)}
+            parts, by_part = self._read(requests, scoring)
+            starts = [0, *accumulate(part.n_rows for part in by_part)]
+            found = {r.name: _pooled_evidence(by_part, starts, i) for i, r in enumerate(requests)}
             plans = {n: judge.plan(n, e, types.get(n), n in lenient) for n, e in found.items()}
             # A word late in a column can make labels of numbers whose spelling was not kept.
             lost = {n for n, plan in plans.items() if plan.type == "label" and not found[n].spelt}
@@ -178,7 +125,7 @@ class Table(ABC):
         if not types:
             _report_idle_marks(self.reading.missing, found.values())
         self._plans = list(plans.values())
-        frames = pieces.derive(partial(Piece.frame, plans=plans, starts=starts))
+        frames = parts.derive(partial(RawPart.frame, plans=plans, starts=starts))
         return frames.store() if frames.in_memory else frames
 
     def map_rows(
@@ -197,7 +144,7 @@ class Table(ABC):
 
     def _requests(
         self, columns: Sequence[str], types: Mapping[str, ColumnType], lenient: Collection[str]
-    ) -> list[Request]:
+    ) -> list[ColumnRequest]:
         found = {name: self.header.resolve(name) for name in columns}
         uses = Counter(found.values())
         renamed = {name: own for name, own in found.items() if own not in (name, clean(name))}
@@ -209,7 +156,7 @@ class Table(ABC):
             notify(f"Taking the column {', '.join(pairs[:5])}{', ...' if len(pairs) > 5 else ''}.")
         as_text = {name for name in columns if types.get(name) in ("label", "boolean")}
         return [
-            Request(name, name in as_text, name in lenient, own in self.declared, self._marks)
+            ColumnRequest(name, name in as_text, name in lenient, own in self.declared, self._marks)
             for name, own in found.items()
         ]
 
@@ -221,10 +168,12 @@ def _report_idle_marks(marks: Sequence[str], columns: Collection[Evidence]) -> N
             notify(f"No cell of the columns used is {mark!r}, the mark for a missing value.")
 
 
-def _pooled(surveys: Sequence[Survey], starts: Sequence[int], column: int) -> Evidence:
-    if len(surveys) == 1:
-        return surveys[0].evidence[column]
+def _pooled_evidence(
+    by_part: Sequence[PartEvidence], starts: Sequence[int], column: int
+) -> Evidence:
+    if len(by_part) == 1:
+        return by_part[0].columns[column]
     total = Evidence()
-    for survey, start in zip(surveys, starts, strict=False):
-        total.absorb(survey.evidence[column], start)
+    for part, start in zip(by_part, starts, strict=False):
+        total.absorb(part.columns[column], start)
     return total

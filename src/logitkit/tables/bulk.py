@@ -60,15 +60,17 @@ def _in_bulk(text: Any, codes: Ints | None, missing: tuple[str, ...]) -> Cells |
     kinds = {interpret(clean(cell or "")).kind for cell in text[:4].to_pylist()} - _ABSENT
     if not (kinds <= NUMERIC or kinds <= DATES):
         return None
-    ways = (_iso_dates, _dates_and_times) if kinds & DATES else (_bare_numbers, _written_numbers)
-    if missing or not (cells := ways[0](text)):
+    plain, formatted = (
+        (_iso_dates, _dates_and_times) if kinds & DATES else (_bare_numbers, _written_numbers)
+    )
+    if missing or not (cells := plain(text)):
         text = pc.ascii_trim_whitespace(text)
         absent = pc.is_in(text, pa.array([*MISSING, *MARKS, *missing], text.type))
         seen = set(text.filter(absent).unique().to_pylist())
         text = pc.if_else(absent, pa.scalar(None, text.type), text)
-        if not (cells := ways[0](text) or ways[1](text)):
+        if not (cells := plain(text) or formatted(text)):
             return None
-        cells.evidence.marks |= seen & MARKS - set(missing)
+        cells.evidence.marks |= (seen & MARKS) - set(missing)
         cells.evidence.matched |= seen & set(missing)
     return cells if codes is None else _for_rows(cells, codes)
 
@@ -89,7 +91,7 @@ def _for_rows(cells: Cells, codes: Ints) -> Cells:
 def _of_one_kind(text: Any, kind: Kind, index: int, first: Floats, second: Floats) -> Cells:
     present = first[~np.isnan(first)]
     example = Example(index, str(text[index]))
-    sample = set(present[: SAMPLE * (kind in NUMERIC)].tolist())
+    sample = set(present[:SAMPLE].tolist()) if kind in NUMERIC else set()
     evidence = Evidence({kind: len(present)}, {kind: example}, {"": example}, numbers=sample)
     evidence.spelt = False
     return Cells(None, first, second, None, evidence)

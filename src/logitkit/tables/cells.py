@@ -139,7 +139,7 @@ def from_distinct(
     entries = zip(indexes, counts[examined].tolist(), values, strict=True)
     for place, (index, count, (kind, number, _, unit)) in enumerate(entries):
         text = cleaned[index]
-        matched = missing and matching_marks(text, missing, "." if kind is Kind.NATIVE else None)
+        matched = missing and matching_marks(text, missing, assume_point=kind is Kind.NATIVE)
         if matched and count:
             evidence.matched.update(matched)
         if kind is Kind.MISSING or matched:

@@ -1,5 +1,6 @@
 """Typed columns: what every file and data frame becomes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal, TypeAlias
@@ -73,3 +74,6 @@ class Frame:
     def take(self, rows: slice | Ints | Mask) -> "Frame":
         taken = {name: column.take(rows) for name, column in self.columns.items()}
         return Frame(taken, self.positions[rows])
+
+    def only(self, names: Iterable[str]) -> "Frame":
+        return Frame({name: self.columns[name] for name in names}, self.positions)

@@ -22,7 +22,7 @@ _TEXT = (pa.string(), pa.large_string())
 _NUMBERS = (float, int, np.floating, np.integer, decimal.Decimal)
 
 
-class Request(NamedTuple):
+class ColumnRequest(NamedTuple):
     """One column to read."""
 
     name: str
@@ -35,7 +35,7 @@ class Request(NamedTuple):
     missing: tuple[str, ...] = ()
 
 
-def convert(column: Any, request: Request) -> Numbers | Cells:
+def convert(column: Any, request: ColumnRequest) -> Numbers | Cells:
     try:
         if isinstance(column, np.ndarray):
             read = _from_numpy(column, request)
@@ -60,14 +60,14 @@ def joined(array: Any) -> Any:
     return (array.cast(pa.large_string()) if too_long else array).combine_chunks()
 
 
-def _unusable(request: Request, what: object) -> DataError:
+def _unusable(request: ColumnRequest, what: object) -> DataError:
     return DataError(
         f"Column {request.name!r} holds values of type {what}. "
         "Give one number, date or label in each cell."
     )
 
 
-def _from_pandas(series: Any, request: Request) -> Numbers | Cells:
+def _from_pandas(series: Any, request: ColumnRequest) -> Numbers | Cells:
     dtype = series.dtype
     if isinstance(dtype, np.dtype):
         return _from_numpy(series.values, request)
@@ -84,7 +84,7 @@ def _from_pandas(series: Any, request: Request) -> Numbers | Cells:
     return _from_numpy(np.asarray(array), request)
 
 
-def _from_numpy(array: Array, request: Request) -> Numbers | Cells:
+def _from_numpy(array: Array, request: ColumnRequest) -> Numbers | Cells:
     kind = array.dtype.kind
     if isinstance(array, np.ma.MaskedArray) or kind in "OUST":
         return _from_objects(
@@ -104,7 +104,7 @@ def _from_numpy(array: Array, request: Request) -> Numbers | Cells:
     return Numbers(values, "boolean" if kind == "b" else "number")
 
 
-def _from_arrow(array: Any, request: Request) -> Numbers | Cells:
+def _from_arrow(array: Any, request: ColumnRequest) -> Numbers | Cells:
     array = joined(array)
     kind, types = array.type, pa.types
     if request.declared and not types.is_dictionary(kind):
@@ -141,14 +141,14 @@ def _listed(levels: Any) -> list[Any]:
 
 
 def _from_categories(
-    codes: Ints, levels: Iterable[Any], request: Request, declared: Declared
+    codes: Ints, levels: Iterable[Any], request: ColumnRequest, declared: Declared
 ) -> Cells:
     cells = _from_coded(codes, levels, request)
     cells.evidence.categorical, cells.declared = True, declared
     return cells
 
 
-def _from_objects(values: Any, request: Request) -> Numbers | Cells:
+def _from_objects(values: Any, request: ColumnRequest) -> Numbers | Cells:
     if len(values) > 16 and isinstance(values[0], str | None):
         with contextlib.suppress(pa.ArrowException, UnicodeError):
             return _from_arrow(pa.array(values, pa.large_string(), from_pandas=True), request)
@@ -165,7 +165,7 @@ def _from_objects(values: Any, request: Request) -> Numbers | Cells:
     return _from_coded(np.array(codes, np.int32), [value for _, value in seen], request)
 
 
-def _from_coded(codes: Ints, distinct: Iterable[Any], request: Request) -> Cells:
+def _from_coded(codes: Ints, distinct: Iterable[Any], request: ColumnRequest) -> Cells:
     texts, known = [], {}
     for index, value in enumerate(distinct):
         if isinstance(value, np.datetime64):

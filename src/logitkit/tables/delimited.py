@@ -15,12 +15,13 @@ import pyarrow.csv
 
 from logitkit.errors import DataError
 from logitkit.tables import layout
-from logitkit.tables.base import Header
 from logitkit.tables.bulk import bytes_of
 from logitkit.tables.convert import joined
 from logitkit.tables.dialect import decimal_hints, decode, find_dialect, find_encoding
+from logitkit.tables.header import Header
+from logitkit.tables.reader import Batch, Reader, Style
 from logitkit.tables.reading import Reading, option
-from logitkit.tables.stored import Batch, NoTableError, Reader, Stored, Style
+from logitkit.tables.stored import NoTableError, Stored
 from logitkit.tables.values import PADDING
 
 _HEAD_BYTES, _TAIL_BYTES = 1 << 16, 1 << 13
@@ -35,7 +36,7 @@ class DelimitedReader(Reader):
 
     def __init__(self, file: Stored, reading: Reading) -> None:
         self.file, self._name = file, file.name
-        self._wide: str | None = None
+        self._recoded_from: str | None = None
         with file.open() as stream:
             start = stream.read(_HEAD_BYTES)
             self._plain = isinstance(stream, io.BufferedReader)
@@ -47,10 +48,14 @@ class DelimitedReader(Reader):
         self._encoding = encoding and encoding.replace("_", "-").removesuffix("-sig")
         # Where a line end is not the one byte, the stream is recoded before it is cut.
         if encoding and not "\n\n".encode(encoding).endswith(b"\n\n"):
-            self._wide, self._encoding, self._plain = encoding, "utf-8", False
+            self._recoded_from, self._encoding, self._plain = encoding, "utf-8", False
         head = self._head()
         self._start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
-        plain_utf8 = not (self._start or self._wide) and self._encoding in (None, "utf-8", "ascii")
+        plain_utf8 = not (self._start or self._recoded_from) and self._encoding in (
+            None,
+            "utf-8",
+            "ascii",
+        )
         self._read_header(head[self._start :], reading)
         self.hints = decimal_hints(self._sample[:50])
         decimal = "," if self.hints == {","} and self.separator != "," else "."
@@ -84,9 +89,11 @@ class DelimitedReader(Reader):
         found = layout.find_layout(rows, self._name, reading.header, cut_at_commas)
         self.header = Header(found.names, self._name, found.unused)
         self._sample, self.headerless = rows[found.above :], found.headerless
-        even = [row for row in self._sample if len(row) == len(found.names) > 1]
-        self.plainly_a_table = len(even) > len(self._sample) / 2
-        self._lines_above = (records[found.above - 1][1] if found.above else 0) + bool(declared)
+        n_even = sum(len(row) == len(found.names) for row in self._sample)
+        self.plainly_a_table = len(found.names) > 1 and n_even > len(self._sample) / 2
+        self._lines_above = records[found.above - 1][1] if found.above else 0
+        if declared:
+            self._lines_above += 1
         self._start += sum(map(len, head.splitlines(keepends=True)[: self._lines_above]))
         self.about_rows = self.file.estimate_size() * len(head.splitlines()) // len(head)
 
@@ -94,9 +101,15 @@ class DelimitedReader(Reader):
     def _open(self) -> Iterator[Any]:
         with self.file.open() as stream:
             try:
-                yield codecs.EncodedFile(stream, "utf-8", self._wide) if self._wide else stream
+                yield (
+                    codecs.EncodedFile(stream, "utf-8", self._recoded_from)
+                    if self._recoded_from
+                    else stream
+                )
             except UnicodeError as error:
-                raise DataError(f"{self._name} is truncated or not {self._wide} text.") from error
+                raise DataError(
+                    f"{self._name} is truncated or not {self._recoded_from} text."
+                ) from error
 
     def _head(self) -> bytes:
         """The first whole lines: enough to find the header in, even of a very wide table."""
@@ -280,7 +293,9 @@ class DelimitedReader(Reader):
                     for cells, line in self._numbered(chunk, first_line)
                     if not layout.is_blank(cells) or (keep_empty and max(len(cells), 1) == width)
                 ]
-                return f"line {[first_line, *lines][: row - seen + 2][-1]} of {self._name}"
+                # Python's parser and Arrow's may count a chunk's rows differently.
+                line = lines[min(row - seen, len(lines) - 1)] if lines else first_line
+                return f"line {line} of {self._name}"
             seen += count
         return seen
 

@@ -51,7 +51,7 @@ def decode(data: bytes, encoding: str | None, name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Dialect:
+class CsvDialect:
     #: A space stands for any run of spaces and tabs.
     separator: str
     #: Whether spaces may come between a separator and a quote.
@@ -126,16 +126,16 @@ class Dialect:
         return False
 
 
-def find_dialect(text: str, separator: str | None) -> Dialect:
+def find_dialect(text: str, separator: str | None) -> CsvDialect:
     separator = separator or _find_separator(text)
     before, padded, _ = text.partition(f'{separator} "')
     if not padded or separator == " ":
-        return Dialect(separator)
+        return CsvDialect(separator)
     data = before.encode()
-    return Dialect(separator, not Dialect(separator).in_quotes(data, len(data)))
+    return CsvDialect(separator, not CsvDialect(separator).in_quotes(data, len(data)))
 
 
-def _first_rows(text: str, dialect: Dialect) -> list[list[str]]:
+def _first_rows(text: str, dialect: CsvDialect) -> list[list[str]]:
     return [row for row, _ in islice(dialect.records(text), 100) if not is_blank(row)]
 
 
@@ -145,7 +145,7 @@ def _find_separator(text: str) -> str:
     def merit(separator: str) -> tuple[float, bool]:
         if separator not in text:
             return 0, False
-        rows = _first_rows(text, Dialect(separator, separator != "\t"))
+        rows = _first_rows(text, CsvDialect(separator, separator != "\t"))
         width = usual_width(rows)
         fitting = [i for i, row in enumerate(rows) if len(row) == width]
         # Decimal commas cut the rows evenly too, but leave no row of names.
@@ -177,7 +177,7 @@ def _is_spaced(text: str) -> bool:
         return False
     if any("," in word and kind_of(word) not in NUMERIC for word in bare.split()):
         return False
-    rows = _first_rows(text, Dialect(" "))
+    rows = _first_rows(text, CsvDialect(" "))
     width = usual_width(rows)
     fitting = [row for row in rows if len(row) == width]
     if width < 2 or len(rows[0]) < 2 or len(fitting) < 0.8 * len(rows) - 1:

@@ -15,12 +15,13 @@ from logitkit.data.source import MemorySource, Source
 from logitkit.data.threads import usable_cores
 from logitkit.errors import OptionError
 from logitkit.feedback import notify, progress
-from logitkit.tables.base import Piece, Survey, Table
-from logitkit.tables.convert import Request
+from logitkit.tables.base import PartEvidence, RawPart, Table
+from logitkit.tables.convert import ColumnRequest
 from logitkit.tables.formats import open_readers
+from logitkit.tables.memory_limit import default_memory_limit
 from logitkit.tables.paths import find_files
-from logitkit.tables.reading import Reading, default_memory_limit
-from logitkit.tables.stored import Batch, Reader
+from logitkit.tables.reader import Batch, Reader
+from logitkit.tables.reading import Reading
 from logitkit.tables.values import spell
 
 _CHUNK_BYTES, _CLUSTER_CHUNK_BYTES = 1 << 23, 1 << 26
@@ -31,7 +32,7 @@ _ALWAYS_FITS = 1 << 25
 
 
 @dataclass
-class _Selection:
+class _FileColumns:
     """Some columns of one file: each a place in it, text that its folder gives, or absent."""
 
     reader: Reader
@@ -48,9 +49,11 @@ class _Selection:
         columns = [next(read) if isinstance(o, int) else pa.repeat(o, n_rows) for o in self.origins]
         return Batch(n_rows, columns, n_empty)
 
-    def load(self, loader: Callable[[], Any], number: int, requests: Sequence[Request]) -> Piece:
+    def load(
+        self, loader: Callable[[], Any], number: int, requests: Sequence[ColumnRequest]
+    ) -> RawPart:
         batch = self.parse(loader())
-        return Piece.of(number, batch.n_rows, batch.columns, requests)
+        return RawPart.of(number, batch.n_rows, batch.columns, requests)
 
 
 class FileTable(Table):
@@ -81,18 +84,18 @@ class FileTable(Table):
         worthwhile = max(_CHUNK_BYTES, _COLUMN_BYTES * len(self.names))
         self._chunk_bytes = min(max(self._limit // 64, _COLUMN_BYTES), worthwhile)
 
-    def _select(self, names: Sequence[str], may_lack: bool = False) -> list[_Selection]:
+    def _select(self, names: Sequence[str], may_lack: bool = False) -> list[_FileColumns]:
         def origin(name: str, reader: Reader) -> int | str | None:
             if name in reader.file.keys and name not in reader.header.cleaned:
                 return reader.file.keys[name]
             return None if may_lack and name not in reader.header else reader.header.place(name)
 
         return [
-            _Selection(reader, [origin(name, reader) for name in names], self._keep_empty)
+            _FileColumns(reader, [origin(name, reader) for name in names], self._keep_empty)
             for reader in self._readers
         ]
 
-    def _chunks(self, selections: Sequence[_Selection]) -> Iterator[tuple[_Selection, Any]]:
+    def _chunks(self, selections: Sequence[_FileColumns]) -> Iterator[tuple[_FileColumns, Any]]:
         for selection in selections:
             for chunk in selection.reader.chunks(selection.places, self._chunk_bytes):
                 yield selection, chunk
@@ -102,50 +105,50 @@ class FileTable(Table):
         return set(map(self.header.resolve, columns)) >= set(self.names)
 
     def _read(
-        self, requests: Sequence[Request], scoring: bool
-    ) -> tuple[Source[Piece], list[Survey]]:
+        self, requests: Sequence[ColumnRequest], scoring: bool
+    ) -> tuple[Source[RawPart], list[PartEvidence]]:
         names = [request.name for request in requests]
         self._keep_empty = scoring and self._keeps_empty_rows(names)
         selections = self._select(names)
         if self._distributed:
-            pieces = _on_workers(selections, requests).store()
-            return pieces, pieces.map(Piece.survey)
-        pieces, surveys, n_empty = self._read_here(selections, requests)
+            raw_parts = _on_workers(selections, requests).store()
+            return raw_parts, raw_parts.map(RawPart.evidence)
+        raw_parts, by_part, n_empty = self._read_here(selections, requests)
         if scoring and n_empty:
             rows, are = ("rows", "are") if n_empty > 1 else ("row", "is")
             notify(
                 f"{n_empty:,} {rows} of {self.header.owner} with nothing in any "
                 f"cell {are} taken for spacing and left out."
             )
-        return pieces, surveys
+        return raw_parts, by_part
 
     def _read_here(
-        self, selections: Sequence[_Selection], requests: Sequence[Request]
-    ) -> tuple[Source[Piece], list[Survey], int]:
-        """The pieces, their surveys, and the number of empty rows passed over."""
+        self, selections: Sequence[_FileColumns], requests: Sequence[ColumnRequest]
+    ) -> tuple[Source[RawPart], list[PartEvidence], int]:
+        """The parts, the evidence of each, and the number of empty rows passed over."""
         most_rows = self._limit // _bytes_for(1, len(requests))
         spool = Spool() if self._about_rows > most_rows else None
 
-        def read(item: tuple[int, tuple[_Selection, Any]]) -> tuple[Any, Survey, int]:
+        def read(item: tuple[int, tuple[_FileColumns, Any]]) -> tuple[Any, PartEvidence, int]:
             number, (selection, chunk) = item
             batch = selection.parse(chunk)
-            piece = Piece.of(number, batch.n_rows, batch.columns, requests)
-            return spool.put(piece) if spool else piece, piece.survey(), batch.n_empty
+            raw = RawPart.of(number, batch.n_rows, batch.columns, requests)
+            return spool.put(raw) if spool else raw, raw.evidence(), batch.n_empty
 
-        kept, surveys, n_rows, n_empty = [], [], 0, 0
+        kept, by_part, n_rows, n_empty = [], [], 0, 0
         with progress(f"Reading {self.header.owner}", self._about_rows) as advance:
-            for part, survey, empty in self._in_waves(read, enumerate(self._chunks(selections))):
+            for part, evidence, empty in self._in_waves(read, enumerate(self._chunks(selections))):
                 kept.append(part)
-                surveys.append(survey)
-                advance(survey.n_rows)
-                n_rows, n_empty = n_rows + survey.n_rows, n_empty + empty
+                by_part.append(evidence)
+                advance(evidence.n_rows)
+                n_rows, n_empty = n_rows + evidence.n_rows, n_empty + empty
                 if spool is None and n_rows > most_rows:  # the first rows were no guide to the rest
                     spool = Spool()
         if spool is None:
-            return MemorySource(kept), surveys, n_empty
-        tickets = [spool.put(part) if isinstance(part, Piece) else part for part in kept]
+            return MemorySource(kept), by_part, n_empty
+        tickets = [spool.put(part) if isinstance(part, RawPart) else part for part in kept]
         pa.default_memory_pool().release_unused()
-        return DiskSource(spool, tickets, self._limit), surveys, n_empty
+        return DiskSource(spool, tickets, self._limit), by_part, n_empty
 
     def _in_waves(self, function: Callable[[Any], Any], items: Iterator[Any]) -> Iterator[Any]:
         """Map on threads over items that come one by one, holding only a few at a time."""
@@ -160,7 +163,7 @@ class FileTable(Table):
         self._keep_empty = self._keeps_empty_rows(columns)
         if all(reader.header.written == self.header.written for reader in self._readers):
             every = range(len(self.header.written))
-            selections = [_Selection(reader, every, self._keep_empty) for reader in self._readers]
+            selections = [_FileColumns(reader, every, self._keep_empty) for reader in self._readers]
         else:
             selections = self._select(self.header.cleaned, may_lack=True)
         for batch in self._in_waves(lambda item: item[0].parse(item[1]), self._chunks(selections)):
@@ -192,7 +195,9 @@ def _to_arrow(cells: list[Any]) -> Any:
     return pa.array([spell(cell) or None for cell in cells], pa.string())
 
 
-def _on_workers(selections: Sequence[_Selection], requests: Sequence[Request]) -> Source[Piece]:
+def _on_workers(
+    selections: Sequence[_FileColumns], requests: Sequence[ColumnRequest]
+) -> Source[RawPart]:
     import dask
 
     loaders = [(s, f) for s in selections for f in s.reader.loaders(s.places, _CLUSTER_CHUNK_BYTES)]

@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from logitkit.errors import DataError
 from logitkit.feedback import notify
+from logitkit.tables.reader import Reader
 from logitkit.tables.reading import Reading
-from logitkit.tables.stored import NoTableError, Reader, Stored
+from logitkit.tables.stored import NoTableError, Stored
 
 #: The starts of statistical packages' files, by the name that pyreadstat has for each format.
 _STATISTICAL = {

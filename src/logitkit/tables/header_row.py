@@ -26,7 +26,8 @@ def is_header(row: Sequence[str], below: Sequence[Sequence[str]], owner: str) ->
     # Files that were joined end to end repeat their header, but seldom, and not at once.
     if row not in below[:1] and below.count(row) <= len(below) / 3:
         below = [other for other in below if other != row]
-    places = range(len(row) - 1, -1, -1 - len(row) // _COLUMNS)[::-1]
+    step = 1 + len(row) // _COLUMNS
+    places = range((len(row) - 1) % step, len(row), step)  # the last column is among them
     cells = {i: row[i] for i in places if kind_of(row[i]) in QUANTITIES | WORDS}
     columns = {i: [other[i] for other in below if i < len(other)] for i in cells}
     words = [i for i, cell in cells.items() if kind_of(cell) in WORDS]

@@ -68,7 +68,7 @@ def find_layout(
         names += [""] * (width - len(names))
     elif width == len(names) + 1 and _are_row_names([row[0] for row in body], cut_at_commas):
         names.insert(0, "")  # R's write.table gives the row names no header cell
-    while len(names) > width > 0 and not names[-1].strip():
+    while width and len(names) > width and not names[-1].strip():
         names.pop()
     unused = {i for i, name in enumerate(names) if not name.strip() and not _column(body, i)}
     return Layout(names, numbers[at] + 1, unused)
@@ -76,10 +76,10 @@ def find_layout(
 
 def _is_title(row: Row, width: int) -> bool:
     """Whether a row above a table without a header is none of its own."""
-    return len(row) != width or (_count(row) == 1 and kind_of(row[0]) is Kind.WORD)
+    return len(row) != width or (_n_filled(row) == 1 and kind_of(row[0]) is Kind.WORD)
 
 
-def _count(row: Row) -> int:
+def _n_filled(row: Row) -> int:
     return sum(map(bool, row))
 
 
@@ -88,12 +88,12 @@ def _column(rows: Sequence[Row], place: int) -> list[str]:
 
 
 def _header_row(rows: Sequence[Row]) -> int:
-    width, fullest = usual_width(rows), max(map(_count, rows))
+    width, fullest = usual_width(rows), max(map(_n_filled, rows))
 
     def is_title(row: Row) -> bool:
         if len(row) != width and (row[0].startswith(("#", "```")) or len(row) == 1):
             return True
-        return _count(row) == 1 and fullest > 2
+        return _n_filled(row) == 1 and fullest > 2
 
     top = range(min(len(rows), _MOST_TITLE_ROWS))
     first = next((i for i in top if not is_title(rows[i])), 0)
@@ -101,13 +101,13 @@ def _header_row(rows: Sequence[Row]) -> int:
         return first  # a header above an index column
     # Details of an export, and names of groups of columns, are sparser than the header below them.
     for i in top[first + 1 :]:
-        count = _count(rows[i])
+        count = _n_filled(rows[i])
         comment = rows[first][0].startswith("# ")
-        fuller = count > _count(rows[first]) or len(rows[first]) != width or comment
+        fuller = count > _n_filled(rows[first]) or len(rows[first]) != width or comment
         if fuller and len(rows[i]) == width and _is_all_names(rows[i], rows[i + 1 :]):
             # Above nothing but words, a header with one name missing would look the same.
             below = (kind_of(cell) for row in rows[i + 1 : i + 3] for cell in row)
-            if len(rows[first]) != width or _count(rows[first]) == 1 or QUANTITIES & set(below):
+            if len(rows[first]) != width or _n_filled(rows[first]) == 1 or QUANTITIES & set(below):
                 return i
         if count > max(2, 0.6 * fullest) or count == fullest:
             break
@@ -131,7 +131,7 @@ def _is_units(row: Row, below: Sequence[Row]) -> bool:
     over_numbers = sum(any(kind_of(cell) in NUMERIC for cell in column) for column in columns)
     # One word above numbers may be a stray value, which must be reported.
     bracketed = all(cell[0] + cell[-1] in ("()", "[]") for cell in words if cell)
-    return over_numbers >= 2 - bracketed and _is_all_names(words, below)
+    return over_numbers >= (1 if bracketed else 2) and _is_all_names(words, below)
 
 
 def _are_row_names(cells: Sequence[str], cut_at_commas: bool) -> bool:
@@ -169,7 +169,7 @@ def _is_total(row: Row, above: Sequence[Row]) -> bool:
 def _is_note(row: Row, width: int, after_gap: bool) -> bool:
     if row[0] == "```":
         return True
-    alone = width > 1 and _count(row) == 1 and kind_of(row[0]) is Kind.WORD
+    alone = width > 1 and _n_filled(row) == 1 and kind_of(row[0]) is Kind.WORD
     if len(row) < width:
         return bool(_NOTE.match(row[0])) or (alone and after_gap)
     return alone and (after_gap or (bool(_NOTE.match(row[0])) and " " in row[0]))

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from logitkit.tables.columns import ColumnType
-from logitkit.tables.values import DATES, NUMERIC, clean, interpret, spell
+from logitkit.tables.values import DATES, NUMERIC, QUANTITIES, clean, interpret, spell
 
 
 @lru_cache(maxsize=64)
@@ -20,26 +20,22 @@ def marked_values(marks: tuple[str, ...], column_type: ColumnType = "number") ->
     }
 
 
-def matching_marks(text: str, marks: tuple[str, ...], decimal: str | None = ".") -> set[str]:
+def matching_marks(text: str, marks: tuple[str, ...], assume_point: bool) -> set[str]:
     """The marks that a cell's cleaned text is, by spelling or by value.
 
-    `decimal` settles a number such as 1.234. With None, only a spelling can match that.
+    Without `assume_point`, only a spelling can match a number such as 1.234, which has two values.
     """
     found = {text} if text in marks else set()
     if not marked_values(marks) and not marked_values(marks, "date"):
         return found
     kind, first, second, _ = interpret(text)
     readings = [value for value in (first, second) if not math.isnan(value)]
-    if not (kind in NUMERIC or kind in DATES) or (decimal is None and readings[0] != readings[-1]):
+    if kind not in QUANTITIES or (len(set(readings)) > 1 and not assume_point):
         return found
-    value = readings[-1] if decimal == "," and kind in NUMERIC else readings[0]
     candidates = marked_values(marks, "date" if kind in DATES else "number")
-    return found | {mark for mark, marked in candidates.items() if marked == value}
+    return found | {mark for mark, marked in candidates.items() if marked == readings[0]}
 
 
-def is_marked(cell: Any, marks: tuple[str, ...], decimal: str | None = None) -> bool:
+def is_marked(cell: Any, marks: tuple[str, ...]) -> bool:
     """Whether a cell, be it text, a number or a date, is one of the marks."""
-    if not marks:
-        return False
-    decimal = decimal if isinstance(cell, str) else "."
-    return bool(matching_marks(clean(spell(cell)), marks, decimal or "."))
+    return bool(marks and matching_marks(clean(spell(cell)), marks, assume_point=True))

@@ -10,8 +10,9 @@ import pyarrow as pa
 from logitkit.data.labels import check_paired
 from logitkit.data.source import MemorySource, Source
 from logitkit.errors import DataError
-from logitkit.tables.base import Header, Piece, Survey, Table
-from logitkit.tables.convert import Request, convert
+from logitkit.tables.base import PartEvidence, RawPart, Table
+from logitkit.tables.convert import ColumnRequest, convert
+from logitkit.tables.header import Header
 from logitkit.tables.reading import Reading
 from logitkit.tables.values import clean, spell
 
@@ -28,17 +29,17 @@ class MemoryTable(Table):
             self.declared = pandas_categoricals(data.schema)
 
     def _read(
-        self, requests: Sequence[Request], scoring: bool
-    ) -> tuple[Source[Piece], list[Survey]]:
+        self, requests: Sequence[ColumnRequest], scoring: bool
+    ) -> tuple[Source[RawPart], list[PartEvidence]]:
         columns = [self._column(self.header.place(request.name)) for request in requests]
         if self._n_rows < _ROWS_FOR_THREADS or len(columns) < 2:
-            piece = Piece.of(0, self._n_rows, columns, requests)
+            raw = RawPart.of(0, self._n_rows, columns, requests)
         else:
-            pairs: Source[tuple[Any, Request]] = MemorySource(
+            pairs: Source[tuple[Any, ColumnRequest]] = MemorySource(
                 list(zip(columns, requests, strict=True))
             )
-            piece = Piece(0, self._n_rows, pairs.map(lambda pair: convert(*pair)))
-        return MemorySource([piece]), [piece.survey()]
+            raw = RawPart(0, self._n_rows, pairs.map(lambda pair: convert(*pair)))
+        return MemorySource([raw]), [raw.evidence()]
 
 
 def header_of(labels: Sequence[Any]) -> Header:
@@ -114,9 +115,8 @@ def _from_dict(data: Mapping[Any, Any]) -> tuple[Sequence[Any], int, Callable[[i
 
 
 def _one_column(values: Any) -> Any:
-    if isinstance(values, list | np.ndarray | pa.Array | pa.ChunkedArray) or hasattr(
-        values, "iloc"
-    ):
+    is_series = hasattr(values, "iloc")
+    if is_series or isinstance(values, list | np.ndarray | pa.Array | pa.ChunkedArray):
         return values
     if hasattr(values, "to_arrow") and str(values.dtype) != "Object":
         with contextlib.suppress(pa.ArrowException):  # Arrow lacks some types, such as Int128

@@ -11,10 +11,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from logitkit.errors import DataError, LogitkitError
-from logitkit.tables.base import Header
 from logitkit.tables.convert import joined
+from logitkit.tables.header import Header
 from logitkit.tables.memory import pandas_categoricals
-from logitkit.tables.stored import Batch, Reader, Stored
+from logitkit.tables.reader import Batch, Reader
+from logitkit.tables.stored import Stored
 from logitkit.tables.values import clean
 
 
@@ -80,15 +81,13 @@ class ParquetReader(Reader):
             raise DataError(f"{self.file.name} is damaged: {str(error)[:200]!a}.") from error
         return Batch(chunk.num_rows, columns)
 
-    def locate(self, row: int, keep_empty: bool) -> str | int:
-        return f"row {row + 1} of {self.file.name}" if row < self.about_rows else self.about_rows
-
     def loaders(self, places: Sequence[int], size: int) -> list[Callable[[], Any]]:
         bundles: list[list[int]] = [[]]
         rows = 0
         for group, count in enumerate(self._groups):
             if rows >= _rows_in(size, places):
-                bundles, rows = [*bundles, []], 0
+                bundles.append([])
+                rows = 0
             bundles[-1].append(group)
             rows += count
         return [partial(self._read_groups, groups, places) for groups in bundles]

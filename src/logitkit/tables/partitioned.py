@@ -11,10 +11,10 @@ from logitkit.arrays import Array
 from logitkit.data.dask_source import DaskSource
 from logitkit.data.source import Source
 from logitkit.errors import DataError
-from logitkit.tables.base import Piece, Survey, Table
+from logitkit.tables.base import PartEvidence, RawPart, Table
 from logitkit.tables.cells import Cells
 from logitkit.tables.columns import ColumnType, Declared, Frame
-from logitkit.tables.convert import Request
+from logitkit.tables.convert import ColumnRequest
 from logitkit.tables.memory import MemoryTable, header_of
 from logitkit.tables.reading import Reading
 
@@ -33,19 +33,19 @@ class DaskTable(Table):
         return self._frame[[self._frame.columns[place] for place in places or [0]]]
 
     def _read(
-        self, requests: Sequence[Request], scoring: bool
-    ) -> tuple[Source[Piece], list[Survey]]:
+        self, requests: Sequence[ColumnRequest], scoring: bool
+    ) -> tuple[Source[RawPart], list[PartEvidence]]:
         frame = self._select([request.name for request in requests])
-        read = dask.delayed(partial(_piece, requests), pure=False, traverse=False)
+        read = dask.delayed(partial(_raw_part, requests), pure=False, traverse=False)
         tasks = [read(part, number) for number, part in enumerate(frame.to_delayed())]
-        pieces = DaskSource[Piece](tasks).store()
-        surveys, orders = zip(*pieces.map(lambda p: (p.survey(), _orders(p))), strict=True)
+        raw_parts = DaskSource[RawPart](tasks).store()
+        by_part, orders = zip(*raw_parts.map(lambda p: (p.evidence(), _orders(p))), strict=True)
         # Categories that differ between partitions were found in the rows, and declare no order.
         differing = [
             len(set(column) - {None}) > 1 and not getattr(dtype, "ordered", False)
             for column, dtype in zip(zip(*orders, strict=True), frame.dtypes, strict=False)
         ]
-        return pieces.derive(partial(_undeclared, differing)), list(surveys)
+        return raw_parts.derive(partial(_undeclared, differing)), list(by_part)
 
     def map_rows(
         self,
@@ -70,25 +70,25 @@ class DaskTable(Table):
         return DaskSource[Any](frame.to_delayed()).to_array(on_part, width)
 
 
-def _piece(requests: Sequence[Request], part: Any, number: int) -> Piece:
-    return Piece.of(number, len(part), [part.iloc[:, i] for i in range(len(requests))], requests)
+def _raw_part(requests: Sequence[ColumnRequest], part: Any, number: int) -> RawPart:
+    return RawPart.of(number, len(part), [part.iloc[:, i] for i in range(len(requests))], requests)
 
 
-def _orders(piece: Piece) -> list[tuple[str, ...] | None]:
+def _orders(raw: RawPart) -> list[tuple[str, ...] | None]:
     """The categories that each column declares, if any."""
     return [
         tuple(column.texts)
         if isinstance(column, Cells) and column.declared and column.texts
         else None
-        for column in piece.columns
+        for column in raw.columns
     ]
 
 
-def _undeclared(differing: Sequence[bool], piece: Piece) -> Piece:
+def _undeclared(differing: Sequence[bool], raw: RawPart) -> RawPart:
     columns = [
         replace(column, declared=Declared.NOTHING)
         if differs and isinstance(column, Cells)
         else column
-        for column, differs in zip(piece.columns, differing, strict=True)
+        for column, differs in zip(raw.columns, differing, strict=True)
     ]
-    return replace(piece, columns=columns)
+    return replace(raw, columns=columns)

@@ -1,11 +1,9 @@
-"""The user's say in how a table is read: ways to settle an ambiguous file, and a memory limit."""
+"""The user's say in how a table is read: ways to settle an ambiguous file."""
 
 import codecs
-import contextlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from logitkit.errors import OptionError
 from logitkit.tables.values import clean
@@ -74,41 +72,3 @@ def option(name: str, value: str | bool) -> str:
     else:
         flag = f"{name.replace('_', '-')} {value if value.isalnum() else repr(value)}"
     return f"Reading({name}={value!r}), or --{flag} on the command line"
-
-
-def parse_memory_limit(limit: str | int | None) -> int | None:
-    """The bytes in a limit such as "1GB" or "512 MiB"."""
-    if limit is None:
-        return None
-    match = re.fullmatch(r"(\d{1,20}\.?\d*) *(?:([kmgt])(i?))?b?", str(limit).strip().lower())
-    if not match or not float(match[1]):
-        raise OptionError(f"memory_limit must be a size such as '1GB' or '500MB', not {limit!r}.")
-    return int(float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " "))
-
-
-def default_memory_limit() -> int:
-    """Half of what this process could still take, by the machine, its container and its ulimit."""
-    import psutil
-
-    process = psutil.Process()
-    used = process.memory_info()
-    room = [psutil.virtual_memory().available, *(cap - used.rss for cap in _cgroup_limits())]
-    for name, taken in (("RLIMIT_AS", used.vms), ("RLIMIT_DATA", getattr(used, "data", 0))):
-        if hasattr(psutil, name) and (cap := process.rlimit(getattr(psutil, name))[0]) > 0:
-            room.append(cap - taken)
-    return max(int(min(room)) // 2, 1 << 25)
-
-
-def _cgroup_limits() -> list[int]:
-    """The memory limits of this process's control group and its parents, in either version."""
-    limits = []
-    with contextlib.suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
-            _, controllers, group = line.split(":", 2)
-            name = "memory.limit_in_bytes" if controllers else "memory.max"
-            if controllers in ("", "memory"):
-                for folder in (Path(group), *Path(group).parents):
-                    with contextlib.suppress(OSError, ValueError):
-                        file = Path(f"/sys/fs/cgroup/{controllers}/{folder}/{name}")
-                        limits.append(int(file.read_text()))
-    return limits

@@ -28,7 +28,7 @@ _ALLOWED = {
 }
 _PLURAL = {"number": "numbers", "boolean": "true or false", "date": "dates"}
 #: ISO 3166's countries, and the usual codes of continents and regions.
-_PLACES = (
+_PLACE_CODES = (
     "AD AE AF AG AI AL AM AN AO AP AQ AR AS AT AU AW AX AZ BA BB BD BE BF BG BH BI BJ BL BM BN BO "
     "BQ BR BS BT BV BW BY BZ CA CC CD CF CG CH CI CK CL CM CN CO CR CU CV CW CX CY CZ DE DJ DK DM "
     "DO DZ EC EE EG EH ER ES ET EU FI FJ FK FM FO FR GA GB GD GE GF GG GH GI GL GM GN GP GQ GR GS "
@@ -37,8 +37,9 @@ _PLACES = (
     "MT MU MV MW MX MY MZ NA NC NE NF NG NI NL NO NP NR NU NZ OC OM PA PE PF PG PH PK PL PM PN PR "
     "PS PT PW PY QA RE RO RS RU RW SA SB SC SD SE SG SH SI SJ SK SL SM SN SO SR SS ST SV SX SY SZ "
     "TC TD TF TG TH TJ TK TL TM TN TO TR TT TV TW TZ UA UG UK UM US UY UZ VA VC VE VG VI VN VU WF "
-    "WS YE YT ZA ZM ZW "
+    "WS YE YT ZA ZM ZW"
 )
+_PLACES = frozenset(_PLACE_CODES.split())
 
 
 class Plan(NamedTuple):
@@ -202,7 +203,7 @@ def _missing_among_labels(found: Evidence, forced: bool) -> frozenset[str]:
     words = found.words
     initials = all(re.fullmatch("[A-Z]{2}", word) for word in words) and not found.count(NUMERIC)
     genotypes = set("".join(words)) <= set("ABCGT")
-    places = initials and sum(word in _PLACES for word in words) > 0.7 * len(words) > 1
+    places = initials and len(words) > 1 and len(words & _PLACES) > 0.7 * len(words)
     keeps_na = (initials and forced) or (places and not genotypes)
     keeps_dash = any(word.startswith("+") for word in words) or (forced and not words)
     return frozenset(mark for mark, kept in (("NA", keeps_na), ("-", keeps_dash)) if not kept)

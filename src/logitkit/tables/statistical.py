@@ -7,10 +7,11 @@ import pyarrow as pa
 
 from logitkit.errors import DataError, LogitkitError
 from logitkit.feedback import notify
-from logitkit.tables.base import Header
+from logitkit.tables.header import Header
 from logitkit.tables.marks import is_marked
+from logitkit.tables.reader import Batch, WholeReader
 from logitkit.tables.reading import Reading, option
-from logitkit.tables.stored import Batch, Stored, WholeReader
+from logitkit.tables.stored import Stored
 from logitkit.tables.values import spell
 
 
@@ -48,9 +49,6 @@ class StatisticalReader(WholeReader):
         rows, about = self._read(usecols=names or self.header.written[:1])
         self.about_rows = len(rows)
         return Batch(len(rows), [_column(name, rows[name], about, self._marks) for name in names])
-
-    def locate(self, row: int, keep_empty: bool) -> str | int:
-        return f"row {row + 1} of {self.file.name}" if row < self.about_rows else self.about_rows
 
 
 def _column(name: str, series: Any, about: Any, marks: tuple[str, ...]) -> Any:

@@ -8,7 +8,8 @@ from logitkit.data.dask_source import is_dask
 from logitkit.errors import OptionError
 from logitkit.tables.base import Table
 from logitkit.tables.memory import MemoryTable
-from logitkit.tables.reading import Conventions, Reading, parse_memory_limit
+from logitkit.tables.memory_limit import parse_memory_limit
+from logitkit.tables.reading import Conventions, Reading
 
 __all__ = ["Reading", "Table", "open_table"]
 

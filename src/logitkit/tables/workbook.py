@@ -11,9 +11,10 @@ from python_calamine import CalamineWorkbook, SheetVisibleEnum
 from logitkit.errors import DataError, LogitkitError, did_you_mean
 from logitkit.feedback import notify
 from logitkit.tables import layout
-from logitkit.tables.base import Header
+from logitkit.tables.header import Header
+from logitkit.tables.reader import Batch, WholeReader
 from logitkit.tables.reading import Reading, option
-from logitkit.tables.stored import Batch, Stored, WholeReader
+from logitkit.tables.stored import Stored
 from logitkit.tables.values import spell
 
 #: Calamine holds every cell of the rectangle round a sheet's values, empty or not.

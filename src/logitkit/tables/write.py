@@ -21,7 +21,7 @@ from logitkit.feedback import Advance, notify, progress
 from logitkit.tables.bulk import bytes_of
 from logitkit.tables.columns import ColumnType, Frame
 from logitkit.tables.files import FileTable
-from logitkit.tables.stored import Style
+from logitkit.tables.reader import Style
 from logitkit.tables.values import spell
 
 #: The input's columns and the new ones, for the same rows.
@@ -247,7 +247,8 @@ def _common_types(table: FileTable, columns: Sequence[str]) -> list[Any]:
     for found in seen:
         found = found - {pa.null()} or {pa.null()}
         numeric = all(pa.types.is_integer(t) or pa.types.is_floating(t) for t in found)
-        types.append(found.pop() if len(found) == 1 else pa.float64() if numeric else pa.string())
+        common = pa.float64() if numeric else pa.string()
+        types.append(found.pop() if len(found) == 1 else common)
     return types
 
 
@@ -272,7 +273,7 @@ def _write_parquet(
     import pyarrow.parquet as pq
 
     def as_type(column: Any, kind: Any) -> Any:
-        if column.type == pa.string() != kind:
+        if column.type == pa.string() and kind != pa.string():
             column = pc.if_else(pc.equal(column, ""), None, column)
         return pa.nulls(len(column)) if kind == pa.null() else column.cast(kind)
 
