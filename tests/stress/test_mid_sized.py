@@ -58,7 +58,9 @@ AGAINST = (123, 203, 211, 275)
 TWINS = (32,)
 
 
-@pytest.mark.parametrize("seed", sorted({*problems.seeds(0.1, least=16), *REACHING, *AGAINST, *TWINS}))
+@pytest.mark.parametrize(
+    "seed", sorted({*problems.seeds(0.1, least=16), *REACHING, *AGAINST, *TWINS})
+)
 def test_a_hard_problem(seed):
     door, l1_ratio = DOORS[seed % len(DOORS)]
     door(*families.make(seed), l1_ratio)

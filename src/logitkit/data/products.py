@@ -189,11 +189,11 @@ def row_gram(blocks: Sequence[Block], scale: Floats) -> Floats:
     step, ones = max(_TILE_VALUES // n, 256), np.ones(n)
 
     def of_columns(starts: Ints) -> Floats:
-        total, order = np.zeros((n, n)), "C" if by_rows(blocks[0].columns[0]) else "F"
+        total = np.zeros((n, n))
         for start in starts:
             some, first = slice(start, start + step), 0
             factors = np.r_[0.0, scale[1:][some]]
-            tile = np.empty((n, len(factors)), order=order)
+            tile = np.empty((n, len(factors)), order="C" if by_rows(blocks[0].columns[0]) else "F")
             for block in blocks:
                 dense, centre = block.columns[:2]
                 own = tile[first : first + len(block)]

@@ -1,4 +1,4 @@
-"""The solver's tuning constants. Costs are in passes over the rows."""
+"""The solver's tuning constants, but for each step's own. Costs are in passes over the rows."""
 
 # The stopping test. These alone bear on the answer.
 #: The share of its decrement that rounding may leave after an exact step: smooth, and proximal.
@@ -32,6 +32,8 @@ ITERATIONS_AFTER_RENEWAL, MOST_WASTED = 4, 10
 NEAR_THE_OPTIMUM = 1e-4
 #: Progress is slow when an iteration leaves this share of the decrement.
 SLOW_RATE = 0.3
+#: A Hessian of many classes that costs more than this is first replaced by a Kronecker product.
+WORTH_A_KRONECKER = 3
 #: A fall in the objective to this share of it changes the curvature too much for an old estimate.
 GREAT_FALL = 0.8
 #: Many classes' passes are made in float32 while the decrement is over this share of the objective.
@@ -53,8 +55,9 @@ PROOF_WEIGHT = 3
 #: A ridge fit is made in the span of the rows, given so many columns for each of them. If
 #: finding that costs more than the second figure, a diagonal is tried first.
 LEAST_COLUMNS_A_ROW, CHEAP_ROW_SPACE = 2, 70
-#: A Hessian that costs more than this is tried only after conjugate gradients.
-COSTLY_HESSIAN = 1000
+#: A Hessian is tried at once if it costs less than the first, and after conjugate gradients if
+#: more than the second.
+FREE_HESSIAN, COSTLY_HESSIAN = 4, 1000
 #: Steps without a Hessian treat exactly the few columns with this many times the usual curvature.
 STIFFNESS, MOST_STIFF = 1e5, 64
 #: A diagonal is given up when its decrement is less than this share of the gap.

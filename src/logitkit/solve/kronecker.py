@@ -49,7 +49,7 @@ class Kronecker:
         gram, between, sums = objective.curved(point).sum(on_block)
         if rough and not factors.fits_float32(gram):
             return cls.of(objective, point, rough=False)
-        free = objective.by_slot(objective.free_mask()).any(axis=0)
+        free = np.count_nonzero(objective.by_slot(objective.free_mask()), axis=0) > 0
         totals = np.maximum(sums[:, 0], 1e-300)
         shifts = (sums / totals[:, None] - gram[0] / gram[0, 0]) * (free & free[0])
         shifts[:, 0] = 0.0

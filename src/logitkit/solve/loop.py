@@ -63,6 +63,10 @@ class Decrements(list[float]):
             return 1.0
         return max(after / before for before, after in pairwise(seen))
 
+    def mean_rate(self, span: int) -> float:
+        """The geometric mean of those factors, over exactly `span` iterations."""
+        return float((self[-1] / max(self[-1 - span], 1e-300)) ** (1 / span)) if span else 1.0
+
     def forcing(self, value: float, scale: float = 1.0, least: float = 0.01) -> float:
         """The share of its gain by which the next inner solve may fall short.
 

@@ -144,7 +144,9 @@ class Planner:
             yield self._keeping(objective, in_row_space)
         if self.uses > 1 and cost <= constants.SPARSE_LASSO_PASSES * min(self.uses, 3):
             return
-        if cost > 4 and cost + constants.NEWTON_PASSES > (guess := expected_passes(objective)):
+        if cost > constants.FREE_HESSIAN and cost + constants.NEWTON_PASSES > (
+            guess := expected_passes(objective)
+        ):
             yield DiagonalQuasiNewton(objective, accuracy, cost, guess)
         if wide and not cheap:
             yield self._keeping(objective, in_row_space)

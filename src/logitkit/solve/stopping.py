@@ -174,14 +174,15 @@ def _shrinkage(old: Floats, new: Floats) -> Floats:
         return old / np.maximum(new, 5e-324)
 
 
-def _row_strain(block: Block, old: Floats, new: Floats, step: Floats) -> list[float]:
+def _row_strain(block: Block, old: Floats, new: Floats, step: Floats) -> Floats:
     """The squared changes in residuals over the old curvature, over the new and over the weights,
     and then the largest move."""
     moves = BINOMIAL.moves(block, step)
     with np.errstate(over="ignore", invalid="ignore"):
         change, strained = old * moves, _shrinkage(old, new) * moves
         by_weight = change if block.weight is None else change / np.maximum(block.weight, 5e-324)
-        return [change @ moves, change @ strained, change @ by_weight, strained.max(initial=0.0)]
+        sums = change @ moves, change @ strained, change @ by_weight
+        return np.array([*sums, strained.max(initial=0.0)])
 
 
 def by_gap(
@@ -202,7 +203,7 @@ def by_gap(
         return Proof(theta), overestimate
     gap = (_RidgeGap if objective.is_smooth else _LassoGap)(objective, point)
     core = gap.inside
-    if not effort or costs.of_core(objective, np.count_nonzero(core)) > effort:
+    if not effort or costs.of_core(objective, int(core.sum())) > effort:
         chosen = objective.unpenalised.copy()
         chosen[objective.places(stiff)] = True
         core = core & chosen

@@ -15,13 +15,18 @@ from logitkit.solve.factors import Inverse
 from logitkit.solve.loop import Proposal, Step
 from logitkit.solve.objective import Objective, Point
 
+#: The share of its gain by which a solve may fall short: the scale and the limit of the usual
+#: rule, and the share once the stopping test has failed.
+_FORCING_SCALE, _LEAST_FORCING, _DOUBTED_FORCING = 0.3, 0.003, 1e-4
+_MOST_PRODUCTS = 2000
+
 
 class ConjugateGradient(Step):
     def propose(self, point: Point, target: float) -> Proposal:
         objective = self.objective
         precondition, self.stiff = factors.centred_diagonal(objective, objective.curved(point))
-        forcing = self._decrements.forcing(point.value, scale=0.3, least=0.003)
-        forcing = forcing if self.margin == 1 else 1e-4
+        forcing = self._decrements.forcing(point.value, _FORCING_SCALE, _LEAST_FORCING)
+        forcing = forcing if self.margin == 1 else _DOUBTED_FORCING
 
         def enough(decrement: float, gain: float, residual: float, first: float) -> bool:
             return residual <= forcing * first and gain <= 5 * forcing * decrement
@@ -50,7 +55,7 @@ def conjugate_gradients(
     solution, search = np.zeros_like(residual), precondition(residual)
     first = size = float(residual @ search)
     energy = 0.0
-    for _ in range(min(4 * len(residual) + 20, 2000)):
+    for _ in range(min(4 * len(residual) + 20, _MOST_PRODUCTS)):
         product = times(search)
         curvature = float(search @ product)
         if not (curvature > 0 and size > 0):

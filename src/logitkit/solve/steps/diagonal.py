@@ -13,6 +13,12 @@ from logitkit.solve.steps.secants import Secants
 
 #: The iterations at which the diagonal is computed. Later on it hardly changes.
 _RENEWALS = (0, 8)
+#: L-BFGS remembers as many moves as have so many values in all, within these limits.
+_REMEMBERED_VALUES, _LEAST_MEMORY, _MOST_MEMORY = 1_000_000, 6, 50
+#: The limits on how it rescales the diagonal, and how much longer steps do better if correlated.
+_SCALE_LIMITS, _BOOST = (1e-3, 10.0), 1.4
+#: The rows that show the columns' correlation, and the passes taken when they have none.
+_ROWS_SEEN, _IDEAL_PASSES = 100, 4.3
 
 
 class DiagonalQuasiNewton(Step):
@@ -25,8 +31,8 @@ class DiagonalQuasiNewton(Step):
         super().__init__(objective, accuracy)
         self._budget = min(max(cost, 1.5 * expected), constants.MOST_DIAGONAL_PASSES)
         self._uncorrelated = expected < constants.FEW_PASSES
-        memory = min(max(1_000_000 // objective.size, 6), 50)
-        self._secants = Secants(memory, (1e-3, 10.0), boost=1.0 if self._uncorrelated else 1.4)
+        memory = min(max(_REMEMBERED_VALUES // objective.size, _LEAST_MEMORY), _MOST_MEMORY)
+        self._secants = Secants(memory, _SCALE_LIMITS, 1.0 if self._uncorrelated else _BOOST)
         self._last: Point | None = None
         self._inverse: Inverse
 
@@ -62,7 +68,7 @@ def expected_passes(objective: Objective) -> float:
     design = objective.design
     if design.sparse_per_row or not design.source.in_memory or objective.family.classes > 2:
         return constants.USUAL_PASSES
-    step = design.n_rows // 100 + 1
+    step = design.n_rows // _ROWS_SEEN + 1
     rows = np.concatenate([block.dense[::step] for block in design.source], dtype=np.float64)
     with np.errstate(all="ignore"):
         rows -= rows.mean(axis=0)
@@ -76,6 +82,6 @@ def expected_passes(objective: Objective) -> float:
     correlation = math.sqrt(max(excess, 0.0) / (max(excess, 0.0) + 2))
     crowding = min(math.sqrt(design.width / design.n_rows), 0.9)
     return min(
-        4.3 * (1 + correlation) * (1 + crowding) / ((1 - correlation) * (1 - crowding)),
+        _IDEAL_PASSES * (1 + correlation) * (1 + crowding) / ((1 - correlation) * (1 - crowding)),
         constants.USUAL_PASSES,
     )

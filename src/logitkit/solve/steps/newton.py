@@ -24,6 +24,10 @@ IfSingular: TypeAlias = Literal["stop", "qr", "ignore"]
 _SMALL_DECREMENT, _DIVERGING_RATE = 0.01, 0.2
 #: or an old one's leave the first share in so many iterations, and still move some log odds so far.
 _CRAWL, _CRAWL_SPAN, _DIVERGING_MOVE = 0.02, 5, 0.1
+#: A loss of less than this, in rows' weights, says that every row is predicted.
+_NO_LOSS = 0.1
+#: Without a proof, the limits on what a step is believed to leave, as multiples of its decrement.
+_LEAST_LEFT, _MOST_LEFT = 0.05, 1e3
 #: Where rounds are costly, an estimate that leaves this share of the decrement is given up.
 _TOO_SLOW_TO_STREAM = 0.02
 #: Cholesky needs this share of each column unexplained by others: for errors, and for a step.
@@ -76,7 +80,7 @@ class Newton(HessianStep):
         if not self._suits_float32 or last is None or self._exact_next or not self._by_kronecker():
             return super().visit(theta)
         target = self.accuracy.decrement(objective, last.value)
-        if self._decrements[-1] < max(constants.FLOAT32_DECREMENT * last.value, 10 * target):
+        if self._decrements[-1] < max(constants.FLOAT32_DECREMENT * last.value, target):
             return super().visit(theta)
         assert isinstance(objective.family, Multinomial)
         rough = objective.but(family=objective.family.in_float32())
@@ -128,19 +132,19 @@ class Newton(HessianStep):
             return decrement
         # No test will follow, so believe this Hessian only as far as gradients have borne it out.
         borne_out = self._decrements.left(self._age - 1) if self._age > 2 else math.inf
-        return min(1e3 * decrement, max(borne_out, 0.05 * decrement))
+        return min(_MOST_LEFT * decrement, max(borne_out, _LEAST_LEFT * decrement))
 
     def _diverging(self, point: Point, direction: Floats) -> bool:
         """Under separation a step cuts the decrement by only about e, however small it is."""
         design, seen = self.objective.design, self._decrements
-        small = _SMALL_DECREMENT * design.total_weight / design.n_rows
-        if seen[-1] >= small:
+        unit = design.total_weight / design.n_rows
+        if seen[-1] >= _SMALL_DECREMENT * unit:
             return False
         crawling = self._age > _CRAWL_SPAN and seen[-1] > _CRAWL * seen[-_CRAWL_SPAN]
         if crawling and self._by_kronecker():  # that crawls by itself, but in steps that shrink
             crawling = self.objective.largest_move(point.theta, direction) > _DIVERGING_MOVE
         slow = self._age == 1 and _DIVERGING_RATE < seen.rate(1) < 1 and not self._by_kronecker()
-        return point.loss < 10 * small or crawling or slow
+        return point.loss < _NO_LOSS * unit or crawling or slow
 
     def _plan_exact(self, decrement: float, target: float) -> None:
         """Decide whether the next round brings the exact Hessian along."""
@@ -152,7 +156,7 @@ class Newton(HessianStep):
         ):
             self._always_exact = True
         span = min(max(self._age - 1, 1), 3, len(seen) - 1)
-        rate = (decrement / max(seen[-1 - span], 1e-300)) ** (1 / span) if span else 1.0
+        rate = seen.mean_rate(span)
         expected = decrement * (min(decrement, rate) if self.exact is not None else min(rate, 1.0))
         needed = self.accuracy is EXACT or rounds_are_costly(self.objective)
         self._exact_next = self._always_exact or (needed and expected <= target)

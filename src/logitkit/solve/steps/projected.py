@@ -29,6 +29,11 @@ _HASTY, _PATIENT = 2, 32
 _NEARLY_IN = 0.95
 #: The largest share of the columns that is worth copying.
 _MOST_COPIED = 0.5
+#: A solve may leave this share of the model's gain, and a cycle this share of its own residual.
+_LEAST_FORCING, _CYCLE_FORCING = 1e-6, 0.03
+#: A step cut below the first share adds the second of the diagonal to the Hessian, or multiplies
+#: what is added by the third. Whole steps take that back until it is below the fourth.
+_POOR_STEP, _FIRST_CAUTION, _MORE_CAUTION, _NO_CAUTION, _MOST_CAUTION = 0.1, 0.1, 30, 1e-3, 1e12
 #: Duplicate columns make the Hessian singular, on which conjugate gradients would run away.
 _LIFT = 1e-9
 
@@ -81,7 +86,7 @@ class ProjectedNewton(Step):
 
         def moving(terms: Terms) -> Mask:
             by_parameter = (theta != 0) | (terms.pull(point.gradient, theta) > 0)
-            by_slot: Mask = objective.by_slot(by_parameter).any(axis=0)
+            by_slot: Mask = np.count_nonzero(objective.by_slot(by_parameter), axis=0) > 0
             by_slot[0] = True
             return by_slot
 
@@ -94,10 +99,10 @@ class ProjectedNewton(Step):
 
     def moved(self, length: float) -> bool:
         if length == 1:
-            self._caution = self._caution / 10 if self._caution > 1e-3 else 0.0
-        elif length < 0.1:
-            self._caution = max(30 * self._caution, 0.1)
-        return self._caution < 1e12
+            self._caution = self._caution / 10 if self._caution > _NO_CAUTION else 0.0
+        elif length < _POOR_STEP:
+            self._caution = max(_MORE_CAUTION * self._caution, _FIRST_CAUTION)
+        return self._caution < _MOST_CAUTION
 
     def _centre(self, terms: Terms) -> None:
         """Find each equation's weighted column means, and the diagonal once they are removed."""
@@ -139,7 +144,7 @@ class ProjectedNewton(Step):
 
     def _minimum(self, point: Point, terms: Terms) -> Floats:
         """The model's minimum, roughly."""
-        forcing = self._decrements.forcing(point.value, least=1e-6)
+        forcing = self._decrements.forcing(point.value, least=_LEAST_FORCING)
         x, slope, first = point.theta, self._centred(point.gradient), 0.0
         for _ in range(_MOST_CYCLES):
             near, lower, upper = self._diagonal_step(x, slope, terms)
@@ -208,7 +213,7 @@ class ProjectedNewton(Step):
         def enough(energy: float, gain: float, size: float, first: float) -> bool:
             nonlocal count
             count += 1
-            return count >= self._patience or size <= min(0.3 * aim, 0.03 * first)
+            return count >= self._patience or size <= min(0.3 * aim, _CYCLE_FORCING * first)
 
         step, energy = conjugate_gradients(
             lambda v: self._times(v) * face, self._preconditioner(face), -gradient * face, enough

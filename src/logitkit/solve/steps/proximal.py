@@ -25,6 +25,10 @@ _TALL_SHARE, _WIDE_SHARE = 1e-4, 0.03
 _NEAR, _NEAR_FULL_ACCURACY = 1e4, 1e8
 #: So it is when the proof has found the step's guess this much too hopeful.
 _POOR_MARGIN = 1e-3
+#: A move corrects the Hessian if it met between these multiples of the curvature foreseen.
+_LEAST_SEEN, _MOST_SEEN = 0.1, 100
+#: With fewer rows than this for each column, it is the penalty that pins theta down.
+_ROWS_TO_PIN = 10
 
 
 def towards(goal: Floats, point: Point, terms: Terms, objective: Objective) -> Proposal:
@@ -138,7 +142,7 @@ class ProximalNewton(HessianStep):
             return
         expected = self._model.times(move)
         seen, foreseen = float(move @ change), float(move @ expected)
-        if 0.1 * foreseen < seen < 100 * foreseen:
+        if _LEAST_SEEN * foreseen < seen < _MOST_SEEN * foreseen:
             # A new matrix: the stopping test may hold the old one.
             hessian = self._model.hessian + np.outer(change, change / seen)
             hessian -= np.outer(expected, expected / foreseen)
@@ -148,7 +152,7 @@ class ProximalNewton(HessianStep):
 def _nearly_dependent(objective: Objective, hessian: Floats) -> bool:
     """Whether some direction is too flat for the five digits of a rough Hessian."""
     width = objective.design.width
-    if objective.design.n_rows < 10 * width:  # there the penalty, not the rows, pins theta down
+    if objective.design.n_rows < _ROWS_TO_PIN * width:
         return False
     first = hessian[:width, :width]
     return factors.cholesky(first, first.diagonal() > 0, constants.ROUGH_PIVOT) is None

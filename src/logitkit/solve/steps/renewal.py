@@ -17,6 +17,13 @@ from logitkit.solve import constants, costs
 from logitkit.solve.loop import Accuracy, Failure, Step
 from logitkit.solve.objective import Objective, Point
 
+#: Damping is multiplied by these after a whole step and after a tiny one, and below the last is 0.
+_EASING, _STIFFENING, _NO_DAMPING = 0.1, 100, 1e-9
+#: It is dropped within so many times the target, since a damped Hessian proves nothing.
+_UNDAMPED_WITHIN = 1e6
+#: The limits on the share of the decrement that an iteration is expected to leave.
+_BEST_RATE, _WORST_RATE = 1e-9, 0.99
+
 
 class Grade(NamedTuple):
     """A stand-in for the exact Hessian."""
@@ -67,12 +74,12 @@ class HessianStep(Step):
 
     def moved(self, length: float) -> bool:
         if length == 1:
-            self._damping = self._damping / 10 if self._damping > 1e-9 else 0.0
+            self._damping = _EASING * self._damping if self._damping > _NO_DAMPING else 0.0
         elif length < constants.SHORT_STEP and self._age > 1 and not self._by_kronecker():
             self._renew_next = True
         elif length < constants.TINY_STEP:
             # Rows far out on the sigmoid have next to no curvature, so steps are far too long.
-            self._damping = max(100 * self._damping, constants.LEAST_DAMPING)
+            self._damping = max(_STIFFENING * self._damping, constants.LEAST_DAMPING)
             self._renew_next = self._upgrade_next = True
         return self._damping < constants.MOST_DAMPING
 
@@ -108,8 +115,10 @@ class HessianStep(Step):
         return True
 
     def _on_rows(self, point: Point, design: DesignMatrix) -> Point:
-        """The point with the curvature of these rows, if that is known, and of no others."""
-        return point if design is self.objective.design else point._replace(curved=None)
+        """The point with the curvature of these rows, if that is worth keeping."""
+        if design is self.objective.design:
+            return point
+        return point._replace(curved=self.objective.but(design=design).curved(point.theta).store())
 
     def _by_kronecker(self) -> bool:
         return bool(self._grades) and self._grades[0].kind == "kronecker"
@@ -120,12 +129,12 @@ class HessianStep(Step):
     def _plan(self, decrement: float, target: float) -> None:
         """Decide whether the next iteration computes a Hessian, and whether a better one."""
         aim = self.margin * target
-        if self._hessian_damping and decrement < 1e6 * target:
+        if self._hessian_damping and decrement < _UNDAMPED_WITHIN * target:
             self._damping, self._renew_next = 0.0, True
         if self._always_exact or self._age < 2 or not 0 < aim < decrement:
             return
         seen, span = self._decrements, min(self._age - 1, 3)
-        rate = min(max((decrement / max(seen[-1 - span], 1e-300)) ** (1 / span), 1e-9), 0.99)
+        rate = min(max(seen.mean_rate(span), _BEST_RATE), _WORST_RATE)
         near = decrement < constants.NEAR_THE_OPTIMUM * self.objective.design.total_weight
         upgrade = False
         if self._can_upgrade():
@@ -157,10 +166,11 @@ def _grades(objective: Objective, sample: DesignMatrix | None) -> list[Grade]:
     share = 1.0 if sample is None else sample.n_rows / design.n_rows
     family = objective.family
     factored = objective.is_smooth and isinstance(family, Multinomial)
-    if factored and share * products + solving > 3:
-        grades.append(Grade("kronecker", sample or design, 2 * share * (1 + costs.gram(objective))))
+    kronecker = 2 * (1 + costs.gram(objective))
+    if factored and share * products + solving > constants.WORTH_A_KRONECKER:
+        grades.append(Grade("kronecker", sample or design, share * kronecker))
     if objective.size > constants.MOST_HESSIAN_SIZE:
-        on_all_rows = [] if sample is None else [Grade("kronecker", design, 20.0)]
+        on_all_rows = [] if sample is None else [Grade("kronecker", design, kronecker)]
         return [*grades, *on_all_rows] if grades else []
     if sample is not None:
         grades.append(Grade("float32", sample, share * products + solving))

@@ -1,8 +1,8 @@
 """A ridge fit on many more columns than rows, made on as many columns as there are rows.
 
 The penalised coefficients lie in the span of the rows. With XX' = LL', the columns of L give the
-same scores for the same penalty (Hastie and Tibshirani 2004), so the fit is made on them. The
-stopping test still judges it on the real columns.
+same scores for the same penalty, so the fit is made on them. The stopping test still judges it
+on the real columns.
 """
 
 import math
@@ -34,7 +34,7 @@ def suits(objective: Objective) -> bool:
     ridge, free = objective.by_slot(objective.ridge), objective.by_slot(objective.free_mask())
     alike = (ridge == ridge[0]).all() and free[:, 1:].all()
     narrow = design.n_rows + np.count_nonzero(ridge[0] == 0)
-    return bool(alike and narrow <= min(constants.MOST_HESSIAN_SIZE, design.width / 1.5))
+    return bool(alike and narrow <= min(constants.MOST_HESSIAN_SIZE, 2 * design.n_rows - 1))
 
 
 class RowSpace(Step):
