@@ -102,6 +102,7 @@ WORDS = [
         ("y ~ y + x", "cannot also be a predictor"),
         ("y ~ log(g)", "holds categories"),
         ("y ~ C(g, contr.sum)", "Treatment"),
+        ("y ~ cut(x, [0], right='False')", "right is True or False"),
         ("y ~ 2:x", "number 2"),
         ("y ~ poly(k, 4)", "more different values"),
         ("y ~ scale(x * 0)", "spread is zero"),

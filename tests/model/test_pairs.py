@@ -358,3 +358,23 @@ def test_groups_keep_their_numbers_when_the_rows_are_given_again():
 def test_margins_pass_over_a_number_with_gaps_that_has_only_a_random_slope():
     model = lk.fit("y ~ x + (0 + gappy | ward)", ROWS, incomplete="indicator")
     assert list(model.margins().variable) == ["x"]
+
+
+def test_a_term_that_is_constant_within_the_sets_leaves_the_contributions_as_they_are():
+    with_it, without = (lk.fit(f, ROWS, matched="site") for f in ("y ~ x + stratum", "y ~ x"))
+    assert_allclose(with_it.contributions(ROWS).x, without.contributions(ROWS).x, atol=1e-7)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + cut(z, [99]):g", "y ~ x + g + C(x, min_count=9)"])
+def test_a_factor_that_comes_to_one_level_changes_nothing(formula):
+    model, plain = lk.fit(formula, ROWS), lk.fit("y ~ x + g", ROWS)
+    pd.testing.assert_frame_equal(model.margins(), plain.margins())
+    pd.testing.assert_frame_equal(model.odds_ratios("x"), plain.odds_ratios("x"))
+
+
+def test_one_subgroup_has_no_test_of_interaction():
+    model = lk.fit("y ~ x:C(one)", ROWS.assign(one=1))
+    assert np.isnan(model.odds_ratios("x", by="one").attrs["interaction"].p)
+    assert len(model.publication_table())
+    with pytest.raises(lk.DataError, match="one level"):
+        model.odds_ratios("one")

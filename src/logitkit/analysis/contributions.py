@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
@@ -51,6 +52,9 @@ class Explainer:
     def __init__(self, fit: Fit) -> None:
         coef = one_equation(fit, "Explaining a score")
         self._estimate, self._encoding = fit.estimate, fit.table_encoding
+        if fit.roles.matched is not None:
+            # A term that is constant within the sets was dropped, and moves a set's rows alike.
+            self._estimate = replace(fit.estimate, dependences=None)
         self._places = {name: place for place, name in enumerate(self._encoding.variables)}
         self._typical = _typical_values(self._encoding)
         digest = shown_digest(fit)

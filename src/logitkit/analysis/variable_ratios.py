@@ -91,6 +91,8 @@ def variable_ratios(
     encoding = fit.table_encoding
     check_predictor(encoding, variable)
     compared = _compared(fit, variable, values, reference)
+    if not compared.values:
+        raise DataError(f"{variable!r} has one level in this model, and so no odds ratio.")
     if per is None and compared.kind == "step":
         per = (usual_steps or {}).get(variable)
     if per is not None:
@@ -238,7 +240,7 @@ def _changes(encoding: Encoding, compared: Compared, subgroups: Sequence[Setting
             [contrasts.contrast(encoding, quantity, start, end, at) for end in compared.values]
             for at in subgroups
         ]
-    )
+    ).reshape(len(subgroups), len(compared.values), encoding.width)
     for subgroup, value in np.argwhere(~np.isfinite(changes).all(axis=2))[:1]:
         where = "".join(f", {contrasts.name_of(k)} = {v}" for k, v in subgroups[subgroup].items())
         raise DataError(
@@ -285,6 +287,9 @@ def test_of_terms(fit: Fit, tester: Tester, terms: list[Term], aside: list[Term]
 def _test_of_differences(fit: Fit, differences: Floats) -> JointTest:
     """Wald's test that these changes in the columns, by slot, all leave the odds as they are."""
     estimate = fit.estimate
+    if not differences.any():
+        untested = ChiSquared.of(np.nan, 0, "Wald", estimate.df)
+        return JointTest(untested, "there is only one subgroup or level")
     sizes = np.abs(differences).max(axis=0)
     scaled = differences / np.where(sizes > 0, sizes, 1.0)
     triangle, order = linalg.qr(scaled.T, mode="r", pivoting=True)

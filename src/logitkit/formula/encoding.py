@@ -26,6 +26,7 @@ from logitkit.formula.design import (
 from logitkit.formula.expression import columns_of, evaluate_column, slope
 from logitkit.formula.factors import (
     MISSING_LEVEL,
+    Coding,
     Factor,
     Term,
     Variable,
@@ -97,7 +98,7 @@ class Encoding:
                 ":".join(factor.text for factor in factors),
                 tuple(chain.from_iterable(map(column_names, codings))),
                 frozenset(part.name for factor in factors for part in factor.parts or [factor]),
-                tuple(dict.fromkeys(name for factor in factors for name in factor.variables)),
+                _variables_with_columns(factors, codings),
                 tuple(codings),
             )
             for factors, codings in zip(products, by_term, strict=True)
@@ -270,6 +271,15 @@ def _count(counts: dict[str, int], name: str, rows: Mask) -> None:
 def _refuse(gaps: Gaps, counts: dict[str, int], name: str, rows: Mask) -> None:
     _count(counts, name, rows)
     gaps.unusable[rows] = True
+
+
+def _variables_with_columns(
+    factors: Sequence[Factor], codings: Sequence[Coding]
+) -> tuple[str, ...]:
+    """A factor of one level may have no column in its term, which then does not depend on it."""
+    coded = {name for coding in codings for factor, _ in coding for name in factor.variables}
+    written = (name for factor in factors for name in factor.variables)
+    return tuple(dict.fromkeys(name for name in written if name in coded))
 
 
 def _without(rows: Mask, others: list[Mask]) -> Mask:

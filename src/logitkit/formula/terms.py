@@ -7,7 +7,7 @@ from functools import partial
 from logitkit.errors import DataError
 from logitkit.formula.encoding import Encoding
 from logitkit.formula.expression import columns_of
-from logitkit.formula.factors import Factor, Variable
+from logitkit.formula.factors import OTHER_LEVEL, Factor, Variable
 from logitkit.formula.groupings import learn_groupings
 from logitkit.formula.incomplete import fill_gaps, where_known
 from logitkit.formula.labels import column_folding
@@ -86,6 +86,10 @@ def _add_levels(
 ) -> None:
     """Note on each raw column the levels that it has as a factor."""
     direct = {f.expression[1]: f for f in factors[::-1] if f.levels and f.expression[0] == "column"}
+    smooth = {name for factor in factors if not factor.levels for name in factor.variables}
+    for name in (smooth & direct.keys()) - tallies.keys():
+        if OTHER_LEVEL in direct[name].levels:  # which is no value that the number could be given
+            del direct[name]
     for name in tallies.keys() - direct.keys():  # labels that are only compared
         direct[name] = categories(
             written_column(name), ("column", name), tallies[name], [], keep_case
