@@ -17,17 +17,13 @@ from logitkit.kernels.link import softmax
 _VALUES_IN_CACHE = 1 << 17
 
 
-def columns_of_scores(coef: Floats, probabilities: bool) -> int:
-    """0 for the log odds of two classes, which are a vector."""
-    if len(coef) > 1:
-        return len(coef)
-    return 2 if probabilities else 0
-
-
 def linear_scores(X: Any, coef: Floats, probabilities: bool) -> tuple[Floats, float]:
     """The result, and the sum of the scores, which is finite only if X is."""
-    block, columns = whole_block(X), columns_of_scores(coef, probabilities)
-    out = np.empty((len(block), columns) if columns else len(block))
+    block = whole_block(X)
+    if len(coef) > 1:
+        out: Floats = np.empty((len(block), len(coef)))
+    else:
+        out = np.empty((len(block), 2) if probabilities else len(block))
     if X.size < _VALUES_IN_CACHE:
         return out, _write(block, coef, probabilities, out)
     return out, split(block).sum(

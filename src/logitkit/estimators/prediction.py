@@ -10,7 +10,7 @@ from scipy import special
 from logitkit.arrays import Array, Floats
 from logitkit.data.dask_source import by_chunk, is_dask
 from logitkit.data.from_arrays import whole_block
-from logitkit.data.linear_scores import columns_of_scores, linear_scores
+from logitkit.data.linear_scores import linear_scores
 from logitkit.data.threads import on_this_thread
 from logitkit.estimators import inputs
 from logitkit.feedback import notify
@@ -26,7 +26,9 @@ def scores(
     """Lazy for Dask. `estimate` is given if the fit dropped dependent columns."""
     if type(X) is not np.ndarray and is_dask(X):
         arguments = coef, probabilities, dtype, estimator_name, estimate
-        columns = columns_of_scores(coef, probabilities)
+        columns = len(coef)
+        if columns == 1:  # two classes, whose log odds are a vector
+            columns = 2 if probabilities else 0
         return by_chunk(partial(_on_chunk, arguments=arguments), X, columns, dtype)
     out, total = linear_scores(X, coef, probabilities)
     if not isfinite(total):
