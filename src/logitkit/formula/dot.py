@@ -85,9 +85,8 @@ def _contents_of(name: str, column: Column, only_part: bool) -> _Contents:
     if isinstance(column, Labels):
         counts = np.bincount(column.codes + 1, minlength=len(column.levels) + 1)[1:]
         if only_part and (n_labels := np.count_nonzero(counts)) < _HASHES:
-            return _Contents(
-                "label", np.arange(n_labels), int(counts.sum())
-            )  # nothing to merge with
+            # With no other part to merge with, any distinct numbers will do for hashes.
+            return _Contents("label", np.arange(n_labels), int(counts.sum()))
         labels = [label.encode(errors="surrogatepass") for label in column.levels]
         hashes = _smallest_hashes(np.array(labels, object)[counts > 0])
         return _Contents("label", hashes, int(counts.sum()))
