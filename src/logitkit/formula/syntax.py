@@ -195,7 +195,7 @@ class _FactorReader:
             "breaks": self.breaks,
         }
         options = {key: readers.get(key, self.literal)(value) for key, value in rest}
-        for key, parameter in inspect.signature(_WHOLE[head]).parameters.items():
+        for key, parameter in inspect.signature(_TRANSFORMS[head]).parameters.items():
             if isinstance(parameter.default, bool) and options[key] not in (True, False):
                 raise self.refuse(f"{key} is True or False, not {options[key]!r}.")
         expression = self.tree(argument, 0)
