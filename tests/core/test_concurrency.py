@@ -102,7 +102,8 @@ def test_under_joblib():
     X = np.random.default_rng(0).standard_normal((150_000, 12))
     job = joblib.delayed(lk.fit_arrays)(X, X[:, 0] + X[::-1, 1] > 0)
     (remote,) = joblib.Parallel(2)([job])
-    assert remote.coef.equals(job[0](*job[1]).coef)
+    # A new worker runs its first fits uncompiled, which changes their last bits.
+    np.testing.assert_allclose(remote.coef, job[0](*job[1]).coef, rtol=1e-12, atol=1e-14)
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def assert_optimal(model, X, y, weights=1.0):
     coef, C = model.coef_.astype(float), model.C
     scores = X @ coef.T + model.intercept_
     scores = scores if len(coef) > 1 else np.column_stack([0 * scores, scores])
-    logs, own = special.log_softmax(scores, axis=1), np.eye(scores.shape[1])[y]
+    logs, own = special.log_softmax(scores, axis=1), y[:, None] == model.classes_
     residuals = ((np.exp(logs) - own).T * weights)[-len(coef) :]
     gradient = residuals @ X + coef / C
     if model.fit_intercept:
@@ -88,17 +88,18 @@ def test_times_among_more_columns_than_rows():
 @pytest.mark.parametrize(
     "kind", ["plain", "uneven classes", "tiny units", "no intercept", "sparse"]
 )
-def test_many_classes(kind):
+@pytest.mark.parametrize("classes", [9, 21])
+def test_many_classes(kind, classes):
     rng = np.random.default_rng(0)
     X = 1 + rng.standard_normal((3000, 70)) @ (np.eye(70) + 0.1 * rng.standard_normal((70, 70)))
-    y = labels(rng, X, 13)
+    y = labels(rng, X, classes)
     if kind == "uneven classes":
         y[(y > 5) & (rng.random(len(y)) < 0.97)] = 0
     elif kind == "tiny units":
         X[:, :5] *= 1e-30
     elif kind == "sparse":
         X = sp.random_array((3000, 6000), density=0.003, rng=rng).tocsr()
-        y = labels(rng, X, 13)
+        y = labels(rng, X, classes)
     model = lk.LogisticRegression(C=10, fit_intercept=kind != "no intercept")
     assert_optimal(model.fit(X, y), X, y)
 

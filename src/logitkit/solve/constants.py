@@ -37,7 +37,9 @@ WORTH_A_KRONECKER = 3
 #: A fall in the objective to this share of it changes the curvature too much for an old estimate.
 GREAT_FALL = 0.8
 #: Many classes' passes are made in float32 while the decrement is over this share of the objective.
-FLOAT32_DECREMENT = 1e-6
+FLOAT32_DECREMENT = 1e-9
+#: Their loss hides a change below this share of it, which is then found from the slopes.
+FLOAT32_LOSS = 1e-6
 #: The share of a column that others must leave unexplained, in a float32 or a sample's Hessian.
 ROUGH_PIVOT, FINE_PIVOT = 1e-4, 1e-11
 
@@ -64,6 +66,8 @@ STIFFNESS, MOST_STIFF = 1e5, 64
 LEAST_DIAGONAL_MARGIN = 1e-8
 #: A step without a Hessian has stalled when so many failed tests have not halved the gap.
 MOST_FAILED_TESTS = 25
+#: The share of the rows whose residuals the gap first tries to balance for the intercepts.
+FEW_ROWS = 1 / 8
 #: The gap is taken once a step expects to be within this many times the target.
 WORTH_A_GAP = 1e3
 #: The passes that it may spend for each failed test, and how many in vain discredit its estimate.

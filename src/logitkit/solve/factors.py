@@ -197,7 +197,7 @@ def centred_diagonal(objective: Objective, curved: Curved) -> tuple[Inverse, Int
         solved[:, 0] -= solved @ mean
         return solved.ravel() if exact is None else solved.ravel() + exact(vector)
 
-    return _only_free(inverse, objective.free), stiff
+    return only_free(inverse, objective.free), stiff
 
 
 def shared(ridge: Floats | None, width: int) -> Floats:
@@ -205,5 +205,5 @@ def shared(ridge: Floats | None, width: int) -> Floats:
     return np.zeros(width) if ridge is None else ridge.reshape(-1, width).mean(axis=0)
 
 
-def _only_free(inverse: Inverse, free: Mask | None) -> Inverse:
+def only_free(inverse: Inverse, free: Mask | None) -> Inverse:
     return inverse if free is None else lambda vector: inverse(vector * free) * free

@@ -265,6 +265,8 @@ def _line_search(
     for attempt in range(constants.MOST_TRIALS):
         trial = step.visit(point.theta + (direction if length == 1 else length * direction))
         rise, promised = trial.value - point.value, length * (decrement or 0.0)
+        if (point.rough or trial.rough) and abs(rise) < constants.FLOAT32_LOSS * point.value:
+            rise = length * float((point.gradient + trial.gradient) @ direction) / 2
         if decrement is None and math.isfinite(rise):
             return length, trial
         # Close in, the loss's rounding error hides the fall, but the slope still shows it.

@@ -228,11 +228,18 @@ def by_gap(
 
     curved, proof = objective.curved(point), Proof(theta)
     if only_intercepts and curved.in_memory:  # a few rows can usually bear so small a change
-        (block, curvature), few = next(iter(curved)), slice(objective.design.n_rows // 8 + 1)
-        proof = corrected(MemorySource([(block.take(few), curvature[..., few])]))
+        proof = corrected(_first_rows(objective, point))
     if not proof.bound <= target:
         proof = corrected(curved)
     return proof, max(2 * estimate / max(proof.bound, target), 1.0)
+
+
+def _first_rows(objective: Objective, point: Point) -> Curved:
+    few = slice(int(constants.FEW_ROWS * objective.design.n_rows) + 1)
+    block = next(iter(objective.design.source)).take(few)
+    if point.curved is None:
+        return MemorySource([(block, objective.family.evaluate(block, point.theta, True)[2])])
+    return MemorySource([(block, next(iter(point.curved))[1][..., few])])
 
 
 class _RidgeGap:

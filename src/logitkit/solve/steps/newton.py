@@ -10,7 +10,7 @@ from logitkit.data.design import DesignMatrix
 from logitkit.families.multinomial import Multinomial
 from logitkit.solve import constants, costs, factors
 from logitkit.solve.factors import Inverse, Triangle
-from logitkit.solve.kronecker import Kronecker
+from logitkit.solve.kronecker import kronecker
 from logitkit.solve.loop import EXACT, PRACTICAL, Accuracy, Failure, Proposal
 from logitkit.solve.objective import Objective, Point
 from logitkit.solve.steps.renewal import Grade, HessianStep, rounds_are_costly
@@ -165,9 +165,9 @@ class Newton(HessianStep):
         rows, damping = self.objective.but(design=grade.design), self._damping
         point = self._on_rows(point, grade.design)
         if grade.kind == "kronecker":
-            kronecker, self._value_then = Kronecker.of(rows, point), point.value
-            self._suits_float32 = kronecker is not None and kronecker.suits_float32
-            return self._adopt(kronecker)
+            found, self._value_then = kronecker(rows, point), point.value
+            self._suits_float32 = found is not None and found.suits_float32
+            return self._adopt(None if found is None else found.inverse)
         hessian = rows.hessian(point, damping, rough=True)
         hessian.flat[:: len(hessian) + 1] *= 1 - constants.FLOAT32_ERROR
         factor = factors.cholesky(hessian, rows.free, constants.ROUGH_PIVOT)

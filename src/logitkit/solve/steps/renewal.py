@@ -67,9 +67,8 @@ class HessianStep(Step):
     def visit(self, theta: Floats) -> Point:
         self._visited_damping = self._damping
         objective = self.objective
-        for_gap = self.floor is None and self._age > 0 and objective.is_penalised
         on_all_rows = not self._grades or self._grades[0].design is objective.design
-        keep = for_gap or (on_all_rows and objective.family is BINOMIAL)
+        keep = on_all_rows and objective.family is BINOMIAL
         return objective.evaluate(theta, self._exact_next, self._damping, keep)
 
     def moved(self, length: float) -> bool:
