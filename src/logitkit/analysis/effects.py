@@ -105,7 +105,9 @@ def margins_by_scale(
 
 
 def _names(option: str, given: Any) -> list[str]:
-    names = [] if given is None else [given] if isinstance(given, str) else given
+    if given is None:
+        return []
+    names = [given] if isinstance(given, str) else given
     if not np.iterable(names) or not all(isinstance(name, str) for name in names):
         raise OptionError(f"{option} is a column's name or a list of names, not {given!r}.")
     return list(dict.fromkeys(names))

@@ -29,7 +29,7 @@ from logitkit.inference import contrasts, remedies
 from logitkit.inference.contrasts import Predictor
 
 
-class Counts(NamedTuple):
+class ClassTotals(NamedTuple):
     """Each class's total."""
 
     #: Observations, which a sampling weight does not multiply.
@@ -52,7 +52,7 @@ class Entry:
     #: None if it has no term to itself, or if that alone cannot be fitted.
     crude: Figures | None
     #: For each level, the reference first, or for 0 and 1. None for other numbers.
-    counts: list[Counts] | None
+    counts: list[ClassTotals] | None
 
 
 class Interaction(NamedTuple):
@@ -65,12 +65,12 @@ class Interaction(NamedTuple):
 class Publication(NamedTuple):
     entries: list[Entry]
     interactions: list[Interaction]
-    totals: Counts
+    totals: ClassTotals
 
 
 def publication(fit: Fit, ci: Any, level: float) -> Publication:
     """The model must hold its rows."""
-    encoding, adjusted = fit.table_encoding, _Reader(fit, ci, level)
+    encoding, adjusted = fit.table_encoding, _FigureReader(fit, ci, level)
     # A pool of imputations has crude fits of each, and their mean counts.
     tables = [(one, one.training().rows) for one in imputed_fits(fit)]
     flags, counted = zip(*(_counts(one, rows.blocks) for one, rows in tables), strict=True)
@@ -87,7 +87,7 @@ def publication(fit: Fit, ci: Any, level: float) -> Publication:
             ]
             try:
                 alone = pooled([fit_alone(one, rows, own + gaps) for one, rows in tables])
-                reader = _Reader(alone, ci, level)
+                reader = _FigureReader(alone, ci, level)
             except (ConvergenceError, SeparationError):  # as when no limit is finite
                 pass
             else:
@@ -99,13 +99,13 @@ def publication(fit: Fit, ci: Any, level: float) -> Publication:
                 for term in gaps if contrasts.is_number(predictor.factor) else ():
                     _, _, (_, filling) = predictor.factor.expression
                     by_level[round(filling)] -= by_slot[slot_of[term.columns[0]]]
-                counts = [Counts(*level) for level in by_level]
+                counts = [ClassTotals(*level) for level in by_level]
         entries.append(Entry(predictor, adjusted.figures(predictor), crude, counts))
-    return Publication(entries, interactions(fit, adjusted.tester), Counts(*totals))
+    return Publication(entries, interactions(fit, adjusted.tester), ClassTotals(*totals))
 
 
 def _counts(fit: Fit, blocks: Source[Block]) -> tuple[Mask, Floats]:
-    """By slot, whether the column is 0 or 1, and the fields of `Counts` where it is 1."""
+    """By slot, whether the column is 0 or 1, and the fields of `ClassTotals` where it is 1."""
 
     def facts(source: Source[Block]) -> remedies.ColumnFacts:
         return remedies.column_facts(design_matrix(source, len(fit.classes)))
@@ -126,7 +126,7 @@ def _own_terms(predictor: Predictor) -> list[Term]:
     return [term for term in alone if term.variables == predictor.variables]
 
 
-class _Reader:
+class _FigureReader:
     def __init__(self, fit: Fit, ci: Any, level: float) -> None:
         self.fit, self._ratios = fit, Ratios(fit, ci, level)
         self.tester = Tester(fit, test_name(fit, None))

@@ -16,6 +16,7 @@ from logitkit.arrays import Array, Floats
 from logitkit.data import products
 from logitkit.data.block import Block
 from logitkit.data.source import Source
+from logitkit.families.family import class_shares
 from logitkit.fitting.record import Fit
 from logitkit.formula.encoded import Rows, outcome_block
 from logitkit.formula.factors import Variable
@@ -196,7 +197,7 @@ def rates_by_range(
 
     def totals(part: Observed) -> Floats:
         x, (_, y, weight) = part.values[:, 0], part
-        shares = [1 - y, y] if classes == 2 else [y == k for k in range(classes)]
+        shares = class_shares(y, classes)
         ranges = np.searchsorted(edges, x)
         return np.array([np.bincount(ranges, weight * v, len(edges) + 1) for v in (x, *shares)])
 

@@ -159,10 +159,10 @@ def _as_list(name: str, values: Any) -> list[Any]:
     import pandas as pd
 
     is_several = np.iterable(values) and not isinstance(values, str)
-    listed = list(values) if is_several else [values]
-    if not listed or any(np.ndim(value) or pd.isna(value) for value in listed):
+    given = list(values) if is_several else [values]
+    if not given or any(np.ndim(value) or pd.isna(value) for value in given):
         raise OptionError(f"Give one or more values of {name!r}, and no missing one.")
-    return listed
+    return given
 
 
 def _resolved(fit: Fit, name: str, given: list[Any]) -> tuple[Quantity, Sequence[Any], list[Any]]:

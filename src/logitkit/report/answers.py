@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from logitkit.analysis import effects
+from logitkit.analysis.associations import MOST_TESTED_TERMS
 from logitkit.analysis.hypotheses import Tester, test_name
 from logitkit.analysis.publication import interactions
 from logitkit.analysis.ratios import Ratio
@@ -28,8 +29,6 @@ from logitkit.words import number, p_value, sentences_by_cause
 if TYPE_CHECKING:
     import pandas as pd
 
-#: A report of more terms tests its interactions by Wald's method, which takes no refit.
-_MOST_REFITTED_TERMS = 50
 #: What `margins` calls a number's contrast, on each scale.
 _SLOPES = ("dY/dX", "per unit")
 _HEADINGS = {"difference": "effect", "ratio": "risk ratio"}
@@ -136,10 +135,9 @@ def by_subgroup(fit: Fit, ratios: OddsRatios) -> Sections | None:
         rows.append([classes + naming.in_full(), *_ratio_cells(ratio)])
     notes = ["In an interaction, a variable's ratio depends on the others."]
     if fit.estimate.root is not None:
-        refits = fit.has_rows and len(fit.table_encoding.terms) <= _MOST_REFITTED_TERMS
-        for terms, test in interactions(
-            fit, Tester(fit, test_name(fit, None if refits else "wald"))
-        ):
+        refits = fit.has_rows and len(fit.table_encoding.terms) <= MOST_TESTED_TERMS
+        tester = Tester(fit, test_name(fit, None if refits else "wald"))
+        for terms, test in interactions(fit, tester):
             notes.append(_test_sentence(f"Interaction {' × '.join(terms[0].variables)}", test))
     if ratios.contrasted["diverges"].any():
         notes.append(f"* {ratios.separation_note}")

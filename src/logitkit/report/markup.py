@@ -15,7 +15,7 @@ from logitkit.words import printable
 
 
 @dataclass
-class Table:
+class TextTable:
     header: list[str]
     rows: list[list[str]]
     #: How many of the first columns hold names. The others hold figures.
@@ -33,7 +33,7 @@ class Table:
         return [[escape(printable(cell)) for cell in line] for line in lines]
 
 
-def _markdown(table: Table) -> str:
+def _markdown(table: TextTable) -> str:
     def escape(text: str) -> str:
         text = re.sub(r"[\\`*_\[\]|~$]", r"\\\g<0>", text)
         return re.sub(r"<(?!\d[\d.]*$)", "&lt;", text.replace("&", "&amp;"))
@@ -41,9 +41,7 @@ def _markdown(table: Table) -> str:
     lines = table.cells(escape)
     widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
     left = [k < table.names for k in range(len(widths))]
-    lines.insert(
-        1, ["-" * (w - 1) + ":-"[is_left] for w, is_left in zip(widths, left, strict=True)]
-    )
+    lines.insert(1, ["-" * w if left[k] else "-" * (w - 1) + ":" for k, w in enumerate(widths)])
     padded = [
         [
             c.ljust(w) if is_left else c.rjust(w)
@@ -55,7 +53,7 @@ def _markdown(table: Table) -> str:
     return "\n\n".join([body, *(escape(printable(note)) for note in table.notes)]) + "\n"
 
 
-def _html(table: Table) -> str:
+def _html(table: TextTable) -> str:
     def escape(text: str) -> str:  # a fragment cannot declare its encoding
         return html.escape(text).encode("ascii", "xmlcharrefreplace").decode()
 
@@ -90,7 +88,7 @@ _LATEX = str.maketrans(
 )
 
 
-def _latex(table: Table) -> str:
+def _latex(table: TextTable) -> str:
     header, *rows = (
         " & ".join(line) + r" \\" for line in table.cells(lambda t: t.translate(_LATEX))
     )
@@ -100,7 +98,7 @@ def _latex(table: Table) -> str:
     return "\n".join([*lines, r"\end{tabular}", "", rf"{{\footnotesize {notes}\par}}", ""])
 
 
-def _csv(table: Table) -> str:
+def _csv(table: TextTable) -> str:
     from logitkit.tables.write import as_plain_text
 
     out = io.StringIO()
@@ -112,13 +110,13 @@ def _csv(table: Table) -> str:
     return out.getvalue()
 
 
-def _docx(table: Table) -> bytes:
+def _docx(table: TextTable) -> bytes:
     from logitkit.report.word import document
 
     return document(table.cells(str), table.names, list(map(printable, table.notes)))
 
 
-Writer: TypeAlias = Callable[[Table], str | bytes]
+Writer: TypeAlias = Callable[[TextTable], str | bytes]
 _WRITERS: dict[str, Writer] = {
     "markdown": _markdown, "html": _html, "latex": _latex, "csv": _csv, "docx": _docx,
 }  # fmt: skip

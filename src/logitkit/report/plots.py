@@ -19,7 +19,6 @@ from logitkit.formula.encoded import Rows
 from logitkit.formula.encoding import MAX_DENSE_COLUMNS
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.report import charts, fits, validation_charts
-from logitkit.report.charts import plot_path
 from logitkit.report.forest import forest_of
 from logitkit.report.group_plots import plot_group_effects
 from logitkit.report.odds_ratios import odds_ratios
@@ -29,9 +28,6 @@ from logitkit.words import label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-
-__all__ = ["Plots", "plot_path"]
 
 
 class Plots:
@@ -165,7 +161,7 @@ class Plots:
         terms = coefficients.index(self._fit)
         slopes = np.flatnonzero(terms.get_level_values(-1) != "Intercept")
         names = [label(term) for term in terms[slopes]]
-        return plot_path(penalty.alphas, penalty.path[:, slopes], names, ax, penalty.alpha)
+        return charts.plot_path(penalty.alphas, penalty.path[:, slopes], names, ax, penalty.alpha)
 
     def cv(self, *, ax: Axes | None = None) -> Axes:
         """The held-out loss at each penalty that `alpha="cv"` tried."""
@@ -198,7 +194,8 @@ class Plots:
             if name is not None and name not in known:
                 hint = did_you_mean(str(name), known)
                 raise OptionError(f"The model has no variable {name!r}.{hint}")
-        if len(known) < len(given) or (len(given) == 2 and given[0] == given[1] is not None):
+        named = [name for name in given if name is not None]
+        if len(known) < len(given) or len(set(named)) < len(named):
             needs = "two different variables; try plot.curve()" if len(given) > 1 else "a variable"
             raise OptionError(f"This plot needs a model with {needs}.")
         spare = (name for name in known[:100] if name not in given)

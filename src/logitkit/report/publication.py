@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from logitkit.analysis.intervals import wants_profile
-from logitkit.analysis.publication import Counts, Entry, Interaction, Publication, publication
+from logitkit.analysis.publication import ClassTotals, Entry, Interaction, Publication, publication
 from logitkit.analysis.ratios import Ratio
 from logitkit.analysis.steps import needed_steps
 from logitkit.analysis.variable_ratios import JointTest, per_words
@@ -84,7 +84,7 @@ def publication_table(
         table = pd.DataFrame(rows, columns=header + figures)
         table.attrs["notes"] = notes
         return table
-    content = write(markup.Table(header + figures, rows, len(header), notes))
+    content = write(markup.TextTable(header + figures, rows, len(header), notes))
     if path is not None:
         with atomic_write(path) as file:
             file.write(content.encode() if isinstance(content, str) else content)
@@ -164,7 +164,7 @@ class _Layout:
             return "0", ["1"]
         return None, [per_words(units)]
 
-    def _counts(self, counts: Counts | None, equation: int) -> list[str]:
+    def _counts(self, counts: ClassTotals | None, equation: int) -> list[str]:
         """Events/n and, with sampling weights, the weighted percentage."""
         cells = ["", ""]
         if counts is not None:
