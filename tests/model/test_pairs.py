@@ -358,6 +358,8 @@ def test_groups_keep_their_numbers_when_the_rows_are_given_again():
 def test_margins_pass_over_a_number_with_gaps_that_has_only_a_random_slope():
     model = lk.fit("y ~ x + (0 + gappy | ward)", ROWS, incomplete="indicator")
     assert list(model.margins().variable) == ["x"]
+    with pytest.raises(lk.DataError, match="no predictor"):
+        model.odds_ratios("gappy")
 
 
 def test_a_term_that_is_constant_within_the_sets_leaves_the_contributions_as_they_are():

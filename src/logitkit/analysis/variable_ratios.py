@@ -122,7 +122,8 @@ def variable_ratios(
 
 
 def check_predictor(encoding: Encoding, name: Any) -> None:
-    known = list(dict.fromkeys(known for term in encoding.terms for known in term.variables))
+    terms = [term for term in encoding.terms if not term.marks_gaps]
+    known = list(dict.fromkeys(known for term in terms for known in term.variables))
     if not isinstance(name, str) or name not in known:
         raise DataError(f"The model has no predictor {name!r}.{did_you_mean(str(name), known)}")
 
