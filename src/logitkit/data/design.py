@@ -72,7 +72,10 @@ class DesignMatrix:
 
     def sample(self, rows: float) -> "DesignMatrix":
         """About `rows` rows in memory, weighted to stand for all, rare classes favoured."""
-        rates = _rates(self.class_weights, rows)
+        # A class with fewer rows than its share leaves the rest of that share to the others.
+        counts = self.class_weights * (self.n_rows / self.total_weight)
+        filled = np.minimum(counts, rows / np.count_nonzero(counts)).sum()
+        rates = _rates(self.class_weights, rows * rows / filled)
         if self.drawn is None:
             parts = self.source.map(lambda block: _sample(block, rates))
             blocks, least_share = [part[0] for part in parts], min(part[1] for part in parts)
