@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 import logitkit as lk
 from logitkit.data import threads
 from logitkit.data.source import MemorySource
-from logitkit.kernels import jit
+from logitkit.kernels import budget, jit
 
 
 def table(_=None):
@@ -100,10 +100,13 @@ def test_a_forked_child_after_the_pool_has_run():
 
 def test_under_joblib():
     X = np.random.default_rng(0).standard_normal((150_000, 12))
-    job = joblib.delayed(lk.fit_arrays)(X, X[:, 0] + X[::-1, 1] > 0)
-    (remote,) = joblib.Parallel(2)([job])
-    # A new worker runs its first fits uncompiled, which changes their last bits.
-    np.testing.assert_allclose(remote.coef, job[0](*job[1]).coef, rtol=1e-12, atol=1e-14)
+
+    def compiled_fit():
+        budget.use_compiled()  # a new worker would start uncompiled
+        return lk.fit_arrays(X, X[:, 0] + X[::-1, 1] > 0)
+
+    (remote,) = joblib.Parallel(2)([joblib.delayed(compiled_fit)()])
+    assert remote.coef.equals(compiled_fit().coef)
 
 
 @pytest.mark.parametrize(

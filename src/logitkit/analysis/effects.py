@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from logitkit.analysis import coefficients
 from logitkit.analysis.averages import Averages
@@ -19,6 +18,7 @@ from logitkit.fitting.record import Fit
 from logitkit.formula.levels import spell
 from logitkit.inference import wald
 from logitkit.inference.contrasts import examples_of_ranges
+from logitkit.lazy import special
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
+from statistics import NormalDist
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from logitkit.arrays import Floats
 from logitkit.errors import OptionError, did_you_mean
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 #: The variance of the logistic distribution, which is a row's own on the scale of log odds.
 _ROW_VARIANCE = math.pi**2 / 3
 #: The median distance between two standard normal values.
-_MEDIAN_GAP = math.sqrt(2) * float(special.ndtri(0.75))
+_MEDIAN_GAP = math.sqrt(2) * NormalDist().inv_cdf(0.75)
 _USUAL_LEVEL = 0.95
 
 

@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from logitkit.analysis import effects, slices
 from logitkit.analysis.observed import bulk_of, wilson_limits
@@ -19,6 +18,7 @@ from logitkit.families.family import to_probabilities
 from logitkit.fitting.record import Fit
 from logitkit.formula.encoded import Rows
 from logitkit.inference import wald
+from logitkit.lazy import special
 
 MOST_LEVELS = 40
 #: Rows drawn as points, and rows from which ranges are chosen. ObservedRates count every row.

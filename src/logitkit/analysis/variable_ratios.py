@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy import linalg
 
 from logitkit.analysis import coefficients, steps
 from logitkit.analysis.hypotheses import Tester, notify_causes, test_name, why_untested
@@ -26,6 +25,7 @@ from logitkit.formula.matrix import MatrixEncoding
 from logitkit.inference import contrasts, wald
 from logitkit.inference.contrasts import Predictor, Quantity, Setting
 from logitkit.inference.wald import ChiSquared
+from logitkit.lazy import linalg
 from logitkit.tables.values import clean
 from logitkit.words import listed
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.sparse
 
 import logitkit as lk
+from logitkit import lazy
 from logitkit.feedback import progress
 from logitkit.kernels import budget
 
@@ -38,7 +38,7 @@ def _jobs() -> Iterator[Callable[[], Any]]:
     for dtype in (np.float64, np.float32):
         tall, wide = rng.normal(size=(60_000, 30)) / 4, rng.normal(size=(1_000, 1_500)) / 20
         one_hot = np.eye(200)[rng.integers(0, 200, 20_000)]
-        text = scipy.sparse.random_array((5_000, 20_000), density=2e-3, format="csr", rng=rng)
+        text = lazy.sparse.random_array((5_000, 20_000), density=2e-3, format="csr", rng=rng)
         for X in (tall, wide, one_hot, text):
             for count, l1_ratio in ((2, 0), (2, 1), (4, 0), (4, 1)):
                 yield partial(estimate, X.astype(dtype), classes(X, count), l1_ratio=l1_ratio)

@@ -5,7 +5,6 @@ from math import isfinite
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import special
 
 from logitkit.arrays import Array, Floats
 from logitkit.data.dask_source import by_chunk, is_dask
@@ -14,6 +13,7 @@ from logitkit.data.linear_scores import linear_scores
 from logitkit.data.threads import on_this_thread
 from logitkit.estimators import inputs
 from logitkit.feedback import notify
+from logitkit.lazy import special
 
 if TYPE_CHECKING:
     from logitkit.inference.estimate import Estimate

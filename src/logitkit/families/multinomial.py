@@ -5,7 +5,6 @@ from itertools import combinations
 from typing import ClassVar
 
 import numpy as np
-from scipy import special
 
 from logitkit.arrays import Floats, Mask
 from logitkit.data import products
@@ -14,6 +13,7 @@ from logitkit.data.design import DesignMatrix
 from logitkit.data.from_arrays import whole_block
 from logitkit.families.family import CERTAIN, Link, MatrixFree, to_probabilities
 from logitkit.kernels.link import softmax
+from logitkit.lazy import special
 
 #: Products of smaller probabilities could be subnormal, and so very slow.
 _LEAST_PROBABILITY = 1e-40

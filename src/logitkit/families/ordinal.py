@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import special
 
 from logitkit.arrays import Floats, Ints, Mask
 from logitkit.data import products
@@ -18,6 +17,7 @@ from logitkit.data.design import DesignMatrix
 from logitkit.data.from_arrays import whole_block
 from logitkit.families.family import CERTAIN, UNDERFLOW, Family, Link
 from logitkit.kernels.ordinal import ordinal_terms
+from logitkit.lazy import special
 
 #: Values of rows by classes that are held at once.
 _TILE_VALUES = 400_000

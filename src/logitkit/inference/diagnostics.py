@@ -1,12 +1,12 @@
 """Leverage, influence and residuals of rows, and variance inflation of terms."""
 
 import numpy as np
-from scipy import special
 
 from logitkit.arrays import Floats, Ints
 from logitkit.data import products
 from logitkit.data.block import Block
 from logitkit.inference.fitted import copies
+from logitkit.lazy import special
 
 
 def influence(theta: Floats, root: Floats, sampling: bool, block: Block) -> Floats:

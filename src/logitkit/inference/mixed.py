@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg, special
 
 from logitkit.arrays import Floats
 from logitkit.errors import ConvergenceError, SeparationError
 from logitkit.inference.wald import ChiSquared, critical_value
+from logitkit.lazy import linalg, special
 from logitkit.solve.mixed.maximum import LEAST_START, MixedOptimum
 from logitkit.solve.mixed.newton import Minimum, minimise
 from logitkit.solve.mixed.rows import Likelihood

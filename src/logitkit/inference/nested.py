@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg
 
 from logitkit.arrays import Floats, Ints, Mask
 from logitkit.errors import ConvergenceError, SeparationError
@@ -18,6 +17,7 @@ from logitkit.families.family import Family
 from logitkit.inference.dependence import Dependences
 from logitkit.inference.estimate import Estimate
 from logitkit.inference.profile import Surface
+from logitkit.lazy import linalg
 from logitkit.solve.maximum import Maximum, maximise_likelihood
 from logitkit.solve.objective import Objective
 

@@ -8,8 +8,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy import special
-from scipy.linalg import solve_triangular
 
 from logitkit.arrays import Floats
 from logitkit.data.block import Block, join
@@ -19,6 +17,7 @@ from logitkit.errors import ConvergenceError
 from logitkit.families.family import MatrixFree
 from logitkit.feedback import progress
 from logitkit.inference.secant_profile import follow
+from logitkit.lazy import linalg, special
 from logitkit.solve import costs, firth
 from logitkit.solve.factors import holding
 from logitkit.solve.loop import Accuracy, NotFiniteError, Solution, minimise
@@ -83,9 +82,9 @@ class Surface:
         """Twice the rise when the functions, one a column, are held at the target as in `start`."""
         # Uncorrelated functions hold the same things, and can be solved for without loss.
         axes, upper = np.linalg.qr(self.optimum.root.T @ functions)
-        held = solve_triangular(upper, functions.T, "T").T
+        held = linalg.solve_triangular(upper, functions.T, "T").T
         if start is None:
-            gaps = solve_triangular(upper, target - self.theta @ functions, "T")
+            gaps = linalg.solve_triangular(upper, target - self.theta @ functions, "T")
             start = self.theta + self.optimum.root @ (axes @ gaps)
             if target == 0 and not self._is_near_quadratic(self.objective):
                 is_better = self.objective.evaluate(start).value < self._at_zero

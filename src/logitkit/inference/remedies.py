@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from logitkit.arrays import Floats, Ints, Mask
 from logitkit.data import products
@@ -13,6 +12,7 @@ from logitkit.data.block import Block
 from logitkit.data.design import DesignMatrix
 from logitkit.data.source import Source
 from logitkit.families.family import class_shares
+from logitkit.lazy import linalg
 from logitkit.solve.loop import EXACT, PRACTICAL, Solution
 from logitkit.solve.maximum import Maximum, Optimum, exact_optimum, not_converged
 from logitkit.solve.objective import Objective
@@ -171,7 +171,7 @@ def shrunk_root(shrunk: Optimum, flat: Floats, limit_root: Floats, row_weight: f
     """
     upper, free = shrunk.factor.upper, shrunk.objective.free_mask()
     axes, triangle = np.linalg.qr(upper @ flat[free])
-    settled = solve_triangular(triangle, flat.T, "T").T
+    settled = linalg.solve_triangular(triangle, flat.T, "T").T
     following = limit_root - settled @ (axes.T @ (upper @ limit_root[free]))
     return np.hstack([following, np.sqrt(row_weight) * settled])
 

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy import special
 
 from logitkit.data.block import Block
 from logitkit.data.design import DesignMatrix
+from logitkit.lazy import special
 from logitkit.solve.loop import Accuracy
 from logitkit.solve.objective import Objective
 from logitkit.solve.optimise import optimise

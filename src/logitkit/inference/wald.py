@@ -7,7 +7,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from logitkit.arrays import Floats, Mask
 from logitkit.data import products
@@ -17,6 +16,7 @@ from logitkit.families.family import to_probabilities
 from logitkit.inference import pooling
 from logitkit.inference.dependence import rows_moved_by
 from logitkit.inference.estimate import NEGLIGIBLE, NOT_ESTIMABLE, NOTHING_MISSED, Estimate
+from logitkit.lazy import special
 
 #: An average over the rows keeps its error if what a sandwich misses of it is at most this share,
 #: which understates the error by 3%.

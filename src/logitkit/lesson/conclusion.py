@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from scipy import special
 
+from logitkit.lazy import special
 from logitkit.lesson.facts import ON_THE_BOUNDARY, Decision, Lesson
 from logitkit.lesson.features import Feature, figure
 from logitkit.lesson.fitted import LessonFit

@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from logitkit.arrays import Array, Floats, Ints, Mask
+from logitkit.lazy import special
 from logitkit.lesson.features import Feature
 from logitkit.lesson.fitted import LessonFit
 from logitkit.lesson.race import Race

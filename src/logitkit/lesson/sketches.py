@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib import ticker
 from matplotlib.lines import Line2D
-from scipy import special
 
 from logitkit import textbook
 from logitkit.arrays import Floats
+from logitkit.lazy import special
 from logitkit.lesson.facts import Lesson, Rates
 from logitkit.lesson.features import Feature, figure
 from logitkit.lesson.race import STEPS

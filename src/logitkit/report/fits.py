@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib import colors, ticker
 from matplotlib.lines import Line2D
-from scipy import special
 
 from logitkit.analysis import slices
 from logitkit.analysis.response import MOST_POINTS, Plane, Response, levels_of
@@ -17,6 +16,7 @@ from logitkit.arrays import Floats
 from logitkit.families.family import class_shares
 from logitkit.fitting.record import Fit
 from logitkit.formula.levels import spell
+from logitkit.lazy import special
 from logitkit.report import style
 from logitkit.report.style import BLUE, INK, RED, Entry
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.linalg import blas, lapack
 
 from logitkit.arrays import Floats, Ints, Mask
 from logitkit.data import products
 from logitkit.data.block import Block
 from logitkit.families.family import MatrixFree
+from logitkit.lazy import blas, lapack
 from logitkit.solve import constants
 from logitkit.solve.objective import Curved, Objective
 

@@ -6,11 +6,11 @@ Cholesky factorisation, an active-set method solves for the other coefficients e
 """
 
 import numpy as np
-from scipy.linalg import blas, lapack
 
 from logitkit.arrays import Array, Floats, Ints
 from logitkit.kernels.coordinate import sweep
 from logitkit.kernels.triangle import drop_row
+from logitkit.lazy import blas, lapack
 from logitkit.solve import constants
 from logitkit.solve.factors import Inverse, barely_lifted
 from logitkit.solve.objective import Terms

@@ -9,12 +9,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve, solve_triangular
 
 from logitkit.arrays import Floats, Ints, Mask
 from logitkit.data import products
 from logitkit.data.block import Block
 from logitkit.data.design import DesignMatrix
+from logitkit.lazy import linalg
 from logitkit.solve.objective import Objective
 
 
@@ -49,7 +49,9 @@ def find_rank(design: DesignMatrix, order: Ints) -> Rank:
             null = _null_space(upper, kept, order, design.width)
         else:  # a step of refinement wins back the digits that squaring lost
             slots = order[kept]
-            null[slots] -= cho_solve((upper[np.ix_(kept, kept)], False), (leaning / unit).T[slots])
+            null[slots] -= linalg.cho_solve(
+                (upper[np.ix_(kept, kept)], False), (leaning / unit).T[slots]
+            )
     independent = np.zeros(design.width, bool)
     independent[order[kept]] = True
     null[np.abs(null) < max(3e-11, 8 * design.precision)] = 0.0
@@ -87,7 +89,9 @@ def _eliminate_root(
             shares = basis[:, :j].T @ residual
             residual = residual - basis[:, :j] @ shares
             upper[:j, j] += shares
-        made_of = solve_triangular(upper[np.ix_(kept, kept)], upper[kept, j]) if kept.any() else []
+        made_of = (
+            linalg.solve_triangular(upper[np.ix_(kept, kept)], upper[kept, j]) if kept.any() else []
+        )
         noise = stored[order[j]] + stored[order[kept]] @ np.abs(made_of)
         size = float(np.linalg.norm(residual))
         kept[j] = size > _tolerance(design, noise)
@@ -100,7 +104,9 @@ def _null_space(upper: Floats, kept: Mask, order: Ints, width: int) -> Floats:
     null = np.zeros((width, (~kept).sum()))
     null[order[~kept], np.arange(null.shape[1])] = 1.0
     if kept.any() and not kept.all():
-        null[order[kept]] = -solve_triangular(upper[np.ix_(kept, kept)], upper[np.ix_(kept, ~kept)])
+        null[order[kept]] = -linalg.solve_triangular(
+            upper[np.ix_(kept, kept)], upper[np.ix_(kept, ~kept)]
+        )
     return null
 
 

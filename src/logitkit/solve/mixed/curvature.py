@@ -10,8 +10,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csgraph, csr_array
 
+from logitkit import lazy
 from logitkit.arrays import Floats, Ints
 from logitkit.errors import OptionError
 from logitkit.kernels.mixed import subtract_gram, times_symmetric
@@ -59,7 +59,7 @@ class Pattern:
     def links(self, values: Floats) -> Any:
         """The sparse matrix of main groups by the rest's effects that has a value for each link."""
         shape = self.n_groups, self.n_rest
-        return csr_array((values, self.link_columns, self.link_starts), shape)
+        return lazy.sparse.csr_array((values, self.link_columns, self.link_starts), shape)
 
     def _choose_storage(self) -> Full | Sparse:
         size, sizes = self.n_rest, np.diff(self.link_starts)
@@ -69,8 +69,10 @@ class Pattern:
         links = self.links(np.ones(len(self.link_columns)))
         if sizes.max() > len(self.rest):  # crossed, since a nested group links to one of each
             ends = self.link_columns, self.link_columns[self.link_starts[self.link_groups]]
-            graph = csr_array((links.data, ends), (size, size))
-            tied = np.bincount(csgraph.connected_components(graph, directed=False)[1]).max()
+            graph = lazy.sparse.csr_array((links.data, ends), (size, size))
+            tied = np.bincount(
+                lazy.sparse.csgraph.connected_components(graph, directed=False)[1]
+            ).max()
             if tied > MOST_CROSSED:
                 raise OptionError(
                     f"Besides the grouping with the most effects, {tied:,} effects are crossed "

@@ -7,8 +7,8 @@ determinant of the curvature there.
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
+from logitkit import lazy
 from logitkit.arrays import Floats
 from logitkit.errors import ConvergenceError
 from logitkit.solve.mixed.curvature import Curvature, Pattern
@@ -74,7 +74,7 @@ class Laplace:
         loadings = rows.random @ rows.layout.factor(parameters)
         starts = np.arange(0, loadings.size + 1, loadings.shape[1])
         shape = len(rows), pattern.size
-        design = csr_array((loadings.ravel(), pattern.by_row.ravel(), starts), shape)
+        design = lazy.sparse.csr_array((loadings.ravel(), pattern.by_row.ravel(), starts), shape)
         transposed = design.T
 
         def at(modes: Floats) -> _Modes:

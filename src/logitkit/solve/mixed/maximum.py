@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from logitkit.arrays import Floats, Mask
 from logitkit.data.threads import borrowed_cores_for
 from logitkit.families.mixed import RandomLayout
+from logitkit.lazy import linalg
 from logitkit.solve.maximum import Optimum
 from logitkit.solve.mixed.newton import FLAT, MAX_ITER, Minimum, minimise
 from logitkit.solve.mixed.quadrature import Quadrature
@@ -89,7 +89,7 @@ class _WithPrior:
         plain, extras = problem.plain, problem.size - problem.n_fixed
         assert plain.objective.ridge is not None
         pulls = plain.root.T * plain.objective.ridge
-        self._curvature = block_diag(pulls @ plain.root, np.zeros((extras, extras)))
+        self._curvature = linalg.block_diag(pulls @ plain.root, np.zeros((extras, extras)))
         self._slope = np.append(pulls @ plain.theta, np.zeros(extras))
         if problem.tilt is not None:
             self._slope += problem.tilt

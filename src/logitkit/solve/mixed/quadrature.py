@@ -4,7 +4,6 @@ from functools import cache
 from itertools import pairwise
 
 import numpy as np
-from scipy import special
 
 from logitkit.arrays import Floats, Ints
 from logitkit.data import products
@@ -12,6 +11,7 @@ from logitkit.data.block import Block, part_bounds
 from logitkit.data.source import MemorySource
 from logitkit.kernels import quadrature as kernels
 from logitkit.kernels.quadrature import CHOLESKY, ERROR, LOST_SPREAD, MEAN_SLOPE, MODE, PADDING
+from logitkit.lazy import special
 from logitkit.solve.mixed.rows import Effects, MixedRows, Point
 
 #: By the number of effects, the points for each that a group is given in turn.

@@ -9,11 +9,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import blas, lapack
 
 from logitkit.arrays import Floats, Ints
 from logitkit.errors import ConvergenceError
 from logitkit.kernels.mixed import selected_inverse
+from logitkit.lazy import blas, lapack
 
 
 class Factored(NamedTuple):

@@ -10,13 +10,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
 
 from logitkit.arrays import Floats, Mask
 from logitkit.data import products
 from logitkit.data.block import Block, join
 from logitkit.data.from_arrays import split
 from logitkit.data.source import MemorySource
+from logitkit.lazy import linalg
 from logitkit.solve import constants
 from logitkit.solve.loop import Accuracy, Proposal, Step
 from logitkit.solve.objective import Objective, Point
@@ -82,7 +82,9 @@ class _Basis:
         np.divide(ridge[self._strongest], ridge, out=self._squared_scale, where=~self._kept)
         products_of_rows = products.row_gram(self._blocks, np.sqrt(self._squared_scale))
         # Pivoting leaves out the rows that others repeat. It can make nothing of an overflow.
-        factor, pivots, self.rank, _ = lapack.dpstrf(np.nan_to_num(products_of_rows), lower=1)
+        factor, pivots, self.rank, _ = linalg.lapack.dpstrf(
+            np.nan_to_num(products_of_rows), lower=1
+        )
         factor = np.tril(factor[:, : self.rank])
         self._triangle, self._spanning = factor[: self.rank], pivots[: self.rank] - 1
         self._ends = np.cumsum([len(block) for block in self._blocks])[:-1]
@@ -109,7 +111,7 @@ class _Basis:
         objective = self._objective
         own, combined = np.split(objective.by_slot(narrow_theta), [self._kept.sum()], axis=1)
         by_row = np.zeros((len(own), objective.design.n_rows))
-        by_row[:, self._spanning] = solve_triangular(
+        by_row[:, self._spanning] = linalg.solve_triangular(
             self._triangle, combined.T, trans="T", lower=True, check_finite=False
         ).T
         parts = [*zip(self._blocks, np.split(by_row, self._ends, axis=1), strict=True)]

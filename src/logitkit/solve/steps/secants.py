@@ -5,9 +5,8 @@ Nocedal and Wright, Numerical Optimization, algorithm 7.4.
 
 from collections import deque
 
-from scipy.linalg.blas import daxpy
-
 from logitkit.arrays import Floats
+from logitkit.lazy import blas
 from logitkit.solve.factors import Inverse
 from logitkit.solve.objective import Point
 
@@ -34,12 +33,12 @@ class Secants:
         shares, vector = [], vector.copy()
         for move, change, curvature in reversed(self._pairs):
             shares.append(float(move @ vector) / curvature)
-            vector = daxpy(change, vector, a=-shares[-1])
+            vector = blas.daxpy(change, vector, a=-shares[-1])
         _, change, curvature = self._pairs[-1]
         scale = self._boost * curvature / max(float(change @ inverse(change)), 1e-300)
         low, high = self._scale_limits
         result = inverse(vector)
         result *= min(max(scale, low), high)
         for (move, change, curvature), share in zip(self._pairs, reversed(shares), strict=True):
-            result = daxpy(move, result, a=share - float(change @ result) / curvature)
+            result = blas.daxpy(move, result, a=share - float(change @ result) / curvature)
         return result
