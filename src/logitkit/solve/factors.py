@@ -43,6 +43,7 @@ class Triangle:
             solved = blas.dtrsv(self.upper, blas.dtrsv(self.upper, vector, trans=1))
         else:
             solved = lapack.dpotrs(self.upper, vector)[0]
+        solved: Floats = solved
         return solved
 
     def root(self) -> tuple[Floats, float]:
