@@ -38,13 +38,9 @@ class Triangle:
         return out
 
     def _solve(self, vector: Floats) -> Floats:
-        solved: Floats
         if vector.ndim == 1 and len(vector) > 50:  # LAPACK's is several times slower on a vector
-            solved = blas.dtrsv(self.upper, blas.dtrsv(self.upper, vector, trans=1))
-        else:
-            solved = lapack.dpotrs(self.upper, vector)[0]
-        solved: Floats = solved
-        return solved
+            return np.asarray(blas.dtrsv(self.upper, blas.dtrsv(self.upper, vector, trans=1)))
+        return np.asarray(lapack.dpotrs(self.upper, vector)[0])
 
     def root(self) -> tuple[Floats, float]:
         """F with FF' the inverse Hessian, and the largest variance inflation of any column."""
