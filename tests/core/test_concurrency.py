@@ -136,7 +136,8 @@ def test_an_interrupt_stops_the_round():
 
 ONE_KERNEL = """
 import numpy as np
-from logitkit.kernels import link
+from logitkit.kernels import budget, link
+budget.use_compiled()
 def call():
     out = np.empty(1)
     link.sigmoid(np.zeros(1), out)

@@ -13,6 +13,7 @@ import numpy as np
 from logitkit.arrays import Floats
 from logitkit.data import products
 from logitkit.data.design import DesignMatrix
+from logitkit.data.threads import borrowed_cores
 from logitkit.families.family import MatrixFree
 from logitkit.solve import constants, costs
 from logitkit.solve.columns import Recentred
@@ -79,6 +80,14 @@ class Planner:
         self, objective: Objective, start: Floats | None, guess: Floats | None = None
     ) -> Solution:
         """`guess` is tried before `start`, and may lie where the loss is infinite."""
+        if costs.is_small(objective) or not objective.design.source.in_memory:
+            return self._solve(objective, start, guess)
+        # Even for one part: NumPy and SciPy each bring a BLAS, whose idle threads would spin
+        # against each other's and make every alternating call take milliseconds.
+        with borrowed_cores():
+            return self._solve(objective, start, guess)
+
+    def _solve(self, objective: Objective, start: Floats | None, guess: Floats | None) -> Solution:
         iterations, cold = 0, start is None
         start = objective.feasible(objective.start() if start is None else start)
         for step, better in self._steps(objective, cold):
