@@ -293,3 +293,10 @@ def test_every_option_of_the_library_is_a_flag_and_is_worded_as_one():
     options -= {"reading", "intercept", "sampling", "clustered"}
     assert options <= vars(arguments.parse(["fit", "a.csv"])).keys()
     assert options <= set(terminal.KEYWORDS)
+
+
+def test_every_command_has_its_help(run):
+    from logitkit.cli import arguments
+
+    for command in arguments._COMMANDS:
+        assert f"logitkit {command}" in run(f"{command} --help").out

@@ -31,6 +31,7 @@ Each command has its own --help.""",
   logitkit evaluate model.json later.csv --by site --recalibrate slope --out updated.json""",
     "explain": "  logitkit explain heart.csv --target disease --feature age --out lesson.html",
     "sql": "  logitkit sql model.json --dialect postgres",
+    "compile": "  NUMBA_CACHE_DIR=/opt/kernels logitkit compile",
     "python": "  logitkit python model.json --out risk.py",
     "example": "  logitkit example heart --out heart.csv",
 }
