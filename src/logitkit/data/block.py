@@ -61,6 +61,9 @@ class Block:
     centre: Floats | None = None
     #: In scoring alone: what rows with an unseen category add to the coded and sparse columns.
     averaged: Averaged | None = None
+    #: The centred dense columns as small integers, and their units. The products that a fit
+    #: repeats then read these, and are only approximate.
+    coarse: tuple[Array, Array] | None = None
 
     def __len__(self) -> int:
         return len(self.dense)
@@ -117,6 +120,8 @@ class Block:
         copy.__dict__ = vars(self) | changes
         for name in _CACHED:
             copy.__dict__.pop(name, None)
+        if "dense" in changes:
+            copy.coarse = None
         return copy
 
     def take(self, rows: slice | Ints) -> Block:
@@ -133,7 +138,8 @@ class Block:
         rows, source = np.ascontiguousarray(rows, np.int64), self.columns[0]
         shape = len(rows), source.shape[1]
         dense = np.empty(shape, source.dtype, order="C" if by_rows(source) else "F")
-        gather_rows(source, rows, dense)
+        if dense.size:
+            gather_rows(source, rows, dense)
         taken.setdefault("positions", rows + self.start)
         sparse = None if self.sparse is None else self.sparse[rows]
         return self.replace(dense=dense, sparse=sparse, **taken)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from logitkit.arrays import Floats, Ints
-from logitkit.data import products
-from logitkit.data.block import NOTHING, Block, join
+from logitkit.data import copies, products
+from logitkit.data.block import NOTHING, Block, join, part_bounds
 from logitkit.data.source import MemorySource, Source
 from logitkit.errors import DataError
 from logitkit.kernels import budget
@@ -76,20 +76,25 @@ class DesignMatrix:
         counts = self.class_weights * (self.n_rows / self.total_weight)
         filled = np.minimum(counts, rows / np.count_nonzero(counts)).sum()
         rates = _rates(self.class_weights, rows * rows / filled)
-        if self.drawn is None:
-            parts = self.source.map(lambda block: _sample(block, rates))
-            blocks, least_share = [part[0] for part in parts], min(part[1] for part in parts)
+        if self.drawn is not None:
+            source = MemorySource[Block]([self.drawn])
+            return replace(self, source=source, n_rows=len(self.drawn), drawn=None, least_share=0.0)
+        if self.source.in_memory:
+            picks = self.source.map(lambda block: _Pick.of(block, rates))
+            n_rows = sum(len(pick.rows) for pick in picks)
+            # Tiny parts would spend their time adding up Hessians.
+            parts = min(len(part_bounds(n_rows, self.values_per_row)), max(n_rows // (8 * self.width), 2))
+            blocks = copies.of_rows([(pick.block, pick.rows) for pick in picks], parts)
+            ends = np.cumsum([len(block) for block in blocks])
+            weights = np.split(np.concatenate([pick.weights for pick in picks]), ends[:-1])
+            blocks = [b.replace(weight=w) for b, w in zip(blocks, weights, strict=True)]
+            least_share = min(pick.least_share for pick in picks)
         else:
-            blocks, least_share = [self.drawn], 0.0
-        n_rows = sum(map(len, blocks))
-        if not self.source.in_memory or n_rows * (self.values_per_row + 8) < 1 << 20:
-            blocks = [join(blocks)]
-        elif len(blocks) > 4 and n_rows < 8 * len(blocks) * self.width:
-            step = len(blocks) // 4  # tiny parts would spend their time adding up Hessians
-            groups = [blocks[i : i + step] for i in range(0, len(blocks), step)]
-            blocks = MemorySource[list[Block]](groups).map(join)
-        source = MemorySource[Block](blocks)
-        return replace(self, source=source, n_rows=n_rows, drawn=None, least_share=least_share)
+            taken = self.source.map(lambda block: _Pick.of(block, rates).taken())
+            blocks, least_share = [join([part[0] for part in taken])], min(p[1] for p in taken)
+        return replace(
+            self, source=MemorySource(blocks), n_rows=sum(map(len, blocks)), least_share=least_share
+        )
 
 
 def uncentred(coef: Floats, centre: Floats) -> Floats:
@@ -123,18 +128,30 @@ def _rates(class_weights: Floats, rows: float) -> Floats:
     return rates
 
 
-def _sample(block: Block, rates: Floats) -> tuple[Block, float]:
-    rows, weights = np.empty(len(block), np.int64), np.empty(len(block))
-    first = block.positions[0] if block.positions is not None and len(block) else block.start
-    phase = float(first) * 2**0.5 % 1
-    # Column-major rows cost a cache line each, unless they are taken in runs.
-    run = 8 if block.dense.strides[0] < block.dense.strides[1] else 1
-    weight = NOTHING if block.weight is None else block.weight
-    count = choose_rows(block.outcomes(), weight, rates, phase, run, rows, weights)
-    bare = block.replace(weight=None, trials=None, cluster=None)
-    own = 1.0 if block.weight is None else block.weight[rows[:count]]
-    least_share = float((own / weights[:count]).min(initial=1.0))
-    return bare.take(rows[:count]).replace(weight=weights[:count].copy()), least_share
+class _Pick(NamedTuple):
+    """The rows of a block that are in a sample, and their weights there."""
+
+    block: Block
+    rows: Ints
+    weights: Floats
+    least_share: float
+
+    @classmethod
+    def of(cls, block: Block, rates: Floats) -> "_Pick":
+        rows, weights = np.empty(len(block), np.int64), np.empty(len(block))
+        first = block.positions[0] if block.positions is not None and len(block) else block.start
+        phase = float(first) * 2**0.5 % 1
+        # Column-major rows cost a cache line each, unless they are taken in runs.
+        run = 8 if block.dense.strides[0] < block.dense.strides[1] else 1
+        weight = NOTHING if block.weight is None else block.weight
+        count = choose_rows(block.outcomes(), weight, rates, phase, run, rows, weights)
+        rows, weights = rows[:count].copy(), weights[:count].copy()
+        own = 1.0 if block.weight is None else block.weight[rows]
+        bare = block.replace(weight=None, trials=None, cluster=None)
+        return cls(bare, rows, weights, float((own / weights).min(initial=1.0)))
+
+    def taken(self) -> tuple[Block, float]:
+        return self.block.take(self.rows).replace(weight=self.weights), self.least_share
 
 
 class _Census(NamedTuple):
@@ -185,18 +202,19 @@ def _count(block: Block, classes: int, centring: bool, drawing: float) -> _Censu
         class_weights = np.array([(weight * (1 - y)).sum(), (weight * y).sum()])
     middle: Floats | None = np.zeros(columns)
     if centring:
-        step = n // 16 | 1
+        seen = 16 if columns <= 200 else 4
+        step = n // seen | 1
         rows = block.dense[::step]
         if weight is not None and not weight[::step].all():
             counted = np.flatnonzero(weight)
-            rows = block.dense[counted[:: len(counted) // 16 | 1]]
+            rows = block.dense[counted[:: len(counted) // seen | 1]]
         middle = _middle(rows) if len(rows) else None
     n_sparse = 0 if block.codes is None else block.codes.size
     n_sparse += 0 if block.sparse is None else len(block.sparse.data)
     has = block.offset is not None, block.trials is not None
     layout = middle, block.width, block.dense.itemsize, *has
     rows_wanted = drawing / (columns + n_sparse / max(n, 1) + 8)
-    samples = [_sample(block, _rates(class_weights, rows_wanted))[0]] if drawing else []
+    samples = [_Pick.of(block, _rates(class_weights, rows_wanted)).taken()[0]] if drawing else []
     return _Census(n, n_sparse, class_weights, [layout], samples)
 
 

@@ -12,11 +12,10 @@ import numpy as np
 from logitkit.arrays import Array, Floats, Ints
 from logitkit.data.block import NOTHING, Block, by_rows
 from logitkit.data.source import MemorySource
-from logitkit.kernels import budget, passes, several
+from logitkit.kernels import budget, coarse, passes, several
 from logitkit.kernels import gram as gram_kernels
 from logitkit.kernels.coordinate import gather_columns
 from logitkit.kernels.groups import add_by_group
-from logitkit.kernels.machine import LANES
 
 #: Up to this many dense columns, our own Gram product beats that of BLAS.
 MOST_NARROW = 64
@@ -48,16 +47,22 @@ def loss_and_gradient(
     block: Block, coef: Floats, curvature: Floats = NOTHING
 ) -> tuple[float, Floats]:
     """The binary log loss and its gradient. Fills `curvature`, if given, with w p (1 - p)."""
-    gradient = np.zeros(block.width + LANES)
+    gradient = np.zeros(block.width)
     rows = _given(block.offset), _given(block.y), _given(block.weight)
-    return passes.binary_pass(*block.columns, coef, *rows, gradient, curvature), gradient[:-LANES]
+    return _binary_pass(block, coef, *rows, gradient, curvature), gradient
+
+
+def _binary_pass(block: Block, coef: Floats, *others: Floats) -> float:
+    if block.coarse is not None and len(coef):
+        return coarse.binary_pass(*block.coarse, coef, *others)
+    return passes.binary_pass(*block.columns, coef, *others)
 
 
 def gram_times(block: Block, weight: Floats, vector: Floats) -> Floats:
     """X' diag(weight) X vector, without forming the matrix."""
-    out = np.zeros(block.width + LANES)
-    passes.binary_pass(*block.columns, vector, NOTHING, NOTHING, weight, out, NOTHING)
-    return out[:-LANES]
+    out = np.zeros(block.width)
+    _binary_pass(block, vector, NOTHING, NOTHING, weight, out, NOTHING)
+    return out
 
 
 def transposed(block: Block, values: Floats) -> Floats:
@@ -109,7 +114,10 @@ def by_group(values: Floats, groups: Ints, count: int) -> Any:
 def moments(block: Block, weight: Floats) -> tuple[Floats, Floats]:
     """Each column's weighted sum and sum of squares."""
     sums, squares = np.zeros(block.width), np.zeros(block.width)
-    gram_kernels.add_moments(*block.columns, weight, sums, squares)
+    if block.coarse is None:
+        gram_kernels.add_moments(*block.columns, weight, sums, squares)
+    else:
+        coarse.add_moments(*block.coarse, weight, sums, squares)
     sums[0] = squares[0] = weight.sum()
     return sums, squares
 
@@ -247,11 +255,12 @@ def by_columns(blocks: Sequence[Block]) -> Any:
     return scipy.sparse.vstack([as_sparse(block) for block in blocks], "csr").tocsc()
 
 
-def narrowed(block: Block, slots: Ints) -> Block:
-    """A copy with only these rising slots, which include slot 0."""
+def narrowed(block: Block, slots: Ints, dense: Array | None = None) -> Block:
+    """A copy with only these rising slots, which include slot 0, and its dense ones in `dense`."""
     source, front = block.columns[0], 1 + block.dense.shape[1]
     columns = slots[(slots > 0) & (slots < front)] - 1
-    dense = np.empty((len(block), len(columns)), source.dtype, "C" if by_rows(source) else "F")
+    if dense is None:
+        dense = np.empty((len(block), len(columns)), source.dtype, "C" if by_rows(source) else "F")
     if len(columns):
         gather_columns(source, columns, dense)
     rest = sparse_part(block) if slots[-1] >= front else None

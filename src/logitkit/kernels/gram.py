@@ -5,7 +5,7 @@ import numpy as np
 from logitkit.arrays import Array, Floats, Ints
 from logitkit.kernels import plain
 from logitkit.kernels.jit import inner, kernel
-from logitkit.kernels.machine import LANES, contiguous, lane_sums, load, spread, store
+from logitkit.kernels.machine import LANES, add_sums, contiguous, load, spread
 from logitkit.kernels.passes import by_rows
 
 
@@ -75,9 +75,9 @@ def _add_products(tile: Floats, j: int, k: int, size: int, sums: Floats) -> None
         p2, q2, r2 = p2 + p * x, q2 + q * x, r2 + r * x
         x = load(tile[k + 3], i)
         p3, q3, r3 = p3 + p * x, q3 + q * x, r3 + r * x
-    store(sums[j], k, load(sums[j], k) + lane_sums(p0, p1, p2, p3))
-    store(sums[j + 1], k, load(sums[j + 1], k) + lane_sums(q0, q1, q2, q3))
-    store(sums[j + 2], k, load(sums[j + 2], k) + lane_sums(r0, r1, r2, r3))
+    add_sums(sums[j], k, p0, p1, p2, p3)
+    add_sums(sums[j + 1], k, q0, q1, q2, q3)
+    add_sums(sums[j + 2], k, r0, r1, r2, r3)
 
 
 @kernel(writes="out", strided="dense")

@@ -18,7 +18,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from logitkit.kernels import budget
+from logitkit.kernels import budget, machine
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -116,7 +116,7 @@ class _Kernel:
             overload(called, jit_options=options, strict=False)(_giving(function))
         # numba's cache notices edits to the kernel's own file only, not to what it calls.
         digest = _source_digest(Path(self._function.__code__.co_filename))
-        self._function.__qualname__ = f"{self._name}_{digest}"
+        self._function.__qualname__ = f"{self._name}_{digest}_{machine.LANES}"
 
         # One signature serves every layout and read-only flag, which would each compile anew.
         signature = []

@@ -19,6 +19,8 @@ _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # k * high is 
 _LOG2_E = 1 / math.log(2)
 _EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
 _ATANH_SERIES = tuple(2 / k for k in range(33, 0, -2))
+#: Each loss gathered can double a product, which must not overflow.
+MOST_GATHERED = 512
 
 
 @inner(inline=True, plain=plain.exp_of_negative)
@@ -62,21 +64,63 @@ def _from_exp(z: float, e: float) -> tuple[float, float]:
     return select(z >= 0, e * larger, larger), select(z >= 0, larger, e * larger)
 
 
+@inner(inline=True)
+def binary_slopes(
+    z: Floats, y: Floats, weight: Floats, e: Floats, residual: Floats, curvature: Floats
+) -> None:
+    """Each row's e, and the first two derivatives of its weighted log loss at the score z."""
+    # Short loops overlap their work better than one long chain does.
+    for i in each(len(z)):
+        e[i] = exp_of_negative(-abs(z[i]))
+    for i in each(len(z)):
+        q, p = _from_exp(z[i], e[i])
+        residual[i] = weight[i] * ((1.0 - y[i]) * p - y[i] * q)
+        curvature[i] = weight[i] * p * q
+
+
+@inner(inline=True)
+def _linear_part(z: float, y: float) -> float:
+    """The log loss less log(1 + e)."""
+    slope: float = select(z > 0, 1.0 - y, -y)
+    return slope * z
+
+
+@inner(inline=True)
+def to_losses(z: Floats, y: Floats, weight: Floats, e: Floats) -> None:
+    """Turn each row's e into its weighted log loss."""
+    for i in each(len(z)):
+        e[i] = weight[i] * (_linear_part(z[i], y[i]) + _log1p(e[i]))
+
+
 @inner()
 def binary_terms(
     z: Floats, y: Floats, weight: Floats, loss: Floats, residual: Floats, curvature: Floats
 ) -> None:
-    """Each row's weighted log loss at the score z, and its first and second derivatives."""
-    # Three short loops overlap their work better than one long chain does.
+    """Each row's weighted log loss, and its first and second derivatives."""
+    binary_slopes(z, y, weight, loss, residual, curvature)
+    to_losses(z, y, weight, loss)
+
+
+@inner(inline=True)
+def gather_losses(z: Floats, y: Floats, e: Floats, linear: Floats, growth: Floats) -> None:
+    """Add unweighted losses without a logarithm, since a sum of logs is the log of a product.
+
+    `growth` is the product of the 1 + e, less 1 so that it keeps the digits of a tiny loss.
+    """
     for i in each(len(z)):
-        loss[i] = exp_of_negative(-abs(z[i]))
-    for i in each(len(z)):
-        q, p = _from_exp(z[i], loss[i])
-        residual[i] = weight[i] * ((1.0 - y[i]) * p - y[i] * q)
-        curvature[i] = weight[i] * p * q
-    for i in each(len(z)):
-        linear = select(z[i] > 0, 1.0 - y[i], -y[i]) * z[i]
-        loss[i] = weight[i] * (linear + _log1p(loss[i]))
+        linear[i] += _linear_part(z[i], y[i])
+        growth[i] += e[i] + e[i] * growth[i]
+
+
+@inner(inline=True)
+def gathered_loss(linear: Floats, growth: Floats) -> float:
+    """The sum of what has been gathered, which starts again from nothing."""
+    for i in each(len(linear)):
+        growth[i] = linear[i] + np.log1p(growth[i])
+    loss = total(growth)
+    for i in each(len(linear)):
+        linear[i] = growth[i] = 0.0
+    return loss
 
 
 @inner(sums=True, plain=np.sum)

@@ -1,6 +1,6 @@
 """Operations that numba lacks, in plain Python. `intrinsics` holds their machine code.
 
-*Lanes* are four float64 values in one register, with +, - and *. The compiler vectorises long
+*Lanes* are the float64 values in one register, with +, - and *. The compiler vectorises long
 loops well by itself, but a row of a few dozen columns is over before its loop gets going.
 """
 
@@ -11,7 +11,14 @@ import numpy as np
 
 from logitkit.arrays import Array, Floats
 
-LANES = 4
+
+def _count_lanes() -> int:
+    extensions = np.show_config(mode="dicts").get("SIMD Extensions", {})
+    names = [*extensions.get("baseline", ()), *extensions.get("found", ())]
+    return 8 if any(name.startswith(("AVX512", "X86_V4")) for name in names) else 4
+
+
+LANES = _count_lanes()
 
 
 def contiguous(vector: Array) -> Array:
@@ -41,7 +48,7 @@ def prefetch(vector: Array, index: int) -> None:
 
 
 def spread(value: float) -> Floats:
-    return np.full(LANES, value)
+    return np.full(LANES * (2 if isinstance(value, np.float32) else 1), value)
 
 
 def load(vector: Array, index: int) -> Floats:
@@ -53,10 +60,20 @@ def load_last(vector: Array, index: int) -> Floats:
     return np.concatenate([vector[index:], np.zeros(LANES)])[:LANES]
 
 
+def load_singles(vector: Array, index: int) -> Array:
+    """Twice as many lanes, of float32."""
+    return vector[index : index + 2 * LANES].astype(np.float32)
+
+
 def store(vector: Floats, index: int, lanes: Floats) -> None:
-    vector[index : index + LANES] = lanes
+    vector[index : index + len(lanes)] = lanes
 
 
-def lane_sums(a: Floats, b: Floats, c: Floats, d: Floats) -> Floats:
-    """The sum of each argument's lanes, as lanes."""
-    return np.array([a.sum(), b.sum(), c.sum(), d.sum()])
+def add_at(vector: Floats, index: int, lanes: Floats) -> None:
+    """Add to the vector from this index on, leaving out the lanes past its end."""
+    vector[index : index + LANES] += lanes[: len(vector) - index]
+
+
+def add_sums(vector: Floats, index: int, a: Floats, b: Floats, c: Floats, d: Floats) -> None:
+    """Add the sum of each argument's lanes to four places, or as many as the vector has left."""
+    vector[index : index + 4] += [a.sum(), b.sum(), c.sum(), d.sum()][: len(vector) - index]

@@ -13,12 +13,21 @@ from logitkit.arrays import Array, Floats, Ints
 from logitkit.kernels import plain
 from logitkit.kernels.budget import BY_ARRAYS
 from logitkit.kernels.jit import inner, kernel
-from logitkit.kernels.link import binary_terms, both_probabilities, total
+from logitkit.kernels.link import (
+    MOST_GATHERED,
+    binary_slopes,
+    both_probabilities,
+    gather_losses,
+    gathered_loss,
+    to_losses,
+    total,
+)
 from logitkit.kernels.machine import (
     LANES,
+    add_at,
+    add_sums,
     contiguous,
     each,
-    lane_sums,
     load,
     load_last,
     prefetch,
@@ -37,14 +46,14 @@ def _tile_rows(dense: Array, sparse_entries: int) -> int:
     """Rows to take at a time: a multiple of 8. Columns need long runs to stream from memory."""
     n, columns = dense.shape
     if by_rows(dense) or not columns:
-        rows = max(4200 // (columns + sparse_entries // max(n, 1) + 1), 8)
+        rows = max(3000 // (columns + sparse_entries // max(n, 1) + 1), 8)
     else:
         rows = max(32768 // columns, 256)
     return int(min(rows // 8, 32 if by_rows(dense) else 128, n // 8 + 1) * 8)
 
 
 @inner(inline=True)
-def _four_rows(dense: Array, first: int, last: int) -> tuple[Array, Array, Array, Array]:
+def four_rows(dense: Array, first: int, last: int) -> tuple[Array, Array, Array, Array]:
     """A short last group repeats a row, so that all take one path and equal rows get equal bits."""
     return (
         contiguous(dense[np.uint64(first)]),
@@ -54,6 +63,13 @@ def _four_rows(dense: Array, first: int, last: int) -> tuple[Array, Array, Array
     )
 
 
+@inner(inline=True)
+def _prefetch_lines(vector: Array, index: int) -> None:
+    """Twice as many values as there are lanes: a cache line holds eight."""
+    for line in range(LANES // 4):
+        prefetch(vector, index + 8 * line)
+
+
 @inner()
 def _add_row_scores(
     dense: Array, centre: Floats, coef: Floats, start: int, size: int, z: Floats
@@ -61,7 +77,7 @@ def _add_row_scores(
     whole, ahead = len(centre) - len(centre) % LANES, size * dense.strides[0] // dense.itemsize
     last_centre, last_coef = load_last(centre, whole), load_last(coef, whole)
     for i in range(0, size, 4):
-        a, b, c, d = _four_rows(dense, start + i, start + size - 1)
+        a, b, c, d = four_rows(dense, start + i, start + size - 1)
         m, k = last_centre, last_coef
         sa, sb = (load_last(a, whole) - m) * k, (load_last(b, whole) - m) * k
         sc, sd = (load_last(c, whole) - m) * k, (load_last(d, whole) - m) * k
@@ -70,8 +86,8 @@ def _add_row_scores(
             sa, sb = sa + (load(a, j) - m) * k, sb + (load(b, j) - m) * k
             sc, sd = sc + (load(c, j) - m) * k, sd + (load(d, j) - m) * k
             # Memory stays busy throughout: half of the next tile now, half with the gradient.
-            prefetch(a, ahead - i * len(centre) // 2 + 2 * j)
-        store(z, i, load(z, i) + lane_sums(sa, sb, sc, sd))
+            _prefetch_lines(a, ahead - i * len(centre) // 2 + 2 * j)
+        add_sums(z, i, sa, sb, sc, sd)
 
 
 @inner()
@@ -79,19 +95,19 @@ def _add_row_gradient(
     dense: Array, centre: Floats, r: Floats, start: int, size: int, out: Floats
 ) -> None:
     whole, ahead = len(centre) - len(centre) % LANES, size * dense.strides[0] // dense.itemsize
-    last_centre, last_sum = load_last(centre, whole), load(out, whole)
+    last_centre, last_sum = load_last(centre, whole), spread(0.0)
     for i in range(0, size, 4):
-        a, b, c, d = _four_rows(dense, start + i, start + size - 1)
+        a, b, c, d = four_rows(dense, start + i, start + size - 1)
         ra, rb, rc, rd = spread(r[i]), spread(r[i + 1]), spread(r[i + 2]), spread(r[i + 3])
         for j in range(0, whole, LANES):
             m = load(centre, j)
             half = load(out, j) + (load(a, j) - m) * ra + (load(b, j) - m) * rb
             store(out, j, half + (load(c, j) - m) * rc + (load(d, j) - m) * rd)
-            prefetch(a, ahead + (ahead - i * len(centre)) // 2 + 2 * j)
+            _prefetch_lines(a, ahead + (ahead - i * len(centre)) // 2 + 2 * j)
         m = last_centre
         half = (load_last(a, whole) - m) * ra + (load_last(b, whole) - m) * rb
         last_sum += half + (load_last(c, whole) - m) * rc + (load_last(d, whole) - m) * rd
-    store(out, whole, last_sum)
+    add_at(out, whole, last_sum)
 
 
 @inner()
@@ -115,12 +131,8 @@ def _add_column_gradient(dense: Array, centre: Floats, r: Floats, start: int, ou
         j1, j2, j3 = min(j + 1, last), min(j + 2, last), min(j + 3, last)
         a, b = contiguous(columns[:, j]), contiguous(columns[:, j1])
         c, d = contiguous(columns[:, j2]), contiguous(columns[:, j3])
-        ma, mb, mc, md = (
-            spread(centre[j]),
-            spread(centre[j1]),
-            spread(centre[j2]),
-            spread(centre[j3]),
-        )
+        ma, mb = spread(centre[j]), spread(centre[j1])
+        mc, md = spread(centre[j2]), spread(centre[j3])
         k = load_last(r, whole)
         sa, sb = (load_last(a, whole) - ma) * k, (load_last(b, whole) - mb) * k
         sc, sd = (load_last(c, whole) - mc) * k, (load_last(d, whole) - md) * k
@@ -128,9 +140,7 @@ def _add_column_gradient(dense: Array, centre: Floats, r: Floats, start: int, ou
             k = load(r, i)
             sa, sb = sa + (load(a, i) - ma) * k, sb + (load(b, i) - mb) * k
             sc, sd = sc + (load(c, i) - mc) * k, sd + (load(d, i) - md) * k
-        sb = sb if j1 > j else spread(0.0)
-        sc, sd = sc if j2 > j1 else spread(0.0), sd if j3 > j2 else spread(0.0)
-        store(out, j, load(out, j) + lane_sums(sa, sb, sc, sd))
+        add_sums(out, j, sa, sb, sc, sd)
 
 
 @inner(plain=plain.scores)
@@ -180,9 +190,9 @@ def _add_gradient(
         r[i] = 0.0
     constant = out[0] + total(r)
     if by_rows(dense):
-        _add_row_gradient(dense, centre, r, start, size, out[1:])
+        _add_row_gradient(dense, centre, r, start, size, out[1 : 1 + len(centre)])
     else:
-        _add_column_gradient(dense, centre, r[:size], start, out[1:])
+        _add_column_gradient(dense, centre, r[:size], start, out[1 : 1 + len(centre)])
     for i in range(size if codes.shape[1] else 0):
         slots = codes[start + i]
         for f in range(len(slots)):
@@ -230,14 +240,15 @@ def binary_pass(
 ) -> float:  # fmt: skip
     """Return the log loss, add its gradient to `out`, and keep each row's curvature if asked.
 
-    With no outcomes, add X'WX coef instead; with no coefficients either, X'w. `out` has
-    `LANES` spare places at its end.
+    With no outcomes, add X'WX coef instead; with no coefficients either, X'w.
     """
     n, tile = len(dense), _tile_rows(dense, len(values))
-    work, loss = np.empty((5, tile)), 0.0
-    z, r, spare, losses, ones = work[0], work[1], work[2], work[3], work[4]
+    work, loss = np.empty((7, tile)), 0.0
+    z, r, spare, e, ones = work[0], work[1], work[2], work[3], work[4]
+    linear, growth = work[5], work[6]
     for i in each(tile):
         ones[i] = z[i] = 1.0
+        linear[i] = growth[i] = 0.0
     for start in range(0, n, tile):
         size = min(tile, n - start)
         w = weight[start:] if len(weight) else ones
@@ -247,8 +258,14 @@ def binary_pass(
             )
         if len(y):
             h = curvature[start:] if len(curvature) else spare
-            binary_terms(z[:size], y[start:], w, losses, r, h)
-            loss += total(losses[:size])
+            binary_slopes(z[:size], y[start:], w, e, r, h)
+            if len(weight) or n < 16 * tile:  # gathering ends in a slow logarithm for each place
+                to_losses(z[:size], y[start:], w, e)
+                loss += total(e[:size])
+            else:
+                gather_losses(z[:size], y[start:], e, linear, growth)
+                if start + size == n or (start // tile + 1) % MOST_GATHERED == 0:
+                    loss += gathered_loss(linear, growth)
         else:
             for i in each(size):
                 r[i] = w[i] * z[i]

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import accumulate, chain
 
 import numpy as np
 
 from logitkit.arrays import Floats, Ints
-from logitkit.data import products
-from logitkit.data.block import Block, join, part_bounds
+from logitkit.data import copies, products
+from logitkit.data.block import Block, part_bounds
 from logitkit.data.source import MemorySource, Source
 from logitkit.families.binomial import BINOMIAL
 from logitkit.kernels import link
@@ -35,11 +34,9 @@ class Columns:
             values = per_row + int(np.count_nonzero(slots <= len(design.centre)))
             # Fewer columns want fewer parts, but two share the Hessian's work.
             count = max(len(part_bounds(n, values, len(slots))), 1 + (n * values > 300_000))
-            step = -(-len(blocks) // count)
-            groups = [blocks[i : i + step] for i in range(0, len(blocks), step)]
-            parts = MemorySource[list[Block]](groups).map(lambda group: join([*map(keep, group)]))
+            parts = copies.of_columns(blocks, slots, count)
             source: Source[Block] = MemorySource(parts)
-            self._pairs = MemorySource([*chain(*map(_paired, groups, parts))])
+            self._pairs = MemorySource([*_paired(blocks, parts)])
             per_row = sum(len(part.sparse.data) for part in parts if part.sparse is not None) / n
         else:
             self._pairs = design.source.derive(lambda block: (block, keep(block)))
@@ -122,10 +119,14 @@ class Recentred:
         return replace(solution, theta=self.inward(solution.theta, -1.0), point=point)
 
 
-def _paired(group: list[Block], narrow: Block) -> Iterator[tuple[Block, Block]]:
-    """Each block of a group with its own rows of the group's narrow copy."""
-    for block, end in zip(group, accumulate(map(len, group)), strict=True):
-        yield block, narrow.take(slice(end - len(block), end))
+def _paired(blocks: list[Block], parts: list[Block]) -> Iterator[tuple[Block, Block]]:
+    """Each block with its own rows of the narrow copy, whose parts are runs of blocks."""
+    index = start = 0
+    for block in blocks:
+        if start + len(block) > len(parts[index]):
+            index, start = index + 1, 0
+        yield block, parts[index].take(slice(start, start + len(block)))
+        start += len(block)
 
 
 def _binary_gradients(pair: tuple[Block, Block], thetas: Floats) -> Floats:

@@ -19,6 +19,8 @@ LIFTS = (1e-14, 1e-11, 1e-8)
 ROUNDING, WORST_ROUNDING = 1e-13, 1e-9
 #: A shortened step must gain between these shares of what its slope promises.
 LEAST_GAIN, MOST_GAIN = 1e-4, 0.95
+#: A rough pass hides a change below this share of the objective, which the slopes still show.
+ROUGH_LOSS = 1e-6
 #: The most lengths tried.
 MOST_TRIALS = 60
 #: A step cut below the first share blames an old Hessian, and below the second asks for damping.
@@ -36,10 +38,6 @@ SLOW_RATE = 0.3
 WORTH_A_KRONECKER = 3
 #: A fall in the objective to this share of it changes the curvature too much for an old estimate.
 GREAT_FALL = 0.8
-#: Many classes' passes are made in float32 while the decrement is over this share of the objective.
-FLOAT32_DECREMENT = 1e-9
-#: Their loss hides a change below this share of it, which is then found from the slopes.
-FLOAT32_LOSS = 1e-6
 #: The share of a column that others must leave unexplained, in a float32 or a sample's Hessian.
 ROUGH_PIVOT, FINE_PIVOT = 1e-4, 1e-11
 
@@ -50,6 +48,9 @@ MOST_HESSIAN_SIZE = 5000
 MOST_STREAMED_SIZE = 1000
 #: What a fit takes once it has a Hessian, and with a diagonal usually, at best and at most.
 NEWTON_PASSES, USUAL_PASSES, FEW_PASSES, MOST_DIAGONAL_PASSES = 7, 47, 30, 90
+#: What a pass over a coarse copy costs. Newton's steps repay the copy if their Hessian has fewer
+#: rows than this for each column.
+COARSE_PASS, FEW_ROWS_A_COLUMN = 0.3, 30
 #: What a lasso takes without a Hessian. Dense columns tend to be more correlated.
 SPARSE_LASSO_PASSES, DENSE_LASSO_PASSES = 40, 100
 #: What proving a sparse lasso by its Hessian costs, in factorisations.

@@ -18,6 +18,7 @@ from logitkit.errors import DataError
 from logitkit.feedback import progress
 from logitkit.solve import constants, stopping
 from logitkit.solve.objective import Objective, Point
+from logitkit.solve.rough import RoughPasses
 from logitkit.solve.stopping import Floor, Proof
 
 Failure: TypeAlias = Literal["stalled", "singular", "diverging", "slow"]
@@ -98,6 +99,8 @@ class Step(ABC):
     stiff: Ints = np.empty(0, np.intp)
     #: The share of the target to aim for, to make up for the looseness of the test's bound.
     margin = 1.0
+    #: What stands in for most of the passes, until it has no more to give.
+    rough: RoughPasses | None = None
 
     def __init__(self, objective: Objective, accuracy: Accuracy) -> None:
         self.objective, self.accuracy = objective, accuracy
@@ -105,7 +108,28 @@ class Step(ABC):
 
     def visit(self, theta: Floats) -> Point:
         """Evaluate the objective, and whatever else the next proposal needs from that round."""
+        if self.rough is not None:
+            return self.rough.evaluate(theta, keep_curvature=self.floor is None)
         return self.objective.evaluate(theta, keep_curvature=self.floor is None)
+
+    def sharpened(self, point: Point, target: float) -> Point:
+        """A rough point, evaluated exactly if it may pass the test or has no more to tell."""
+        rough, left = self.rough, self._decrements[-1] if self._decrements else math.inf
+        lost = rough is None or left < rough.error * point.value
+        if not lost and not self._looks_done(point, left, target):
+            return point
+        self.rough = None
+        exact = _finite(self.visit(point.theta.copy()))
+        if rough is not None and left > constants.ROUNDING * point.value:
+            self.rough = rough.corrected(point, exact)
+        return exact
+
+    def _looks_done(self, point: Point, left: float, target: float) -> bool:
+        if left > constants.WORTH_A_GAP * target:
+            return False
+        if self.floor is not None and 2 * left <= self.floor.share * target:
+            return True
+        return 2 * stopping.gap_estimate(self.objective, point, self.stiff) <= target
 
     @abstractmethod
     def propose(self, point: Point, target: float) -> Proposal:
@@ -137,10 +161,10 @@ def minimise(step: Step, start: Floats, max_iter: int, guess: Floats | None = No
     """A `guess` is preferred to `start` unless it is the worse, or its loss is infinite."""
     with progress("Fitting") as advance:
         point, test = _first_point(step, start, guess), _Test(step)
-        if not math.isfinite(point.value + point.gradient.sum()):
-            raise NotFiniteError("The data holds a missing, infinite or overflowing value.")
         for iteration in range(1, max_iter + 1):
             target = step.accuracy.decrement(step.objective, point.value)
+            if point.rough:
+                point = step.sharpened(point, target)
             verdict: Proof | Failure | None = test.before_proposal(point, target)
             if verdict is None:
                 proposal = step.propose(point, target)
@@ -149,15 +173,40 @@ def minimise(step: Step, start: Floats, max_iter: int, guess: Floats | None = No
                 theta, _, shift = verdict
                 return Solution(theta, point, iteration, "converged", step, shift)
             if verdict is not None:
-                return Solution(point.theta, point, iteration, verdict, step)
+                return _unfinished(step, point, iteration, verdict)
             length, point = _line_search(step, point, proposal.direction, proposal.decrement)
-            if not step.moved(length):
-                return Solution(point.theta, point, iteration, "stalled", step)
+            if step.rough is not None and length < constants.TINY_STEP:
+                step.rough = None  # its error may be to blame
+            elif not step.moved(length):
+                return _unfinished(step, point, iteration, "stalled")
             advance(1)
-    return Solution(point.theta, point, max_iter, "max_iter", step)
+    return _unfinished(step, point, max_iter, "max_iter")
+
+
+def _unfinished(step: Step, point: Point, iterations: int, status: Status) -> Solution:
+    point = step.objective.evaluate(point.theta) if point.rough else point
+    return Solution(point.theta, point, iterations, status, step)
+
+
+def _is_finite(point: Point) -> bool:
+    return math.isfinite(point.value + point.gradient.sum())
+
+
+def _finite(point: Point) -> Point:
+    if not _is_finite(point):
+        raise NotFiniteError("The data holds a missing, infinite or overflowing value.")
+    return point
 
 
 def _first_point(step: Step, start: Floats, guess: Floats | None) -> Point:
+    point = _better_of(step, start, guess)
+    if point.rough and not _is_finite(point):  # float32 has the narrower range
+        step.rough = None
+        point = _better_of(step, start, guess)
+    return _finite(point)
+
+
+def _better_of(step: Step, start: Floats, guess: Floats | None) -> Point:
     if guess is None:
         return step.visit(start)
     point, design = step.visit(guess), step.objective.design
@@ -265,7 +314,7 @@ def _line_search(
     for attempt in range(constants.MOST_TRIALS):
         trial = step.visit(point.theta + (direction if length == 1 else length * direction))
         rise, promised = trial.value - point.value, length * (decrement or 0.0)
-        if (point.rough or trial.rough) and abs(rise) < constants.FLOAT32_LOSS * point.value:
+        if (point.rough or trial.rough) and abs(rise) < constants.ROUGH_LOSS * point.value:
             rise = length * float((point.gradient + trial.gradient) @ direction) / 2
         if decrement is None and math.isfinite(rise):
             return length, trial

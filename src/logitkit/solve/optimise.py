@@ -12,7 +12,10 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.data import products
+from logitkit.data.block import Block
+from logitkit.data.copies import coarsened
 from logitkit.data.design import DesignMatrix
+from logitkit.data.source import Source
 from logitkit.data.threads import borrowed_cores
 from logitkit.families.family import MatrixFree
 from logitkit.solve import constants, costs
@@ -20,6 +23,7 @@ from logitkit.solve.columns import Recentred
 from logitkit.solve.factors import Inverse
 from logitkit.solve.loop import EXACT, FULL, Accuracy, Solution, Step, minimise
 from logitkit.solve.objective import Objective
+from logitkit.solve.rough import RoughPasses, can_be_coarsened
 from logitkit.solve.steps import columnwise, rowspace
 from logitkit.solve.steps.conjugate import ConjugateGradient
 from logitkit.solve.steps.diagonal import DiagonalQuasiNewton, expected_passes
@@ -75,6 +79,7 @@ class Planner:
     stop_if_diverging: bool = False
     #: The step that solved the last one, if what it has computed can serve again.
     _kept: ProximalNewton | columnwise.ColumnNewton | rowspace.RowSpace | None = None
+    _coarse: Source[Block] | None = None
 
     def solve(
         self, objective: Objective, start: Floats | None, guess: Floats | None = None
@@ -119,6 +124,9 @@ class Planner:
                 objective, accuracy, sample=sample, if_singular=self.if_singular,
                 stop_if_diverging=self.stop_if_diverging,
             )  # fmt: skip
+            rows = (sample or objective.design).n_rows
+            if rows < constants.FEW_ROWS_A_COLUMN * objective.size:
+                newton.rough = self._rough_passes(objective)
             yield newton, better
         else:
             self._kept = ProximalNewton(objective, accuracy, sample)
@@ -153,14 +161,26 @@ class Planner:
             yield self._keeping(objective, in_row_space)
         if self.uses > 1 and cost <= constants.SPARSE_LASSO_PASSES * min(self.uses, 3):
             return
-        if cost > constants.FREE_HESSIAN and cost + constants.NEWTON_PASSES > (
-            guess := expected_passes(objective)
-        ):
-            yield DiagonalQuasiNewton(objective, accuracy, cost, guess)
+        if cost > constants.FREE_HESSIAN:
+            passes = expected_passes(objective)
+            # The usual figure is no forecast: it stands for any correlation that is strong.
+            cheap_passes = passes < constants.USUAL_PASSES and can_be_coarsened(objective)
+            price = constants.COARSE_PASS if cheap_passes else 1.0
+            if cost > price * (passes - constants.NEWTON_PASSES):
+                rough = self._rough_passes(objective)
+                yield DiagonalQuasiNewton(objective, accuracy, cost, passes, rough)
         if wide and not cheap:
             yield self._keeping(objective, in_row_space)
         if cost > constants.COSTLY_HESSIAN:
-            yield ConjugateGradient(objective, accuracy)
+            conjugate = ConjugateGradient(objective, accuracy)
+            conjugate.rough = self._rough_passes(objective)
+            yield conjugate
+
+    def _rough_passes(self, objective: Objective) -> RoughPasses | None:
+        if not self.accuracy.proved or not can_be_coarsened(objective):
+            return None
+        self._coarse = self._coarse or coarsened(objective.design.source)
+        return RoughPasses.on_coarse_columns(objective, self._coarse)
 
     def _keeping(
         self, objective: Objective, make: Callable[[], columnwise.ColumnNewton | rowspace.RowSpace]

@@ -204,9 +204,7 @@ def by_gap(
     gap = (_RidgeGap if objective.is_smooth else _LassoGap)(objective, point)
     core = gap.inside
     if not effort or costs.of_core(objective, int(core.sum())) > effort:
-        chosen = objective.unpenalised.copy()
-        chosen[objective.places(stiff)] = True
-        core = core & chosen
+        core = core & _core(objective, stiff)
     else:
         overestimate = math.inf
     estimate, only_intercepts = gap.of(core, None), np.count_nonzero(core) <= family.equations
@@ -232,6 +230,19 @@ def by_gap(
     if not proof.bound <= target:
         proof = corrected(curved)
     return proof, max(2 * estimate / max(proof.bound, target), 1.0)
+
+
+def gap_estimate(objective: Objective, point: Point, stiff: Ints) -> float:
+    """What `by_gap` is likely to find for a ridge, without reading the rows."""
+    if objective.ridge is None:
+        return math.inf
+    return _RidgeGap(objective, point).of(_core(objective, stiff), None)
+
+
+def _core(objective: Objective, stiff: Ints) -> Mask:
+    core = objective.unpenalised.copy()
+    core[objective.places(stiff)] = True
+    return core
 
 
 def _first_rows(objective: Objective, point: Point) -> Curved:

@@ -8,6 +8,7 @@ from logitkit.solve import constants, factors
 from logitkit.solve.factors import Inverse
 from logitkit.solve.loop import Accuracy, Failure, Proposal, Step
 from logitkit.solve.objective import Objective, Point
+from logitkit.solve.rough import RoughPasses
 from logitkit.solve.steps.newton import first_stretch
 from logitkit.solve.steps.secants import Secants
 
@@ -15,6 +16,8 @@ from logitkit.solve.steps.secants import Secants
 _RENEWALS = (0, 8)
 #: L-BFGS remembers as many moves as have so many values in all, within these limits.
 _REMEMBERED_VALUES, _LEAST_MEMORY, _MOST_MEMORY = 1_000_000, 6, 50
+#: From so many parameters they are kept in float32, unless some column needs all its digits.
+_LEAST_IN_FLOAT32 = 50_000
 #: The limits on how it rescales the diagonal, and how much longer steps do better if correlated.
 _SCALE_LIMITS, _BOOST = (1e-3, 10.0), 1.4
 #: The rows that show the columns' correlation, and the passes taken when they have none.
@@ -25,11 +28,13 @@ class DiagonalQuasiNewton(Step):
     """Gives up as "slow" when it is not worth its passes, beside a Hessian of the given cost."""
 
     def __init__(
-        self, objective: Objective, accuracy: Accuracy, cost: float, expected: float
-    ) -> None:
+        self, objective: Objective, accuracy: Accuracy, cost: float, expected: float,
+        rough: RoughPasses | None,
+    ) -> None:  # fmt: skip
         """`expected` is from `expected_passes`."""
         super().__init__(objective, accuracy)
-        self._budget = min(max(cost, 1.5 * expected), constants.MOST_DIAGONAL_PASSES)
+        spare = 1.5 * expected * (1.0 if rough is None else constants.COARSE_PASS)
+        self._budget, self.rough = min(max(cost, spare), constants.MOST_DIAGONAL_PASSES), rough
         self._uncorrelated = expected < constants.FEW_PASSES
         memory = min(max(_REMEMBERED_VALUES // objective.size, _LEAST_MEMORY), _MOST_MEMORY)
         self._secants = Secants(memory, _SCALE_LIMITS, 1.0 if self._uncorrelated else _BOOST)
@@ -40,10 +45,12 @@ class DiagonalQuasiNewton(Step):
         objective, design, iteration = self.objective, self.objective.design, len(self._decrements)
         if iteration == 0 and self._uncorrelated:  # even weights will do
             variance = float(np.prod(design.class_weights / design.total_weight))
-            evenly = design.source.derive(lambda block: (block, variance * block.weights()))
+            evenly = objective.curved(point).derive(lambda p: (p[0], variance * p[0].weights()))
             self._inverse, self.stiff = factors.centred_diagonal(objective, evenly)
         elif iteration in _RENEWALS and not self._uncorrelated:
             self._inverse, self.stiff = factors.centred_diagonal(objective, objective.curved(point))
+        if iteration == 0 and objective.size >= _LEAST_IN_FLOAT32 and not len(self.stiff):
+            self._secants.dtype = np.float32
         if self._last is not None:
             if point.value < constants.GREAT_FALL * self._last.value:
                 self._secants.clear()  # the curvature has changed too much since
@@ -55,7 +62,8 @@ class DiagonalQuasiNewton(Step):
         if iteration == 0 and self._uncorrelated:
             stretch = first_stretch(objective, point.theta, decrement)
             direction, decrement = stretch * direction, stretch * decrement
-        failure: Failure | None = "slow" if iteration >= self._budget else None
+        self._budget -= 1.0 if self.rough is None else constants.COARSE_PASS
+        failure: Failure | None = "slow" if self._budget < 0 else None
         return Proposal(direction, decrement, decrement, failure)
 
     def doubted(self, margin: float) -> Failure | None:

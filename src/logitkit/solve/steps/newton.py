@@ -7,12 +7,12 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.data.design import DesignMatrix
-from logitkit.families.multinomial import Multinomial
 from logitkit.solve import constants, costs, factors
 from logitkit.solve.factors import Inverse, Triangle
 from logitkit.solve.kronecker import kronecker
 from logitkit.solve.loop import EXACT, PRACTICAL, Accuracy, Failure, Proposal
 from logitkit.solve.objective import Objective, Point
+from logitkit.solve.rough import RoughPasses
 from logitkit.solve.steps.renewal import Grade, HessianStep, rounds_are_costly
 from logitkit.solve.steps.secants import Secants
 from logitkit.solve.stopping import Floor
@@ -65,8 +65,8 @@ class Newton(HessianStep):
         self._secants = Secants(_MEMORY, _SCALE_LIMITS)
         self._last: Point | None = None
         self._inverse: Inverse | None = None
-        #: Of the last Kronecker product: the objective where it was made, and what it showed.
-        self._value_then, self._suits_float32 = math.inf, False
+        #: The objective where the last Kronecker product was made.
+        self._value_then = math.inf
         if inverse is not None:
             self._inverse, self._renew_next = factors.holding(inverse, held), False
         if isinstance(inverse, Triangle) and inverse.exact_at is not None:
@@ -74,21 +74,6 @@ class Newton(HessianStep):
             same_rows = other.design is objective.design and other.ridge is objective.ridge
             if same_rows and np.array_equal(other.free_mask(), objective.free_mask()):
                 self.floor = Floor(objective, theta, inverse=self._inverse)
-
-    def visit(self, theta: Floats) -> Point:
-        objective, last = self.objective, self._last
-        if not self._suits_float32 or last is None or self._exact_next or not self._by_kronecker():
-            return super().visit(theta)
-        target = self.accuracy.decrement(objective, last.value)
-        if self._decrements[-1] < max(constants.FLOAT32_DECREMENT * last.value, target):
-            return super().visit(theta)
-        assert isinstance(objective.family, Multinomial)
-        rough = objective.but(family=objective.family.in_float32())
-        return rough.evaluate(theta)._replace(rough=True)
-
-    def moved(self, length: float) -> bool:
-        self._suits_float32 &= length >= constants.TINY_STEP
-        return super().moved(length)
 
     def propose(self, point: Point, target: float) -> Proposal:
         self.exact = None
@@ -165,8 +150,12 @@ class Newton(HessianStep):
         rows, damping = self.objective.but(design=grade.design), self._damping
         point = self._on_rows(point, grade.design)
         if grade.kind == "kronecker":
+            first = self._value_then == math.inf
             found, self._value_then = kronecker(rows, point), point.value
-            self._suits_float32 = found is not None and found.suits_float32
+            if found is None or not found.suits_float32:
+                self.rough = None
+            elif first:
+                self.rough = RoughPasses.in_float32(self.objective)
             return self._adopt(None if found is None else found.inverse)
         hessian = rows.hessian(point, damping, rough=True)
         hessian.flat[:: len(hessian) + 1] *= 1 - constants.FLOAT32_ERROR
@@ -179,7 +168,9 @@ class Newton(HessianStep):
         return factor is not None
 
     def _adopt_exact(self, point: Point, hessian: Floats | None) -> None:
-        objective, theta = self.objective, point.theta
+        objective, theta, self.rough = self.objective, point.theta, None
+        if point.rough:  # its curvature is not exact
+            point = point._replace(curved=None)
         if objective.size > constants.MOST_HESSIAN_SIZE:
             self._adopt(None)
             return

@@ -69,6 +69,8 @@ class HessianStep(Step):
         objective = self.objective
         on_all_rows = not self._grades or self._grades[0].design is objective.design
         keep = on_all_rows and objective.family is BINOMIAL
+        if self.rough is not None and not self._exact_next:
+            return self.rough.evaluate(theta, keep)
         return objective.evaluate(theta, self._exact_next, self._damping, keep)
 
     def moved(self, length: float) -> bool:

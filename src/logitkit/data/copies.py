@@ -1,0 +1,72 @@
+"""Copies of some rows, some columns or a few digits of the blocks in memory.
+
+The dense columns of all the parts go into one array. A large one gets large pages, which the
+system hands over several times as fast.
+"""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+
+from logitkit.arrays import Array, Ints
+from logitkit.data import products
+from logitkit.data.block import Block, by_rows, join
+from logitkit.data.source import MemorySource, Source
+from logitkit.kernels import coarse
+from logitkit.kernels.rows import gather_rows
+
+
+def of_rows(picks: Sequence[tuple[Block, Ints]], parts: int) -> list[Block]:
+    """The given rows of each block, in about so many parts."""
+    dense, lengths = picks[0][0].columns[0], [len(rows) for _, rows in picks]
+    copy = _like(dense, sum(lengths), dense.shape[1])
+
+    def fill(block: Block, rows: Ints, out: Array) -> Block:
+        gather_rows(block.columns[0], rows, out)
+        return block.replace(dense=block.dense[:, :0]).take(rows)
+
+    jobs = [(*pick, out) for pick, out in zip(picks, _cut(copy, lengths), strict=True)]
+    return _joined(MemorySource[tuple[Block, Ints, Array]](jobs).map(lambda j: fill(*j)), copy, parts)
+
+
+def of_columns(blocks: Sequence[Block], slots: Ints, parts: int) -> list[Block]:
+    """These rising slots, which include slot 0, in about so many parts."""
+    dense, lengths = blocks[0].columns[0], list(map(len, blocks))
+    copy = _like(dense, sum(lengths), np.count_nonzero(slots <= dense.shape[1]) - 1)
+    jobs = MemorySource[tuple[Block, Array]]([*zip(blocks, _cut(copy, lengths), strict=True)])
+    return _joined(jobs.map(lambda job: products.narrowed(job[0], slots, job[1])), copy, parts)
+
+
+def coarsened(source: Source[Block]) -> Source[Block]:
+    """Blocks that have only dense columns, each with its `coarse` copy."""
+    blocks = list(source)
+    columns, lengths = blocks[0].dense.shape[1], list(map(len, blocks))
+    copy = np.zeros((sum(lengths), columns + -columns % coarse.ROW_MULTIPLE), np.int16)
+
+    def fill(job: tuple[Block, Array]) -> Block:
+        block, values = job
+        units = np.empty((-(-len(block) // coarse.BAND), columns), np.float32)
+        coarse.coarsen(*block.columns[:2], values, units)
+        return block.replace(coarse=(values, units))
+
+    return MemorySource[Block]([*zip(blocks, _cut(copy, lengths), strict=True)], fill).store()
+
+
+def _like(dense: Array, rows: int, columns: int) -> Array:
+    return np.empty((rows, columns), dense.dtype, "C" if by_rows(dense) else "F")
+
+
+def _cut(copy: Array, lengths: Sequence[int]) -> list[Array]:
+    return [copy[end - n : end] for n, end in zip(lengths, accumulate(lengths), strict=True)]
+
+
+def _joined(blocks: list[Block], dense: Array, parts: int) -> list[Block]:
+    """Consecutive blocks as fewer, whose dense columns are already together in `dense`."""
+    step = -(-len(blocks) // parts)
+    groups = [blocks[i : i + step] for i in range(0, len(blocks), step)]
+    cuts = _cut(dense, [sum(map(len, group)) for group in groups])
+    return [
+        join([block.replace(dense=block.dense[:, :0]) for block in group]).replace(dense=cut)
+        for group, cut in zip(groups, cuts, strict=True)
+    ]
