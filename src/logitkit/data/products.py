@@ -335,7 +335,9 @@ def through(
     """
     front, out = 1 + block.dense.shape[1], np.zeros(coef.shape)
     dense_coef = np.ascontiguousarray(coef[:front].T, np.float32 if rough else np.float64)
-    for part, tile, rest in pieces(block, rough=rough):
+    # Enough rows to hide Python's overhead, and few enough for BLAS's routines for small matrices.
+    rows = max(900_000 // (front * max(len(dense_coef), 8)), 512) if front == block.width else 0
+    for part, tile, rest in pieces(block, rows, rough):
         scores = (dense_coef @ tile.T).astype(np.float64, copy=False)
         if rest is not None:
             entries, by_row = (rest.indptr, rest.indices, rest.data), np.zeros(scores.shape[::-1])

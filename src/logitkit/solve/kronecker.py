@@ -14,6 +14,7 @@ from logitkit.arrays import Floats, Mask
 from logitkit.data import products
 from logitkit.data.block import Block
 from logitkit.families.multinomial import Multinomial
+from logitkit.lazy import linalg
 from logitkit.solve import constants, factors
 from logitkit.solve.factors import Inverse, Triangle
 from logitkit.solve.objective import Objective, Point
@@ -142,7 +143,14 @@ def _score_directions(objective: Objective, theta: Floats) -> Floats | None:
 
 
 def _hessian_along(family: Multinomial, block: Block, curvature: Floats, core: Floats) -> Floats:
-    scores = np.empty((len(block), core.shape[1] - 1), order="F")
-    for rows, values in products.times(block, core[:, 1:]):
-        scores[rows] = values
-    return family.hessian(Block(scores, core.shape[1], weight=block.weight), curvature, 0.0, False)
+    """diag(p) - pp' as two products. Their cancellation costs a stand-in nothing that matters."""
+    classes, count, weight = family.classes, core.shape[1], block.weights()
+    own, across = np.zeros((classes * count, count)), np.zeros((classes * count,) * 2)
+    for rows, scores in products.times(block, core):
+        scores = np.ascontiguousarray(scores.T) * np.sqrt(weight[rows])
+        by_class = (curvature[:, None, rows] * scores).reshape(classes * count, -1)
+        own += by_class @ scores.T
+        across += by_class @ by_class.T
+    hessian = linalg.block_diag(*own.reshape(classes, count, count)) - across
+    contrast = np.kron(family.contrast, np.eye(count))
+    return np.asarray(contrast.T @ hessian @ contrast)

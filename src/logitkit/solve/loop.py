@@ -113,23 +113,28 @@ class Step(ABC):
         return self.objective.evaluate(theta, keep_curvature=self.floor is None)
 
     def sharpened(self, point: Point, target: float) -> Point:
-        """A rough point, evaluated exactly if it may pass the test or has no more to tell."""
+        """A rough point or, if it is time, the same evaluated exactly."""
         rough, left = self.rough, self._decrements[-1] if self._decrements else math.inf
-        lost = rough is None or left < rough.error * point.value
-        if not lost and not self._looks_done(point, left, target):
+        if rough is not None and not rough.biased:
+            rate = min(max(self._decrements.rate(3), 1e-6), 1.0)
+            if rough.hides(left, point) or self._looks_done(point, left * rate, target, rate):
+                self.rough = None  # the next point will be exact
+            return point
+        spent = rough is None or rough.hides(left, point)
+        if not spent and not self._looks_done(point, left, target, 1.0):
             return point
         self.rough = None
         exact = _finite(self.visit(point.theta.copy()))
-        if rough is not None and left > constants.ROUNDING * point.value:
-            self.rough = rough.corrected(point, exact)
+        self.rough = None if rough is None else rough.corrected(point, exact)
         return exact
 
-    def _looks_done(self, point: Point, left: float, target: float) -> bool:
-        if left > constants.WORTH_A_GAP * target:
+    def _looks_done(self, point: Point, left: float, target: float, rate: float) -> bool:
+        """Whether the test should pass, once the point's decrement has fallen by `rate`."""
+        if not self.accuracy.proved or left > constants.WORTH_A_GAP * target:
             return False
         if self.floor is not None and 2 * left <= self.floor.share * target:
             return True
-        return 2 * stopping.gap_estimate(self.objective, point, self.stiff) <= target
+        return 2 * rate * stopping.gap_estimate(self.objective, point, self.stiff) <= target
 
     @abstractmethod
     def propose(self, point: Point, target: float) -> Proposal:
@@ -262,7 +267,7 @@ class _Test:
         self, point: Point, proposal: Proposal, target: float
     ) -> Proof | Failure | None:
         step, floor, self._left = self._step, self._step.floor, proposal.left
-        if point.rough:
+        if point.rough and self._proving:
             return None
         if floor is not None and floor.exact and floor.theta is point.theta:
             target = max(target, self._rounding_error(point, proposal))

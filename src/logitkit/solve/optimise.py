@@ -118,7 +118,8 @@ class Planner:
         if cost == math.inf and self._can_do_without_a_hessian(objective):
             return
         sample = self._sample(objective)
-        better = _start_from(objective, sample) if cold and sample is not None else None
+        first = _fit_sample(objective, sample) if cold and sample is not None else None
+        better = None if first is None else first.theta
         if objective.is_smooth and (self.uses == 1 or objective.size > constants.MOST_HESSIAN_SIZE):
             newton = Newton(
                 objective, accuracy, sample=sample, if_singular=self.if_singular,
@@ -127,6 +128,8 @@ class Planner:
             rows = (sample or objective.design).n_rows
             if rows < constants.FEW_ROWS_A_COLUMN * objective.size:
                 newton.rough = self._rough_passes(objective)
+            if first is not None:
+                newton.inherit(first.step)
             yield newton, better
         else:
             self._kept = ProximalNewton(objective, accuracy, sample)
@@ -205,7 +208,7 @@ class Planner:
         return None if self.uses > 1 and repaid else objective.design.sample(rows)
 
 
-def _start_from(objective: Objective, sample: DesignMatrix) -> Floats | None:
+def _fit_sample(objective: Objective, sample: DesignMatrix) -> Solution | None:
     """The sample's own optimum, if it has rows enough of each class to be near the real one."""
     design, classes = objective.design, objective.family.classes
     rarest = costs.rarest_weight(design)
@@ -219,7 +222,7 @@ def _start_from(objective: Objective, sample: DesignMatrix) -> Floats | None:
     # Solving the sample much closer than its sampling error would gain nothing.
     noise = objective.size * row_weight / min(1.0, design.total_weight / sample.n_rows)
     planner = Planner(Accuracy(math.sqrt(0.05 * noise), proved=False), 25, 1, "ignore")
-    return planner.solve(objective.but(design=sample, ridge=ridge), None).theta
+    return planner.solve(objective.but(design=sample, ridge=ridge), None)
 
 
 def _rare_column_ridge(sample: DesignMatrix, row_weight: float) -> Floats:

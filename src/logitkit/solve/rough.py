@@ -14,52 +14,40 @@ from logitkit.families.multinomial import Multinomial
 from logitkit.kernels import budget
 from logitkit.solve.objective import Objective, Point
 
-#: The decrement, as a share of the objective, that is lost in the error of the coarse columns, of
-#: float32 products, and of either once it has been corrected.
-_COARSE_ERROR, _FLOAT32_ERROR, _CORRECTED_ERROR = 1e-9, 1e-9, 1e-13
-_MOST_CORRECTIONS = 3
+#: The decrement, as a share of the objective, that is lost in the error of the coarse columns, and
+#: in that of float32 arithmetic, which is all that remains once they are corrected.
+_COARSE_ERROR, _FLOAT32_ERROR = 1e-9, 1e-13
 #: A copy pays from so many columns and values, and past the last figure would take over 2 GB.
 _LEAST_COLUMNS, _LEAST_VALUES, _MOST_VALUES = 64, 1e6, 1e9
 
 
 @dataclass(frozen=True)
 class RoughPasses:
-    _objective: Objective
-    #: The share of the objective below which a decrement says nothing.
-    error: float
-    #: The error last measured is the plane `_level + _tilt · θ`.
-    _tilt: Floats | None = None
-    _level: float = 0.0
-    _corrections: int = 0
+    objective: Objective
+    #: Whether they are too far off to lead all the way, until they are corrected.
+    biased: bool
 
     @classmethod
     def on_coarse_columns(cls, objective: Objective, copy: Source[Block]) -> "RoughPasses":
-        return cls(objective.but(design=replace(objective.design, source=copy)), _COARSE_ERROR)
+        return cls(objective.but(design=replace(objective.design, source=copy)), True)
 
     @classmethod
     def in_float32(cls, objective: Objective) -> "RoughPasses":
         assert isinstance(objective.family, Multinomial)
-        return cls(objective.but(family=objective.family.in_float32()), _FLOAT32_ERROR)
+        return cls(objective.but(family=objective.family.in_float32()), False)
 
     def evaluate(self, theta: Floats, keep_curvature: bool) -> Point:
-        point = self._objective.evaluate(theta, keep_curvature=keep_curvature)._replace(rough=True)
-        if self._tilt is None:
-            return point
-        value = point.value + self._level + float(self._tilt @ theta)
-        return point._replace(value=value, gradient=point.gradient + self._tilt)
+        return self.objective.evaluate(theta, keep_curvature=keep_curvature)._replace(rough=True)
 
-    def corrected(self, rough: Point, exact: Point) -> "RoughPasses | None":
-        """Passes that agree with the exact one at this point; None if that has been no use."""
-        if self._corrections == _MOST_CORRECTIONS:
-            return None
-        change = exact.gradient - rough.gradient
-        return replace(
-            self,
-            error=_CORRECTED_ERROR,
-            _tilt=change if self._tilt is None else self._tilt + change,
-            _level=self._level + exact.value - rough.value - float(change @ exact.theta),
-            _corrections=self._corrections + 1,
-        )
+    def hides(self, decrement: float, point: Point) -> bool:
+        return decrement < (_COARSE_ERROR if self.biased else _FLOAT32_ERROR) * point.value
+
+    def corrected(self, rough: Point, exact: Point) -> "RoughPasses":
+        """Passes that agree with the exact one at this point."""
+        objective, change = self.objective, exact.gradient - rough.gradient
+        tilt = change if objective.tilt is None else objective.tilt + change
+        level = objective.level + exact.value - rough.value - float(change @ exact.theta)
+        return RoughPasses(objective.but(tilt=tilt, level=level), False)
 
 
 def can_be_coarsened(objective: Objective) -> bool:

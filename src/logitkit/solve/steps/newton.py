@@ -10,7 +10,7 @@ from logitkit.data.design import DesignMatrix
 from logitkit.solve import constants, costs, factors
 from logitkit.solve.factors import Inverse, Triangle
 from logitkit.solve.kronecker import kronecker
-from logitkit.solve.loop import EXACT, PRACTICAL, Accuracy, Failure, Proposal
+from logitkit.solve.loop import EXACT, PRACTICAL, Accuracy, Failure, Proposal, Step
 from logitkit.solve.objective import Objective, Point
 from logitkit.solve.rough import RoughPasses
 from logitkit.solve.steps.renewal import Grade, HessianStep, rounds_are_costly
@@ -74,6 +74,15 @@ class Newton(HessianStep):
             same_rows = other.design is objective.design and other.ridge is objective.ridge
             if same_rows and np.array_equal(other.free_mask(), objective.free_mask()):
                 self.floor = Floor(objective, theta, inverse=self._inverse)
+
+    def inherit(self, other: Step) -> None:
+        """Begin with the Kronecker product that fitted the sample: a new one would be no better."""
+        if not (isinstance(other, Newton) and other._by_kronecker() and self._by_kronecker()):
+            return
+        if other._grades[0].design is self._grades[0].design and other._inverse is not None:
+            self._inverse, self._value_then = other._inverse, other._value_then
+            self._renew_next = False
+            self.rough = None if other.rough is None else RoughPasses.in_float32(self.objective)
 
     def propose(self, point: Point, target: float) -> Proposal:
         self.exact = None
