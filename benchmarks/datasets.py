@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.ndimage import gaussian_filter
 from scipy.special import expit
 
 from . import workloads as w
@@ -47,6 +48,30 @@ def _stored_as(dtype, order):
     return X.astype(dtype, order=order), y
 
 
+def _common_factors(n, p, factors, strength):
+    rng = np.random.default_rng(16)
+    shared = rng.standard_normal((n, factors)) @ rng.normal(1, 1, (factors, p))
+    return _labelled(rng, rng.standard_normal((n, p)) + strength * shared)
+
+
+def _blocks():
+    rng = np.random.default_rng(17)
+    shared = np.repeat(rng.standard_normal((50_000, 30)), 10, axis=1)
+    return _labelled(rng, shared + 0.2 * rng.standard_normal(shared.shape))
+
+
+def _images():
+    """Smooth 20 × 20 pictures with a dark background, each near its class's own."""
+    rng = np.random.default_rng(18)
+    y = rng.integers(10, size=10_000)
+    noise = 0.4 * rng.standard_normal((10, 20, 20))[y] + rng.standard_normal((len(y), 20, 20))
+    return (5 * gaussian_filter(noise, (0, 1.5, 1.5))).clip(0, 1).reshape(len(y), -1), y
+
+
+def _unit_length(X, y):
+    return X / np.linalg.norm(X, axis=1, keepdims=True), y
+
+
 def _parquet(folder: Path, millions: int) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
@@ -83,6 +108,19 @@ ARRAYS = w.WORKLOADS | {
     "100-classes": lambda: w.multiclass(30_000, 50, 100, seed=13),
     "lasso-dense": lambda: w.few_signals(50_000, 200, seed=14),
     "lasso-sparse": lambda: w.word_counts(100_000, 50_000, 40, seed=15),
+    "factors": lambda: _common_factors(200_000, 100, 5, 2.0),
+    "one-factor": lambda: _common_factors(20_000, 800, 1, 0.7),
+    "blocks": _blocks,
+    "10000-rows": lambda: _common_factors(10_000, 30, 2, 1.0),
+    "3000-rows": lambda: _common_factors(3_000, 200, 3, 0.5),
+    "embeddings": lambda: w.embeddings(20_000, 768, 2, seed=19),
+    "embeddings-5": lambda: w.embeddings(20_000, 384, 5, seed=20),
+    "images": _images,
+    "tf-idf": lambda: w.tf_idf(30_000, 50_000, 2, seed=21),
+    "lasso-genes": lambda: w.few_signals(200, 10_000, seed=22),
+    "lasso-weak": lambda: w.tf_idf(15_000, 30_000, 2, seed=23),
+    "multi-weak": lambda: w.tf_idf(10_000, 30_000, 10, seed=24),
+    "probe-weak": lambda: _unit_length(*w.embeddings(10_000, 256, 50, seed=25)),
     "script-small": lambda: w.dense(1_000, 20, 0.5),
     "script-tall": lambda: w.dense(1_000_000, 20, 0.5),
 }

@@ -12,7 +12,14 @@ from logitkit.data.from_arrays import column_slots, compress, whole_block
 from logitkit.families.multinomial import Multinomial
 from logitkit.kernels import link
 
+
+def unaligned(X):
+    """As a Dask worker receives it."""
+    return np.frombuffer(b"\0" + X.tobytes(), offset=1).reshape(X.shape)
+
+
 LAYOUTS = {
+    "unaligned": unaligned,
     "rows": np.ascontiguousarray,
     "columns": np.asfortranarray,
     "float32": lambda X: X.astype(np.float32),

@@ -37,7 +37,7 @@ class Block:
     width: int
     #: Rows by factors, int32 in C order: the slot in which the row has a 1, or 0 for none.
     codes: Ints | None = None
-    #: The last columns, as a SciPy CSR array of float64.
+    #: The last columns, as a SciPy CSR array of float64. A row's entries are in any order.
     sparse: Any = None
     #: The share of the row's trials that are events, or the number of its class.
     y: Floats | None = None
@@ -72,7 +72,9 @@ class Block:
     def columns(self) -> tuple[Array, Floats, Ints, Ints, Ints, Floats, int]:
         """The design as kernels take it."""
         dense, sparse = self.dense, self.sparse
-        if dense.itemsize not in dense.strides or not dense.flags.aligned:
+        if not dense.shape[1]:  # one type of nothing needs only one set of kernels
+            dense = np.empty(dense.shape)
+        elif dense.itemsize not in dense.strides:
             dense = np.array(dense, order="C")
         centre = np.zeros(dense.shape[1]) if self.centre is None else self.centre
         codes = _NO_CODES if self.codes is None else np.ascontiguousarray(self.codes)
@@ -124,6 +126,10 @@ class Block:
             copy.coarse = None
         return copy
 
+    def empty_dense(self, rows: int, columns: int) -> Array:
+        """Room for a copy of some of the dense values, in their type and order."""
+        return np.empty((rows, columns), self.dense.dtype, "C" if by_rows(self.columns[0]) else "F")
+
     def take(self, rows: slice | Ints) -> Block:
         """The given rows: a view for a slice of consecutive rows, a copy for row numbers."""
         if isinstance(rows, slice) and rows.step not in (None, 1):
@@ -135,11 +141,10 @@ class Block:
             sparse = None if self.sparse is None else csr_rows(self.sparse, start, stop)
             shifted = self.start + start
             return self.replace(dense=self.dense[rows], sparse=sparse, start=shifted, **taken)
-        rows, source = np.ascontiguousarray(rows, np.int64), self.columns[0]
-        shape = len(rows), source.shape[1]
-        dense = np.empty(shape, source.dtype, order="C" if by_rows(source) else "F")
+        rows = np.ascontiguousarray(rows, np.int64)
+        dense = self.empty_dense(len(rows), self.dense.shape[1])
         if dense.size:
-            gather_rows(source, rows, dense)
+            gather_rows(self.columns[0], rows, dense)
         taken.setdefault("positions", rows + self.start)
         sparse = None if self.sparse is None else self.sparse[rows]
         return self.replace(dense=dense, sparse=sparse, **taken)
@@ -151,6 +156,7 @@ def csr_view(values: Floats, indices: Ints, indptr: Ints, columns: int) -> Any:
 
     matrix = scipy.sparse.csr_array((len(indptr) - 1, columns))
     matrix.data, matrix.indices, matrix.indptr = values, indices, indptr
+    matrix.has_canonical_format = True  # or SciPy might sort the user's own arrays in place
     return matrix
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from logitkit.arrays import Array, Ints
 from logitkit.data import products
-from logitkit.data.block import Block, by_rows, join
+from logitkit.data.block import Block, join
 from logitkit.data.source import MemorySource, Source
 from logitkit.kernels import coarse
 from logitkit.kernels.rows import gather_rows
@@ -19,22 +19,23 @@ from logitkit.kernels.rows import gather_rows
 
 def of_rows(picks: Sequence[tuple[Block, Ints]], parts: int) -> list[Block]:
     """The given rows of each block, in about so many parts."""
-    dense, lengths = picks[0][0].columns[0], [len(rows) for _, rows in picks]
-    copy = _like(dense, sum(lengths), dense.shape[1])
+    first, lengths = picks[0][0], [len(rows) for _, rows in picks]
+    copy = first.empty_dense(sum(lengths), first.dense.shape[1])
 
     def fill(block: Block, rows: Ints, out: Array) -> Block:
-        gather_rows(block.columns[0], rows, out)
+        if out.size:
+            gather_rows(block.columns[0], rows, out)
         return block.replace(dense=block.dense[:, :0]).take(rows)
 
-    jobs = [(*pick, out) for pick, out in zip(picks, _cut(copy, lengths), strict=True)]
+    jobs = [(*pick, out) for pick, out in zip(picks, cut(copy, lengths), strict=True)]
     return _joined(MemorySource[tuple[Block, Ints, Array]](jobs).map(lambda j: fill(*j)), copy, parts)
 
 
 def of_columns(blocks: Sequence[Block], slots: Ints, parts: int) -> list[Block]:
     """These rising slots, which include slot 0, in about so many parts."""
-    dense, lengths = blocks[0].columns[0], list(map(len, blocks))
-    copy = _like(dense, sum(lengths), np.count_nonzero(slots <= dense.shape[1]) - 1)
-    jobs = MemorySource[tuple[Block, Array]]([*zip(blocks, _cut(copy, lengths), strict=True)])
+    first, lengths = blocks[0], list(map(len, blocks))
+    copy = first.empty_dense(sum(lengths), int((slots[1:] <= first.dense.shape[1]).sum()))
+    jobs = MemorySource[tuple[Block, Array]]([*zip(blocks, cut(copy, lengths), strict=True)])
     return _joined(jobs.map(lambda job: products.narrowed(job[0], slots, job[1])), copy, parts)
 
 
@@ -50,14 +51,10 @@ def coarsened(source: Source[Block]) -> Source[Block]:
         coarse.coarsen(*block.columns[:2], values, units)
         return block.replace(coarse=(values, units))
 
-    return MemorySource[Block]([*zip(blocks, _cut(copy, lengths), strict=True)], fill).store()
+    return MemorySource[Block]([*zip(blocks, cut(copy, lengths), strict=True)], fill).store()
 
 
-def _like(dense: Array, rows: int, columns: int) -> Array:
-    return np.empty((rows, columns), dense.dtype, "C" if by_rows(dense) else "F")
-
-
-def _cut(copy: Array, lengths: Sequence[int]) -> list[Array]:
+def cut(copy: Array, lengths: Sequence[int]) -> list[Array]:
     return [copy[end - n : end] for n, end in zip(lengths, accumulate(lengths), strict=True)]
 
 
@@ -65,8 +62,8 @@ def _joined(blocks: list[Block], dense: Array, parts: int) -> list[Block]:
     """Consecutive blocks as fewer, whose dense columns are already together in `dense`."""
     step = -(-len(blocks) // parts)
     groups = [blocks[i : i + step] for i in range(0, len(blocks), step)]
-    cuts = _cut(dense, [sum(map(len, group)) for group in groups])
+    views = cut(dense, [sum(map(len, group)) for group in groups])
     return [
-        join([block.replace(dense=block.dense[:, :0]) for block in group]).replace(dense=cut)
-        for group, cut in zip(groups, cuts, strict=True)
+        join([block.replace(dense=block.dense[:, :0]) for block in group]).replace(dense=view)
+        for group, view in zip(groups, views, strict=True)
     ]

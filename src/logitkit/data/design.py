@@ -18,6 +18,14 @@ from logitkit.kernels.rows import choose_rows
 SAMPLED_VALUES = 4e6
 
 
+class Drawn(NamedTuple):
+    """A sample of a source, and its `least_share`."""
+
+    rows: Block
+    source: Source[Block]
+    least_share: float
+
+
 @dataclass
 class DesignMatrix:
     source: Source[Block]
@@ -36,7 +44,7 @@ class DesignMatrix:
     #: The relative rounding error of the stored columns.
     precision: float
     #: Where rounds are costly, a sample that was drawn while the rows were being counted.
-    drawn: Block | None = None
+    drawn: Drawn | None = None
     #: Of a sample, the least share of a row's weight here that is its own, or 0 if unknown.
     least_share: float = 1.0
 
@@ -52,10 +60,9 @@ class DesignMatrix:
 
     def without_columns(self) -> "DesignMatrix":
         """The constant alone, with the same outcomes, weights and offsets."""
-        return replace(
-            self, source=self.source.derive(without_columns), centre=NOTHING, width=1,
-            sparse_per_row=0.0, drawn=None if self.drawn is None else without_columns(self.drawn),
-        )  # fmt: skip
+        source, drawn = self.source.derive(without_columns), self.drawn
+        drawn = drawn and drawn._replace(rows=without_columns(drawn.rows))
+        return replace(self, source=source, centre=NOTHING, width=1, sparse_per_row=0.0, drawn=drawn)
 
     def moments(self) -> tuple[Floats, Floats]:
         """Each slot's weighted mean, after centring, and standard deviation (divisor n)."""
@@ -76,25 +83,29 @@ class DesignMatrix:
         counts = self.class_weights * (self.n_rows / self.total_weight)
         filled = np.minimum(counts, rows / np.count_nonzero(counts)).sum()
         rates = _rates(self.class_weights, rows * rows / filled)
-        if self.drawn is not None:
-            source = MemorySource[Block]([self.drawn])
-            return replace(self, source=source, n_rows=len(self.drawn), drawn=None, least_share=0.0)
         if self.source.in_memory:
-            picks = self.source.map(lambda block: _Pick.of(block, rates))
-            n_rows = sum(len(pick.rows) for pick in picks)
-            # Tiny parts would spend their time adding up Hessians.
-            parts = min(len(part_bounds(n_rows, self.values_per_row)), max(n_rows // (8 * self.width), 2))
-            blocks = copies.of_rows([(pick.block, pick.rows) for pick in picks], parts)
-            ends = np.cumsum([len(block) for block in blocks])
-            weights = np.split(np.concatenate([pick.weights for pick in picks]), ends[:-1])
-            blocks = [b.replace(weight=w) for b, w in zip(blocks, weights, strict=True)]
-            least_share = min(pick.least_share for pick in picks)
+            blocks, least_share = self._sample_in_memory(rates)
         else:
-            taken = self.source.map(lambda block: _Pick.of(block, rates).taken())
-            blocks, least_share = [join([part[0] for part in taken])], min(p[1] for p in taken)
+            drawn = self.drawn or _drawn(
+                self.source.map(lambda block: _Pick.of(block, rates).taken()), self.source, self.centre
+            )
+            # Once the rows have been changed, the sample is only like them.
+            blocks, least_share = [drawn.rows], drawn.least_share if drawn.source is self.source else 0.0
         return replace(
-            self, source=MemorySource(blocks), n_rows=sum(map(len, blocks)), least_share=least_share
-        )
+            self, source=MemorySource(blocks), n_rows=sum(map(len, blocks)), drawn=None,
+            least_share=least_share,
+        )  # fmt: skip
+
+    def _sample_in_memory(self, rates: Floats) -> tuple[list[Block], float]:
+        picks = self.source.map(lambda block: _Pick.of(block, rates))
+        weights = np.concatenate([pick.weights for pick in picks])
+        # Tiny parts would spend their time adding up Hessians.
+        most_parts = max(len(weights) // (8 * self.width), 2)
+        parts = min(len(part_bounds(len(weights), self.values_per_row)), most_parts)
+        blocks = copies.of_rows([(pick.block, pick.rows) for pick in picks], parts)
+        by_block = zip(blocks, copies.cut(weights, list(map(len, blocks))), strict=True)
+        least_share = min(pick.least_share for pick in picks)
+        return [block.replace(weight=weight) for block, weight in by_block], least_share
 
 
 def uncentred(coef: Floats, centre: Floats) -> Floats:
@@ -160,7 +171,7 @@ class _Census(NamedTuple):
     class_weights: Floats
     #: By block: middle values, width, the dtype's size, and whether it has offsets and trials.
     layouts: list[tuple[Floats | None, int, int, bool, bool]]
-    samples: list[Block]
+    samples: list[tuple[Block, float]]
 
 
 def design_matrix(
@@ -186,8 +197,13 @@ def design_matrix(
         source, centre, width, intercept, census.n_rows, census.n_sparse / max(census.n_rows, 1),
         census.class_weights, float(census.class_weights.sum()), has_offset, has_trials,
         2.0**-52 if itemsize == 8 else 2.0**-23,
-        join(census.samples).replace(centre=centre) if census.samples else None,
+        _drawn(census.samples, source, centre) if census.samples else None,
     )  # fmt: skip
+
+
+def _drawn(taken: list[tuple[Block, float]], source: Source[Block], centre: Floats) -> Drawn:
+    blocks, shares = zip(*taken, strict=True)
+    return Drawn(join(blocks).replace(centre=centre), source, min(shares))
 
 
 def _count(block: Block, classes: int, centring: bool, drawing: float) -> _Census:
@@ -214,7 +230,7 @@ def _count(block: Block, classes: int, centring: bool, drawing: float) -> _Censu
     has = block.offset is not None, block.trials is not None
     layout = middle, block.width, block.dense.itemsize, *has
     rows_wanted = drawing / (columns + n_sparse / max(n, 1) + 8)
-    samples = [_Pick.of(block, _rates(class_weights, rows_wanted)).taken()[0]] if drawing else []
+    samples = [_Pick.of(block, _rates(class_weights, rows_wanted)).taken()] if drawing else []
     return _Census(n, n_sparse, class_weights, [layout], samples)
 
 

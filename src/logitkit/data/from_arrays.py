@@ -8,7 +8,7 @@ from logitkit.arrays import Array, Ints
 from logitkit.data.block import Block, by_rows, csr_view, part_bounds
 from logitkit.data.source import MemorySource, Source
 from logitkit.errors import DataError
-from logitkit.kernels.rows import split_columns
+from logitkit.kernels.rows import has_repeats, split_columns
 
 
 def whole_block(X: Any, **per_row: Any) -> Block:
@@ -19,15 +19,21 @@ def whole_block(X: Any, **per_row: Any) -> Block:
     if X.format in ("csr", "csc"):
         _check_indices(X)
     matrix = X.tocsr()
-    if not matrix.has_canonical_format:
+    # Sorting each row's entries would take as long as ten passes, and only repeats do harm.
+    if not matrix.has_canonical_format and has_repeats(*_index_arrays(matrix), X.shape[1]):
         matrix = matrix.copy()
         matrix.sum_duplicates()
-    values = np.ascontiguousarray(matrix.data, np.float64)
-    indices = np.ascontiguousarray(matrix.indices)
-    sparse = csr_view(values, indices, np.ascontiguousarray(matrix.indptr), X.shape[1])
+    indptr, indices = _index_arrays(matrix)
+    sparse = csr_view(np.require(matrix.data, np.float64, "CA"), indices, indptr, X.shape[1])
     # Its dtype tells the search for dependent columns how precisely the values were stored.
     no_dense = np.empty((X.shape[0], 0), np.float32 if X.dtype == np.float32 else np.float64)
     return Block(no_dense, width, sparse=sparse, **per_row)
+
+
+def _index_arrays(matrix: Any) -> tuple[Ints, Ints]:
+    """In 32 bits where they fit, which is less to read and needs no kernels of its own."""
+    dtype = np.int32 if max(matrix.nnz, matrix.shape[1]) < 2**31 else np.int64
+    return np.require(matrix.indptr, dtype, "CA"), np.require(matrix.indices, dtype, "CA")
 
 
 def _check_indices(matrix: Any) -> None:

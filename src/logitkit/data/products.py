@@ -260,7 +260,7 @@ def narrowed(block: Block, slots: Ints, dense: Array | None = None) -> Block:
     source, front = block.columns[0], 1 + block.dense.shape[1]
     columns = slots[(slots > 0) & (slots < front)] - 1
     if dense is None:
-        dense = np.empty((len(block), len(columns)), source.dtype, "C" if by_rows(source) else "F")
+        dense = block.empty_dense(len(block), len(columns))
     if len(columns):
         gather_columns(source, columns, dense)
     rest = sparse_part(block) if slots[-1] >= front else None
@@ -284,7 +284,8 @@ def far_origins(block: Block) -> Floats | None:
         common = np.intersect1d(common, indices[row], assume_unique=True)
         if not len(common):
             return None
-    seen = np.array([values[row][np.isin(indices[row], common)] for row in rows])
+    places = [np.intersect1d(indices[row], common, True, return_indices=True)[1] for row in rows]
+    seen = np.array([values[row][place] for row, place in zip(rows, places, strict=True)])
     middle, spread = np.sort(seen, axis=0)[len(seen) // 2], np.ptp(seen, axis=0)
     origins = np.zeros(block.width)
     origins[first + common] = np.where((spread > 0) & (np.abs(middle) > 3 * spread), middle, 0.0)

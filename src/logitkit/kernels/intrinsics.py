@@ -68,7 +68,7 @@ def _masked_load(builder: Any, address: Any, lanes: Any, mask: Any) -> Any:
     kind = ir.FunctionType(lanes, [address.type, _INT, mask.type, lanes])
     name = f"llvm.masked.load.v{lanes.count}{lanes.element.intrinsic_name}.p0"
     function = cgutils.get_or_insert_function(builder.module, kind, name)
-    return builder.call(function, [address, _INT(4), mask, lanes(None)])
+    return builder.call(function, [address, _INT(1), mask, lanes(None)])
 
 
 def _add_inside(context: Any, builder: Any, signature: Any, arguments: Any, lanes: Any) -> Any:
@@ -133,7 +133,7 @@ def _spread(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 @_implements(machine.load, lambda vector, index: Lanes(), types.Array, types.Integer)
 def _load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    lanes = builder.load(_address(context, builder, signature, arguments)[0], align=4)
+    lanes = builder.load(_address(context, builder, signature, arguments)[0], align=1)
     return builder.fpext(lanes, _VECTOR)
 
 

@@ -10,8 +10,8 @@ import os
 import re
 import threading
 import zlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -26,6 +26,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
 _REORDERING = {"fastmath": {"contract", "reassoc", "nsz"}}
 _UNCACHED = ". To keep the result, set NUMBA_CACHE_DIR to a writable folder"
+_LONGEST_WAIT = 60
 _IMPORTED = re.compile(r"from logitkit\.kernels(?:\.| import )(\w+(?:, \w+)*)")
 
 _unregistered: list[tuple[Callable[..., Any], Callable[..., Any], dict[str, Any]]] = []
@@ -123,8 +124,11 @@ class _Kernel:
         for name, argument in zip(self._function.__code__.co_varnames, arguments, strict=False):
             kind = numba.typeof(argument)
             if isinstance(kind, numba.types.Array):
-                layout = "A" if name in self._strided else "C"
-                kind = kind.copy(layout=layout, readonly=name not in self._writes)
+                strided, readonly = name in self._strided, name not in self._writes
+                # An array that came over the network lies at any byte.
+                aligned = kind.aligned and not (strided and readonly)
+                layout = "A" if strided else "C"
+                kind = numba.types.Array(kind.dtype, kind.ndim, layout, readonly, aligned=aligned)
             signature.append(kind)
         # A damaged cache file can raise anything. A fault in the kernel fails the last try too.
         with suppress(Exception):
@@ -138,26 +142,51 @@ class _Kernel:
     def _dispatcher(self, signature: tuple[Any, ...], cached: bool) -> Any:
         """A new dispatcher each time, because other threads may be calling the old one."""
         import numba
-        from numba.core import event
 
         dispatcher = numba.njit(nogil=True, cache=cached, **_OPTIONS)(self._function)
         for earlier in self._compiled.overloads.values() if self._compiled else ():
             dispatcher.add_overload(earlier)
-
-        class Announcer(event.Listener):  # type: ignore[misc]
-            def on_start(self, _: object) -> None:
-                _announce(cached)
-
-            def on_end(self, _: object) -> None: ...
-
-        try:
-            with event.install_listener("numba:compile", Announcer()):
-                dispatcher.compile(signature)
-        except OSError:
-            if signature not in dispatcher.overloads:  # else only saving failed, on a full disk
-                raise
+        if not _loads_from_cache(dispatcher, signature):
+            _announce(cached)
+            try:
+                with _in_turn(dispatcher.stats.cache_path, self._name):
+                    dispatcher.compile(signature)
+            except OSError:
+                if signature not in dispatcher.overloads:  # else only saving failed, on a full disk
+                    raise
         dispatcher.disable_compile()
         return dispatcher
+
+
+class _NotCachedError(Exception):
+    pass
+
+
+def _loads_from_cache(dispatcher: Any, signature: tuple[Any, ...]) -> bool:
+    from numba.core import event
+
+    class Refusal(event.Listener):  # type: ignore[misc]
+        def on_start(self, compilation: Any) -> None:
+            if compilation.data["dispatcher"] is dispatcher:
+                raise _NotCachedError
+
+        def on_end(self, _: object) -> None: ...
+
+    with suppress(_NotCachedError), event.install_listener("numba:compile", Refusal()):
+        dispatcher.compile(signature)
+    return signature in dispatcher.overloads
+
+
+@contextmanager
+def _in_turn(cache_folder: str | None, name: str) -> Iterator[None]:
+    """Let one of a machine's workers compile a kernel, while the others wait to load it."""
+    from filelock import FileLock
+
+    with ExitStack() as stack:
+        if cache_folder is not None:
+            with suppress(OSError, NotImplementedError):  # no lock costs only time
+                stack.enter_context(FileLock(Path(cache_folder, f"{name}.lock"), _LONGEST_WAIT))
+        yield
 
 
 def _giving(function: Function) -> Callable[..., Function]:

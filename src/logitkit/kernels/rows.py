@@ -88,3 +88,21 @@ def split_columns(
                 count += 1
         indptr[i + 1] = indptr[0] + count
     return count
+
+
+def _repeats_by_sorting(indptr: Ints, indices: Ints, columns: int) -> bool:
+    rows = np.repeat(np.arange(len(indptr) - 1), np.diff(indptr))
+    return not np.diff(np.sort(rows * columns + indices[: len(rows)])).all()
+
+
+@kernel(plain=_repeats_by_sorting, cost=5 * BY_ARRAYS)
+def has_repeats(indptr: Ints, indices: Ints, columns: int) -> bool:
+    """Whether any row of a CSR matrix has two entries for one column."""
+    last_row = np.zeros(columns, np.uint32)
+    for i in range(1, len(indptr)):
+        for k in range(np.uint64(indptr[i - 1]), np.uint64(indptr[i])):
+            column = np.uint32(indices[k])
+            if last_row[column] == i:
+                return True
+            last_row[column] = i
+    return False

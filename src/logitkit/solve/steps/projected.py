@@ -34,6 +34,9 @@ _LEAST_FORCING, _CYCLE_FORCING = 1e-6, 0.03
 #: A step cut below the first share adds the second of the diagonal to the Hessian, or multiplies
 #: what is added by the third. Whole steps take that back until it is below the fourth.
 _POOR_STEP, _FIRST_CAUTION, _MORE_CAUTION, _NO_CAUTION, _MOST_CAUTION = 0.1, 0.1, 30, 1e-3, 1e12
+#: The slack takes this share of the target, and at most the second of a penalty. It should be so
+#: many times a typical error.
+_SPENT_ON_SLACK, _MOST_SLACK, _DEVIATIONS = 0.25, 1e-6, 4
 #: Duplicate columns make the Hessian singular, on which conjugate gradients would run away.
 _LIFT = 1e-9
 
@@ -75,10 +78,22 @@ class ProjectedNewton(Step):
         narrow_terms = Terms.of(self._narrow, self._point.theta)
         self._centre(narrow_terms)
         self.stiff = columns.slots[self._stiff]
-        goal = columns.widen(self._minimum(self._point, narrow_terms))
+        slack = self._slack(narrow_terms, target)
+        eased = narrow_terms._replace(lasso=narrow_terms.lasso - slack)
+        goal = columns.widen(self._minimum(self._point, eased, slack))
         proposal = towards(goal, point, terms, whole)
         self._decrements.append(proposal.left)
         return proposal._replace(failure="slow" if self._budget < 0 else None)
+
+    def _slack(self, terms: Terms, target: float) -> Floats:
+        """By how much to aim inside each penalty.
+
+        A gradient a little inside adds only its own parameter's share to the duality gap, but one
+        outside adds everyone's. So each gets room for its error, which grows as its curvature's root.
+        """
+        root = np.sqrt(self._diagonal) * (terms.lasso > 0)
+        share = _SPENT_ON_SLACK * target / max(float(root @ np.abs(self._point.theta)), 1e-300)
+        return np.minimum(share * root, _MOST_SLACK * terms.lasso)
 
     def _working_set(self, point: Point, terms: Terms) -> Columns:
         """The columns that may move, since the many products need read no others."""
@@ -142,18 +157,21 @@ class ProjectedNewton(Step):
         lift = np.where(self._is_stiff, constants.LIFTS[0], _LIFT)
         return product + (self._caution + lift) * self._diagonal * move
 
-    def _minimum(self, point: Point, terms: Terms) -> Floats:
+    def _minimum(self, point: Point, terms: Terms, slack: Floats) -> Floats:
         """The model's minimum, roughly."""
         forcing = self._decrements.forcing(point.value, least=_LEAST_FORCING)
         x, slope, first = point.theta, self._centred(point.gradient), 0.0
+        # There is no use in going on once the errors are well within the slack.
+        enough = float(np.square(slack / _DEVIATIONS) @ ((x != 0) / self._diagonal))
         for _ in range(_MOST_CYCLES):
             near, lower, upper = self._diagonal_step(x, slope, terms)
             size = float(self._diagonal @ np.square(near - x))
             first = first or size
-            if size <= forcing * first or self._budget < 0:
+            aim = max(forcing * first, min(enough, 0.1 * first))
+            if size <= aim or self._budget < 0:
                 break
             gradient = slope + terms.lasso * np.sign(np.where(x == 0, near, x))
-            end, change, gain = self._cycle(x, near, gradient, lower, upper, forcing * first)
+            end, change, gain = self._cycle(x, near, gradient, lower, upper, aim)
             if not gain:
                 break
             x, slope = end, slope + change
