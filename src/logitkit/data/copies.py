@@ -6,6 +6,7 @@ system hands over several times as fast.
 
 from collections.abc import Sequence
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from logitkit.arrays import Array, Ints
 from logitkit.data import products
 from logitkit.data.block import Block, join
 from logitkit.data.source import MemorySource, Source
-from logitkit.kernels import coarse
+from logitkit.kernels import coarse, columnwise
 from logitkit.kernels.rows import gather_rows
 
 
@@ -52,6 +53,31 @@ def coarsened(source: Source[Block]) -> Source[Block]:
         return block.replace(coarse=(values, units))
 
     return MemorySource[Block]([*zip(blocks, cut(copy, lengths), strict=True)], fill).store()
+
+
+def by_columns(blocks: Sequence[Block]) -> tuple[Ints, Ints, Array]:
+    """Every column but the constant in CSC form: where each starts, rows, and float32 values."""
+    parts = MemorySource[Block](blocks, products.as_sparse).store()
+
+    def count(part: Any) -> Ints:
+        counts = np.zeros(part.shape[1], np.int64)
+        columnwise.count_by_column(part.indices, counts)
+        return counts
+
+    counts = np.array(parts.map(count))
+    starts = np.concatenate([[0], np.cumsum(counts.sum(axis=0))])
+    places = starts[:-1] + np.cumsum(counts, axis=0) - counts
+    # Side by side, an entry's row and value share a cache line.
+    entries = np.empty((starts[-1], 2), np.uint32)
+    rows, values = entries[:, 0], entries[:, 1].view(np.float32)
+
+    def fill(job: tuple[Any, int, Ints]) -> None:
+        part, first_row, own = job
+        columnwise.place_by_column(part.indptr, part.indices, part.data, first_row, own, rows, values)
+
+    first_rows = accumulate(map(len, blocks[:-1]), initial=0)
+    MemorySource[Any]([*zip(parts, first_rows, places, strict=True)]).map(fill)
+    return starts, rows, values
 
 
 def cut(copy: Array, lengths: Sequence[int]) -> list[Array]:

@@ -248,13 +248,6 @@ def with_constant(block: Block) -> Any:
     return scipy.sparse.hstack([constant, as_sparse(block)], "csr")
 
 
-def by_columns(blocks: Sequence[Block]) -> Any:
-    """Every column but the constant, over all the blocks, as one CSC array."""
-    import scipy.sparse
-
-    return scipy.sparse.vstack([as_sparse(block) for block in blocks], "csr").tocsc()
-
-
 def narrowed(block: Block, slots: Ints, dense: Array | None = None) -> Block:
     """A copy with only these rising slots, which include slot 0, and its dense ones in `dense`."""
     source, front = block.columns[0], 1 + block.dense.shape[1]

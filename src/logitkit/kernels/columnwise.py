@@ -1,15 +1,52 @@
-"""Coordinate descent straight on sparse columns, for a quadratic model that has no matrix."""
+"""Coordinate descent straight on sparse columns, for a quadratic model that has no matrix.
+
+It only proposes, so its copy of the columns is in float32. 
+"""
+
+from typing import Any
 
 import numpy as np
 
-from logitkit.arrays import Floats, Ints
+from logitkit.arrays import Array, Floats, Ints
 from logitkit.kernels.coordinate import threshold
-from logitkit.kernels.jit import kernel
+from logitkit.kernels.jit import inner, kernel
 
 
-@kernel(writes="order x")
+@kernel(writes="counts")
+def count_by_column(indices: Ints, counts: Ints) -> None:
+    for k in range(len(indices)):
+        counts[np.uint32(indices[k])] += 1
+
+
+@kernel(writes="places rows values", strided="rows values")
+def place_by_column(
+    indptr: Ints, indices: Ints, entries: Floats, first_row: int, places: Ints, rows: Ints,
+    values: Array,
+) -> None:  # fmt: skip
+    """Write each entry of a CSR matrix to its column's next place."""
+    for i in range(len(indptr) - 1):
+        for k in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+            column = np.uint32(indices[k])
+            place = np.uint64(places[column])
+            rows[place], values[place] = first_row + i, entries[k]
+            places[column] += 1
+
+
+@inner(inline=True)
+def _dot(rows: Ints, values: Array, low: Any, high: Any, state: Floats) -> float:
+    even, odd, one, k = 0.0, 0.0, np.uint64(1), low
+    while k + one < high:
+        even += values[k] * state[rows[k], 0]
+        odd += values[k + one] * state[rows[k + one], 0]
+        k += one + one
+    if k < high:
+        even += values[k] * state[rows[k], 0]
+    return even + odd
+
+
+@kernel(writes="order x", strided="rows values")
 def descend_columns(
-    indptr: Ints, rows: Ints, values: Floats, curvature: Floats, slope: Floats, terms: Floats,
+    indptr: Ints, rows: Ints, values: Array, curvature: Floats, slope: Floats, terms: Floats,
     profiled: bool, order: Ints, x: Floats, sweeps: int,
 ) -> None:  # fmt: skip
     """Move the parameters in `order`, as `coordinate.sweep` does.
@@ -17,8 +54,10 @@ def descend_columns(
     Column j of the CSC arrays is slot j + 1. If `profiled`, the intercept follows every move.
     """
     state = np.zeros((len(curvature), 2))  # side by side: each row's change in slope, and weight
-    state[:, 1] = curvature
-    total_weight = max(curvature.sum(), 1e-300)
+    total_weight = 1e-300
+    for i in range(len(curvature)):
+        state[i, 1] = curvature[i]
+        total_weight += curvature[i]
     sums, squares = np.zeros(len(x)), np.zeros(len(x))
     constant, draw, active = slope[0], 1, len(order)
     for sweep in range(sweeps):
@@ -29,18 +68,17 @@ def descend_columns(
             other = place + (draw * (active - place) >> 31)
             j = order[other]
             order[other], order[place] = order[place], j
-            entries = range(np.uint64(indptr[j - 1]), np.uint64(indptr[j]))
+            low, high = np.uint64(indptr[j - 1]), np.uint64(indptr[j])
             gradient, total, square = slope[j] + terms[0, j] * x[j], sums[j], squares[j]
             if sweep == 0:
-                for k in entries:
-                    i = np.uint32(rows[k])
-                    gradient += values[k] * state[i, 0]
-                    total += values[k] * state[i, 1]
-                    square += values[k] * values[k] * state[i, 1]
+                for k in range(low, high):
+                    value, i = np.float64(values[k]), rows[k]
+                    gradient += value * state[i, 0]
+                    total += value * state[i, 1]
+                    square += value * value * state[i, 1]
                 sums[j], squares[j] = total, square
             else:
-                for k in entries:
-                    gradient += values[k] * state[np.uint32(rows[k]), 0]
+                gradient += _dot(rows, values, low, high, state)
             mean = total / total_weight if profiled else 0.0
             own = max(square - mean * total, 1e-14 * square, 1e-200) + terms[0, j]
             gradient -= mean * constant
@@ -48,9 +86,8 @@ def descend_columns(
             change, x[j] = best - x[j], best
             if change != 0:
                 constant += total * change
-                for k in entries:
-                    i = np.uint32(rows[k])
-                    state[i, 0] += change * values[k] * state[i, 1]
+                for k in range(low, high):
+                    state[rows[k], 0] += change * values[k] * state[rows[k], 1]
             if change == 0 and best == 0:  # leave it out of the other sweeps
                 active -= 1
                 order[place], order[active] = order[active], j

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from logitkit.data import products
+from logitkit.data import copies
 from logitkit.families.binomial import BINOMIAL
 from logitkit.kernels.columnwise import descend_columns
 from logitkit.solve.loop import Accuracy, Decrements, Proposal, Step
@@ -32,25 +32,20 @@ class ColumnNewton(Step):
 
     def __init__(self, objective: Objective, accuracy: Accuracy) -> None:
         super().__init__(objective, accuracy)
-        self._columns = products.by_columns(list(objective.design.source))
+        self._columns = copies.by_columns(list(objective.design.source))
 
     def retarget(self, objective: Objective) -> None:
         """Turn to another penalty on the same rows."""
         self.objective, self._decrements = objective, Decrements()
 
     def propose(self, point: Point, target: float) -> Proposal:
-        objective, columns, theta, seen = (
-            self.objective,
-            self._columns,
-            point.theta,
-            self._decrements,
-        )
+        objective, theta, seen = self.objective, point.theta, self._decrements
         if seen and (seen[-1] < _NEAR * point.value or len(seen) >= _MOST_ITERATIONS):
             return Proposal(point.gradient, None, math.inf, "slow")
         terms, goal = Terms.of(objective, theta), theta.copy()
         moving = ((theta != 0) & objective.free_mask()) | (terms.pull(point.gradient, theta) > 0)
         descend_columns(
-            columns.indptr, columns.indices, columns.data,
+            *self._columns,
             np.concatenate([curvature for _, curvature in objective.curved(point)]),
             point.gradient - terms.ridge * theta, np.array(terms), bool(objective.free_mask()[0]),
             np.flatnonzero(moving[1:]) + 1, goal, _SWEEPS,

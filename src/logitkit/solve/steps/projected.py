@@ -26,7 +26,7 @@ _LEAST_URGE = 0.15
 #: The products that a solve may take at first, if many coefficients will meet zero and if few.
 _HASTY, _PATIENT = 2, 32
 #: A column is copied if its gradient is this share of its penalty.
-_NEARLY_IN = 0.95
+_NEARLY_IN = 0.85
 #: The largest share of the columns that is worth copying.
 _MOST_COPIED = 0.5
 #: A solve may leave this share of the model's gain, and a cycle this share of its own residual.
