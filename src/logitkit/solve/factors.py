@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from functools import cache
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -182,16 +183,22 @@ def centred_diagonal(objective: Objective, curved: Curved) -> tuple[Inverse, Int
         if core.any() and (exact := on_core(objective, curved, core)) is not None:
             reciprocal[:, slots] = 0.0
 
+    @cache
+    def in_type(dtype: Any) -> list[Floats]:
+        """A long vector may come in float32, and is then quicker to work on as it is."""
+        with np.errstate(over="ignore"):
+            return [values.astype(dtype, copy=False) for values in (mean, reciprocal, axes)]
+
     def inverse(vector: Floats) -> Floats:
-        rows = vector.reshape(-1, width)
-        rows = rows if alike else axes.T @ rows
-        solved: Floats = np.multiply(rows[:, :1], -mean)
+        rows, (means, factors, rotation) = vector.reshape(-1, width), in_type(vector.dtype)
+        rows = rows if alike else rotation.T @ rows
+        solved: Floats = np.multiply(rows[:, :1], -means)
         solved += rows
-        solved *= reciprocal
-        solved = solved if alike else axes @ solved
+        solved *= factors
+        solved = solved if alike else rotation @ solved
         if objective.free is not None:
             solved[:, 1:] *= objective.free.reshape(-1, width)[:, 1:]
-        solved[:, 0] -= solved @ mean
+        solved[:, 0] -= solved @ means
         return solved.ravel() if exact is None else solved.ravel() + exact(vector)
 
     return only_free(inverse, objective.free), stiff

@@ -13,7 +13,7 @@ from logitkit.solve.steps.newton import first_stretch
 from logitkit.solve.steps.secants import Secants
 
 #: The iterations at which the diagonal is computed. Later on it hardly changes.
-_RENEWALS = (0, 8)
+_RENEWALS = (0, 6)
 #: L-BFGS remembers as many moves as have so many values in all, within these limits.
 _REMEMBERED_VALUES, _LEAST_MEMORY, _MOST_MEMORY = 1_000_000, 6, 50
 #: From so many parameters they are kept in float32, unless some column needs all its digits.

@@ -28,39 +28,36 @@ class Secants:
         self._count = 0
 
     def remember(self, before: Point, after: Point) -> None:
-        move, change = after.theta - before.theta, after.gradient - before.gradient
-        if not (curvature := float(move @ change)) > 0:
-            return
+        with np.errstate(over="ignore", invalid="ignore"):
+            move = self._difference(after.theta, before.theta)
+            change = self._difference(after.gradient, before.gradient)
+            if not 0 < move @ change < np.inf:
+                return
         if not len(self._moves):
             self._moves, self._changes = np.empty((2, self._most, len(move)), self.dtype)
             self._products = np.zeros((self._most, self._most))
         row, self._count = self._count % self._most, self._count + 1
-        with np.errstate(over="ignore", invalid="ignore"):
-            np.multiply(move, curvature**-0.5, out=self._moves[row], casting="same_kind")
-            np.multiply(change, curvature**-0.5, out=self._changes[row], casting="same_kind")
-            self._products[: self._count, row] = self._moves[: self._count] @ self._changes[row]
-        self._products[row, row] = 1.0
-        if not np.isfinite(self._products[: self._count, row]).all():
-            self.clear()
+        self._moves[row], self._changes[row] = move, change
+        self._products[: self._count, row] = self._moves[: self._count] @ change
+
+    def _difference(self, after: Floats, before: Floats) -> Array:
+        return np.subtract(after, before, out=np.empty(len(after), self.dtype), casting="same_kind")
 
     def solve(self, inverse: Inverse, vector: Floats) -> Floats:
         if not self._count:
             return inverse(vector)
         moves, changes = self._moves[: self._count], self._changes[: self._count]
         by_age = np.arange(self._count - len(moves), self._count) % self._most
-        triangle = self._products[by_age][:, by_age]
+        triangle, newest = self._products[by_age][:, by_age], changes[by_age[-1]]
         shares, corrections = np.empty((2, len(moves)), self.dtype)
-        shares[by_age] = blas.dtrsv(triangle, (moves @ self._stored(vector))[by_age])
-        result = inverse(vector - shares @ changes)
-        result *= self._scale(inverse, np.asarray(changes[by_age[-1]], np.float64))
-        left = (shares - changes @ self._stored(result))[by_age]
+        vector = vector.astype(self.dtype)
+        shares[by_age] = blas.dtrsv(triangle, (moves @ vector)[by_age])
+        vector -= shares @ changes
+        scale = self._boost * triangle[-1, -1] / max(float(newest @ inverse(newest)), 1e-300)
+        low, high = self._scale_limits
+        result = inverse(vector)
+        result *= min(max(scale, low), high)
+        left = triangle.diagonal() * shares[by_age] - (changes @ result)[by_age]
         corrections[by_age] = blas.dtrsv(triangle, left, trans=1)
         result += corrections @ moves
-        return result
-
-    def _scale(self, inverse: Inverse, change: Floats) -> float:
-        low, high = self._scale_limits
-        return min(max(self._boost / max(float(change @ inverse(change)), 1e-300), low), high)
-
-    def _stored(self, vector: Floats) -> Array:
-        return np.asarray(vector, self.dtype)
+        return np.asarray(result, np.float64)
