@@ -178,7 +178,14 @@ GROUPS = {
         _fit("lasso-genes", "lasso, 200 × 10,000", *ADELIE, LIBLINEAR, lasso=True),
         _fit("lasso-weak", "lasso, 15,000 × 30,000 tf-idf, C = 100", LIBLINEAR, C=100, lasso=True),
         _fit("multi-weak", "10,000 × 30,000 tf-idf, 10 classes, C = 100", NEWTON_CG, LBFGS, C=100),
-        _fit("probe-weak", "10,000 × 256 of unit length, 50 classes, C = 100", NEWTON_CG, INTELEX, LBFGS, C=100),
+        _fit(
+            "probe-weak",
+            "10,000 × 256 of unit length, 50 classes, C = 100",
+            NEWTON_CG,
+            INTELEX,
+            LBFGS,
+            C=100,
+        ),
     ],
     "limits": [
         Limit("memory", Problem("tall"), limits.memory),

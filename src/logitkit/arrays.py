@@ -1,4 +1,4 @@
-"""Names for the array types used throughout."""
+"""Names for the array types used throughout, and a quick minimum."""
 
 from typing import Any, TypeAlias
 
@@ -9,3 +9,8 @@ Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.signedinteger[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
+
+
+def least(values: Floats) -> float:
+    """Infinite for no values. `min` takes four times as long on few, which a small fit feels."""
+    return values.item(values.argmin()) if values.size else np.inf

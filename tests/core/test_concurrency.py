@@ -155,6 +155,13 @@ call()
     assert "NUMBA_CACHE_DIR" in run(ONE_KERNEL + program).stderr
 
 
+def test_workers_that_start_together_compile_once(tmp_path):
+    program = ONE_KERNEL + "call()\nprint(len(link.sigmoid._compiled.stats.cache_hits))"
+    with ThreadPoolExecutor(3) as pool:
+        runs = pool.map(lambda _: run(program, NUMBA_CACHE_DIR=str(tmp_path)), range(3))
+    assert sorted(int(each.stdout) for each in runs) == [0, 1, 1]
+
+
 def test_a_damaged_cache_heals(tmp_path):
     program = """
 import os, pathlib

@@ -118,3 +118,16 @@ def test_a_far_outlier_on_the_right_side_changes_nothing(fit, n, far):
     with_outliers[rows, 0] = far
     expected = FITS[fit](np.delete(X, rows, axis=0), np.delete(y, rows))
     assert_allclose(FITS[fit](with_outliers, y), expected, atol=0.05 / np.sqrt(n))
+
+
+@pytest.mark.parametrize("options", [{"alpha": 1e-3, "l1_ratio": 0.5}, {"bounds": {"x5": (0, 1)}}])
+@pytest.mark.parametrize("seed", range(20))
+def test_an_outlier_is_followed_when_its_steps_gain_less_than_rounding(seed, options):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((3000, 6))
+    y = outcomes(rng, X[:, 0] - X[:, 1])
+    coefs = []
+    for far in (1e3, 1e60):  # at either, the row is predicted to the last digit
+        X[y.argmax(), 0] = far
+        coefs.append(lk.fit_arrays(X, y, standardize=False, **options).coef)
+    assert_allclose(*coefs, atol=1e-6)

@@ -1,14 +1,19 @@
 """The kernels against plain NumPy, compiled and interpreted, in every layout."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from scipy import special
 
-from logitkit.data import products
+from logitkit.data import copies, products
 from logitkit.data.block import Block
 from logitkit.data.from_arrays import column_slots, compress, whole_block
+from logitkit.data.source import MemorySource
 from logitkit.families.multinomial import Multinomial
 from logitkit.kernels import link
 
@@ -72,6 +77,60 @@ def test_products(n, columns, layout):
 @pytest.mark.parametrize(("n", "columns"), [(0, 2), (7, 0), (23, 6), (4100, 70)])
 def test_uncompiled_kernels(n, columns, layout, uncompiled):
     check_products(*mixed_block(n, columns, layout))
+
+
+@pytest.mark.parametrize("layout", ["rows", "columns", "float32"])
+@pytest.mark.parametrize(("n", "columns"), [(1, 1), (67, 16), (530, 70)])
+def test_a_coarse_copy_has_four_digits(n, columns, layout):
+    block, X = mixed_block(n, columns, layout)
+    block, X = block.replace(codes=None, sparse=None, width=1 + columns), X[:, : 1 + columns]
+    (block,) = copies.coarsened(MemorySource([block]))
+    coef, w, y = np.linspace(-0.1, 0.2, block.width), block.weight, block.y
+    z, close = X @ coef + block.offset, {"rtol": 1e-4, "atol": 3e-4 * n**0.5}
+    loss, gradient = products.loss_and_gradient(block, coef)
+    assert_allclose(loss, w @ (np.logaddexp(0, z) - y * z), **close)
+    assert_allclose(gradient, X.T @ (w * (special.expit(z) - y)), **close)
+    assert_allclose(products.gram_times(block, w, coef), X.T @ (w * (X @ coef)), **close)
+    assert_allclose(products.moments(block, w), [w @ X, w @ X**2], **close)
+
+
+@pytest.mark.parametrize("size", [0.0, 3.0, 300.0])
+def test_many_unweighted_losses_keep_their_digits(size):
+    """Their product must neither overflow nor lose a tiny sum."""
+    z = size + np.random.default_rng(0).random(300_000) / 1000
+    loss, _ = products.loss_and_gradient(whole_block(z[:, None], y=np.ones(len(z))), np.r_[0.0, 1])
+    assert loss == pytest.approx(-special.log_expit(z).sum(), rel=1e-13, abs=0)
+
+
+def test_the_other_width_of_lanes():
+    """The compiler splits or joins lanes for any processor."""
+    program = """
+from logitkit.kernels import budget, machine
+machine.LANES = 12 - machine.LANES
+budget.use_compiled()
+import test_products as t
+for layout in ("rows", "columns"):
+    for shape in [(1, 1), (301, 3), (1030, 22)]:
+        t.check_products(*t.mixed_block(*shape, layout))
+t.test_a_coarse_copy_has_four_digits(530, 70, "rows")
+t.test_multinomial_derivatives_are_those_of_its_loss()
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=Path(__file__).parent, check=True)
+
+
+@pytest.mark.parametrize("repeated", [False, True])
+@pytest.mark.parametrize("index_type", [np.int32, np.int64])
+def test_sparse_entries_in_any_order(repeated, index_type):
+    rng = np.random.default_rng(0)
+    columns = np.array([rng.permutation(7)[:4] for _ in range(50)])
+    columns[20, 1] = columns[20, 3] if repeated else columns[20, 1]
+    starts = np.arange(0, 201, 4, dtype=index_type)
+    X = sp.csr_array((rng.normal(size=200), columns.ravel().astype(index_type), starts))
+    full, w = np.column_stack([np.ones(50), X.toarray()]), rng.random(50)
+    block = whole_block(X)
+    assert_allclose(products.gram(block, w), full.T * w @ full, atol=1e-13)
+    assert_allclose(products.row_squares(block, np.ones(8)), (full**2).sum(axis=1))
+    assert X.indices.tolist() == columns.ravel().tolist()
 
 
 def test_the_link_is_accurate_in_both_tails():

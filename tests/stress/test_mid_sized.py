@@ -5,11 +5,12 @@
 
 import numpy as np
 import pytest
+from scipy.special import expit
 from stress import families, problems
 from stress.reference import Reference
 
 import logitkit as lk
-from logitkit.solve import optimise
+from logitkit.solve import constants, optimise, rough
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::logitkit.Notice"),
@@ -64,6 +65,37 @@ TWINS = (32,)
 def test_a_hard_problem(seed):
     door, l1_ratio = DOORS[seed % len(DOORS)]
     door(*families.make(seed), l1_ratio)
+
+
+DENSE = [seed for seed in problems.seeds(0.1, least=16) if seed % 8 not in (2, 7)]
+
+
+@pytest.mark.parametrize("seed", sorted({*DENSE, *AGAINST}))
+def test_a_coarse_copy_changes_no_answer(seed, monkeypatch):
+    monkeypatch.setattr(rough, "_LEAST_COLUMNS", 1)
+    monkeypatch.setattr(rough, "_LEAST_VALUES", 0)
+    monkeypatch.setattr(constants, "FEW_ROWS_A_COLUMN", np.inf)
+    (by_estimator, by_fit_arrays)[seed // 8 % 2](*families.make(seed), 0.0)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("factor", [1e-60, 1e-30, 1e30, 1e60])
+def test_a_column_beyond_float32_in_a_wide_fit(factor, order):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((4000, 300))
+    y = (X[:, :30].sum(axis=1) / 4 + rng.logistic(size=len(X)) > 0).astype(float)
+    units = np.r_[1.0, factor, np.ones(299)]
+    scaled = lk.fit_arrays(np.asarray(X * units[1:], order=order), y).coef.to_numpy() * units
+    design = np.column_stack([np.ones(len(X)), X])
+    assert np.abs(design.T @ (y - expit(design @ scaled))).max() < 1e-6
+
+
+@pytest.mark.parametrize("cell", [np.nan, np.inf])
+def test_a_coarse_copy_hides_no_missing_value(cell):
+    X = np.random.default_rng(0).standard_normal((4000, 300))
+    y, X[1234, 56] = X[:, 0] + X[::-1, 1] > 0, cell
+    with pytest.raises(ValueError, match="Input X contains"):
+        lk.LogisticRegression().fit(X, y)
 
 
 def test_the_problems_reach_every_step(monkeypatch):

@@ -29,7 +29,9 @@ def of_rows(picks: Sequence[tuple[Block, Ints]], parts: int) -> list[Block]:
         return block.replace(dense=block.dense[:, :0]).take(rows)
 
     jobs = [(*pick, out) for pick, out in zip(picks, cut(copy, lengths), strict=True)]
-    return _joined(MemorySource[tuple[Block, Ints, Array]](jobs).map(lambda j: fill(*j)), copy, parts)
+    return _joined(
+        MemorySource[tuple[Block, Ints, Array]](jobs).map(lambda j: fill(*j)), copy, parts
+    )
 
 
 def of_columns(blocks: Sequence[Block], slots: Ints, parts: int) -> list[Block]:
@@ -48,7 +50,7 @@ def coarsened(source: Source[Block]) -> Source[Block]:
 
     def fill(job: tuple[Block, Array]) -> Block:
         block, values = job
-        units = np.empty((-(-len(block) // coarse.BAND), columns), np.float32)
+        units = np.empty((-(-len(block) // coarse.BAND), columns))
         coarse.coarsen(*block.columns[:2], values, units)
         return block.replace(coarse=(values, units))
 
@@ -73,7 +75,9 @@ def by_columns(blocks: Sequence[Block]) -> tuple[Ints, Ints, Array]:
 
     def fill(job: tuple[Any, int, Ints]) -> None:
         part, first_row, own = job
-        columnwise.place_by_column(part.indptr, part.indices, part.data, first_row, own, rows, values)
+        columnwise.place_by_column(
+            part.indptr, part.indices, part.data, first_row, own, rows, values
+        )
 
     first_rows = accumulate(map(len, blocks[:-1]), initial=0)
     MemorySource[Any]([*zip(parts, first_rows, places, strict=True)]).map(fill)

@@ -62,7 +62,9 @@ class DesignMatrix:
         """The constant alone, with the same outcomes, weights and offsets."""
         source, drawn = self.source.derive(without_columns), self.drawn
         drawn = drawn and drawn._replace(rows=without_columns(drawn.rows))
-        return replace(self, source=source, centre=NOTHING, width=1, sparse_per_row=0.0, drawn=drawn)
+        return replace(
+            self, source=source, centre=NOTHING, width=1, sparse_per_row=0.0, drawn=drawn
+        )
 
     def moments(self) -> tuple[Floats, Floats]:
         """Each slot's weighted mean, after centring, and standard deviation (divisor n)."""
@@ -87,10 +89,15 @@ class DesignMatrix:
             blocks, least_share = self._sample_in_memory(rates)
         else:
             drawn = self.drawn or _drawn(
-                self.source.map(lambda block: _Pick.of(block, rates).taken()), self.source, self.centre
+                self.source.map(lambda block: _Pick.of(block, rates).taken()),
+                self.source,
+                self.centre,
             )
             # Once the rows have been changed, the sample is only like them.
-            blocks, least_share = [drawn.rows], drawn.least_share if drawn.source is self.source else 0.0
+            blocks, least_share = (
+                [drawn.rows],
+                drawn.least_share if drawn.source is self.source else 0.0,
+            )
         return replace(
             self, source=MemorySource(blocks), n_rows=sum(map(len, blocks)), drawn=None,
             least_share=least_share,

@@ -1,6 +1,6 @@
 """NumPy and SciPy matrices as blocks, without copying them where that can be avoided."""
 
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from logitkit.data.block import Block, by_rows, csr_view, part_bounds
 from logitkit.data.source import MemorySource, Source
 from logitkit.errors import DataError
 from logitkit.kernels.rows import has_repeats, split_columns
+
+_READABLE: Final = ("C_CONTIGUOUS", "ALIGNED")
 
 
 def whole_block(X: Any, **per_row: Any) -> Block:
@@ -24,7 +26,7 @@ def whole_block(X: Any, **per_row: Any) -> Block:
         matrix = matrix.copy()
         matrix.sum_duplicates()
     indptr, indices = _index_arrays(matrix)
-    sparse = csr_view(np.require(matrix.data, np.float64, "CA"), indices, indptr, X.shape[1])
+    sparse = csr_view(np.require(matrix.data, np.float64, _READABLE), indices, indptr, X.shape[1])
     # Its dtype tells the search for dependent columns how precisely the values were stored.
     no_dense = np.empty((X.shape[0], 0), np.float32 if X.dtype == np.float32 else np.float64)
     return Block(no_dense, width, sparse=sparse, **per_row)
@@ -33,7 +35,7 @@ def whole_block(X: Any, **per_row: Any) -> Block:
 def _index_arrays(matrix: Any) -> tuple[Ints, Ints]:
     """In 32 bits where they fit, which is less to read and needs no kernels of its own."""
     dtype = np.int32 if max(matrix.nnz, matrix.shape[1]) < 2**31 else np.int64
-    return np.require(matrix.indptr, dtype, "CA"), np.require(matrix.indices, dtype, "CA")
+    return np.require(matrix.indptr, dtype, _READABLE), np.require(matrix.indices, dtype, _READABLE)
 
 
 def _check_indices(matrix: Any) -> None:

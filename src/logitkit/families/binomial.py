@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logitkit.arrays import Floats, Mask
+from logitkit.arrays import Floats, Mask, least
 from logitkit.data import products
 from logitkit.data.block import NOTHING, Block
 from logitkit.data.design import DesignMatrix
@@ -45,7 +45,7 @@ class Binomial(MatrixFree):
         return curvature, np.full((1, 1), curvature.sum())
 
     def least_curvature(self, block: Block, curvature: Floats) -> float:
-        return float(curvature.min(initial=np.inf))
+        return least(curvature)
 
     def pearson(self, block: Block, theta: Floats) -> float:
         # (y - p)² / (p (1 - p)) is (y e^(-z/2) - (1 - y) e^(z/2))², where nothing rounds to 0 or 1.

@@ -23,14 +23,13 @@ from logitkit.kernels.passes import by_rows, four_rows
 BAND = 64
 #: Rows are padded with zeros to a multiple of the most lanes.
 ROW_MULTIPLE = 16
-#: A little under the largest integer, for the rounding of the units.
-_LARGEST = 32760.0
+_LARGEST = 32767.0
 #: The rows whose scores and gradient are computed together, while they are in the cache.
 _TILE = 16
 
 
 @kernel(writes="out units", strided="dense")
-def coarsen(dense: Array, centre: Floats, out: Array, units: Array) -> None:
+def coarsen(dense: Array, centre: Floats, out: Array, units: Floats) -> None:
     """Fill the first columns of `out`, and of a row of `units` for each band."""
     scales = np.empty(len(centre))
     for band in range(len(units)):
@@ -40,7 +39,7 @@ def coarsen(dense: Array, centre: Floats, out: Array, units: Array) -> None:
 
 
 @inner()
-def _find_units(rows: Array, centre: Floats, scales: Floats, units: Array) -> None:
+def _find_units(rows: Array, centre: Floats, scales: Floats, units: Floats) -> None:
     """The scales are the units' reciprocals."""
     for j in range(len(scales)):
         scales[j] = 0.0
@@ -118,7 +117,7 @@ def _add_gradient(rows: Array, r: Floats, out: Array) -> None:
 
 @kernel(writes="out curvature")
 def binary_pass(
-    coarse: Array, units: Array, coef: Floats, offset: Floats, y: Floats, weight: Floats,
+    coarse: Array, units: Floats, coef: Floats, offset: Floats, y: Floats, weight: Floats,
     out: Floats, curvature: Floats,
 ) -> float:  # fmt: skip
     """As `passes.binary_pass`, for a block that has only dense columns."""
@@ -148,20 +147,22 @@ def binary_pass(
         _add_gradient(rows, r, sums)
         if start + size == len(coarse) or (start + size) % BAND == 0:
             for j in range(len(unit)):
-                out[j + 1] += np.float64(sums[j]) * unit[j]
+                out[j + 1] += sums[j] * unit[j]
                 sums[j] = 0.0
     return loss
 
 
 @kernel(writes="sums squares")
-def add_moments(coarse: Array, units: Array, weight: Floats, sums: Floats, squares: Floats) -> None:
+def add_moments(
+    coarse: Array, units: Floats, weight: Floats, sums: Floats, squares: Floats
+) -> None:
     """Add each column's weighted sum and sum of squares."""
     narrow = np.zeros((2, coarse.shape[1]), np.float32)
     for band in range(len(units)):
         start = band * BAND
         _add_moments(coarse[start : start + BAND], weight[start:], narrow[0], narrow[1])
         for j in range(units.shape[1]):
-            unit = np.float64(units[band, j])
+            unit = units[band, j]
             sums[j + 1] += narrow[0, j] * unit
             squares[j + 1] += narrow[1, j] * unit * unit
             narrow[0, j] = narrow[1, j] = 0.0

@@ -1,6 +1,6 @@
 """Coordinate descent straight on sparse columns, for a quadratic model that has no matrix.
 
-It only proposes, so its copy of the columns is in float32. 
+It only proposes, so its copy of the columns is in float32.
 """
 
 from typing import Any

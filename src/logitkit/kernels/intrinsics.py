@@ -192,9 +192,9 @@ def _add_sums(context: Any, builder: Any, signature: Any, arguments: Any) -> Any
 
 def _arithmetic(instruction: str, *operators: Any) -> None:
     for function in operators:
-        _implements(function, lambda a, b: a if a == b and isinstance(a, Lanes) else None, Lanes, Lanes)(
-            lambda context, builder, signature, arguments: getattr(builder, instruction)(*arguments)
-        )
+        _implements(
+            function, lambda a, b: a if a == b and isinstance(a, Lanes) else None, Lanes, Lanes
+        )(lambda context, builder, signature, arguments: getattr(builder, instruction)(*arguments))
 
 
 _arithmetic("fadd", operator.add, operator.iadd)

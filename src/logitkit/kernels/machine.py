@@ -47,7 +47,7 @@ def prefetch(vector: Array, index: int) -> None:
     """Ask the processor to start loading an element, which need not exist."""
 
 
-def spread(value: float) -> Floats:
+def spread(value: float | np.float32) -> Floats:
     return np.full(LANES * (2 if isinstance(value, np.float32) else 1), value)
 
 

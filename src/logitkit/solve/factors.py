@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from logitkit.arrays import Floats, Ints, Mask
+from logitkit.arrays import Floats, Ints, Mask, least
 from logitkit.data import products
 from logitkit.data.block import Block
 from logitkit.families.family import MatrixFree
@@ -59,7 +59,7 @@ def cholesky(hessian: Floats, free: Mask | None, least_pivot: float) -> Triangle
     if not len(matrix):
         return Triangle(matrix, free)
     upper, failed = lapack.dpotrf(matrix.T)
-    if failed or not (np.square(upper.diagonal()) / matrix.diagonal()).min() > least_pivot:
+    if failed or not least(np.square(upper.diagonal()) / matrix.diagonal()) > least_pivot:
         return None
     return Triangle(upper, free)
 

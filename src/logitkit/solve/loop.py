@@ -59,6 +59,8 @@ class Decrements(list[float]):
 
     def rate(self, span: int) -> float:
         """The worst factor by which the decrement has fallen in up to `span` iterations."""
+        if span == 1 and len(self) > 1 and self[-2] > 0:
+            return self[-1] / self[-2]
         seen = self[-min(span, 3) - 1 :]
         if len(seen) < 2 or not min(seen[:-1]) > 0:
             return 1.0
@@ -180,7 +182,9 @@ def minimise(step: Step, start: Floats, max_iter: int, guess: Floats | None = No
             if verdict is not None:
                 return _unfinished(step, point, iteration, verdict)
             length, point = _line_search(step, point, proposal.direction, proposal.decrement)
-            if step.rough is not None and length < constants.TINY_STEP:
+            if step.rough is not None and (
+                length < constants.TINY_STEP or 2 * iteration > max_iter
+            ):
                 step.rough = None  # its error may be to blame
             elif not step.moved(length):
                 return _unfinished(step, point, iteration, "stalled")

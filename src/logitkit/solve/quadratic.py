@@ -75,7 +75,8 @@ class Quadratic:
             gained, before = gains.sum() + (on_face or 0.0), x.copy()
             floor = max(floor, share * gained, 1e-10 * gained)
             last = np.zeros(1)
-            sweep(*problem, last, 0.0, floor)
+            # No move is too small for a proof: one that gains nothing may take an outlier far.
+            sweep(*problem, last, 0.0, floor if share else 0.0)
             # A parameter that comes in gains little alone, but may gain much with a near twin.
             held = (before == 0) | (before == terms.lower) | (before == terms.upper)
             settled = not (x != before)[held].any() or (count > 0 and gained <= floor)

@@ -171,6 +171,7 @@ class Newton(HessianStep):
         hessian.flat[:: len(hessian) + 1] *= 1 - constants.FLOAT32_ERROR
         factor = factors.cholesky(hessian, rows.free, constants.ROUGH_PIVOT)
         if factor is None and grade.design is not self.objective.design:
+            self.rough = None  # it has too few digits to tell such columns apart
             factor = factors.cholesky(rows.hessian(point, damping), rows.free, constants.FINE_PIVOT)
         if self._adopt(factor) and not damping:
             share = grade.design.least_share

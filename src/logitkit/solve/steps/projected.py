@@ -89,11 +89,12 @@ class ProjectedNewton(Step):
         """By how much to aim inside each penalty.
 
         A gradient a little inside adds only its own parameter's share to the duality gap, but one
-        outside adds everyone's. So each gets room for its error, which grows as its curvature's root.
+        outside adds the shares of all. So each gets room for its error, which grows as the root of
+        its curvature.
         """
         root = np.sqrt(self._diagonal) * (terms.lasso > 0)
         share = _SPENT_ON_SLACK * target / max(float(root @ np.abs(self._point.theta)), 1e-300)
-        return np.minimum(share * root, _MOST_SLACK * terms.lasso)
+        return np.asarray(np.minimum(share * root, _MOST_SLACK * terms.lasso))
 
     def _working_set(self, point: Point, terms: Terms) -> Columns:
         """The columns that may move, since the many products need read no others."""

@@ -49,7 +49,7 @@ class Secants:
         moves, changes = self._moves[: self._count], self._changes[: self._count]
         by_age = np.arange(self._count - len(moves), self._count) % self._most
         triangle, newest = self._products[by_age][:, by_age], changes[by_age[-1]]
-        shares, corrections = np.empty((2, len(moves)), self.dtype)
+        shares, corrections = np.empty_like(moves[:, 0]), np.empty_like(moves[:, 0])
         vector = vector.astype(self.dtype)
         shares[by_age] = blas.dtrsv(triangle, (moves @ vector)[by_age])
         vector -= shares @ changes
