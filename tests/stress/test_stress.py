@@ -9,9 +9,11 @@ import logitkit as lk
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.Notice")
 #: The seeds whose likelihood is flat to rounding error.
 FLAT = {}
+#: A huge weight makes several pivots small, and their rounding errors multiply.
+SMALL_PIVOTS = 2238
 
 
-@pytest.mark.parametrize("seed", problems.seeds())
+@pytest.mark.parametrize("seed", sorted({*problems.seeds(), SMALL_PIVOTS}))
 def test_maximum_likelihood(seed):
     problem = problems.make(seed)
     with refused_only_if(seed in FLAT):

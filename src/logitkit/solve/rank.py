@@ -17,6 +17,8 @@ from logitkit.data.design import DesignMatrix
 from logitkit.lazy import linalg
 from logitkit.solve.objective import Objective
 
+_LEAST_RECIPROCAL_CONDITION = 1e-7
+
 
 class Rank(NamedTuple):
     #: By slot: the columns to keep.
@@ -40,18 +42,20 @@ def find_rank(design: DesignMatrix, order: Ints) -> Rank:
     scaled = (gram / unit / unit[:, None])[np.ix_(order, order)]
     kept, upper = _eliminate_gram(scaled, varying)
     null = _null_space(upper, kept, order, design.width)
-    if len(null.T) and varying[~kept].any():
+    triangle = upper[np.ix_(kept, kept)]
+    # Several small pivots multiply the rounding error, until a dependent column seems to have one.
+    trusted = not kept.any() or linalg.lapack.dtrcon(triangle)[0] > _LEAST_RECIPROCAL_CONDITION
+    if trusted and varying[~kept].any():
         squares, leaning = design.source.sum(lambda b: _residuals(b, null / unit[:, None]))
-        if (np.sqrt(squares) > _tolerance(design, stored / unit @ np.abs(null)))[
-            varying[~kept]
-        ].any():
-            kept, upper = _eliminate_root(design, order, unit, varying, stored / unit)
-            null = _null_space(upper, kept, order, design.width)
-        else:  # a step of refinement wins back the digits that squaring lost
-            slots = order[kept]
-            null[slots] -= linalg.cho_solve(
-                (upper[np.ix_(kept, kept)], False), (leaning / unit).T[slots]
+        explained = np.sqrt(squares) <= _tolerance(design, stored / unit @ np.abs(null))
+        trusted = explained[varying[~kept]].all()
+        if trusted:  # a step of refinement wins back the digits that squaring lost
+            null[order[kept]] -= linalg.cho_solve(
+                (triangle, False), (leaning / unit).T[order[kept]]
             )
+    if not trusted:
+        kept, upper = _eliminate_root(design, order, unit, varying, stored / unit)
+        null = _null_space(upper, kept, order, design.width)
     independent = np.zeros(design.width, bool)
     independent[order[kept]] = True
     null[np.abs(null) < max(3e-11, 8 * design.precision)] = 0.0
