@@ -1,9 +1,8 @@
 """What an estimator keeps of its fit, and how that is stored: as plain values only."""
 
-import sys
-from types import ModuleType
 from typing import Any, NamedTuple
 
+from logitkit import stand_ins
 from logitkit.data.design import DesignMatrix
 from logitkit.fitting.by_c import Settings, Solved
 
@@ -62,6 +61,4 @@ class _Format1Record(tuple[Any, ...]):
         return super().__new__(cls, values)
 
 
-# Those pickles look for their class under this name.
-_gone = sys.modules["logitkit.estimators.problem"] = ModuleType("logitkit.estimators.problem")
-vars(_gone)["Record"] = _Format1Record
+stand_ins.provide(_Format1Record, ["logitkit.estimators.problem.Record"])

@@ -1,28 +1,28 @@
 """Opening what release 0.1.0 stored. Its pickles become its files, and its files format 2."""
 
 import base64
-import sys
 from dataclasses import is_dataclass
-from importlib import import_module
-from importlib.util import find_spec
-from types import ModuleType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from logitkit import stand_ins
 from logitkit.errors import ModelFileError
 from logitkit.formula.design import Piece
 from logitkit.formula.labels import is_yes_no
 
 #: The classes that its pickles name and that are no longer there.
-_GONE = {
-    "logitkit.formula.rows": ("Roles",),
-    "logitkit.model.evaluation": ("ClassScores", "Evaluation"),
-    "logitkit.model.options": ("Options",),
-    "logitkit.model.penalised": ("Penalty",),
-    "logitkit.model.result": ("Result",),
-    "logitkit.solve.likelihood": ("Binary", "Multinomial"),
-}
+_GONE = (
+    "logitkit.formula.rows.Roles",
+    "logitkit.model.evaluation.ClassScores",
+    "logitkit.model.evaluation.Evaluation",
+    "logitkit.model.options.Options",
+    "logitkit.model.penalised.Penalty",
+    "logitkit.model.result.Result",
+    "logitkit.solve.likelihood.Binary",
+    "logitkit.solve.likelihood.Multinomial",
+)
 #: What its objects computed when first asked, and then held.
 _CACHED = ("by_slot", "likelihood", "lookup", "variables")
 #: It stored a product of numbers and categories last if that had more columns than this.
@@ -118,12 +118,7 @@ def _columns(stored: Any) -> list[str]:
 
 def provide_classes() -> None:
     """Let `pickle` find a holder of attributes under each name that is gone."""
-    for module_name, names in _GONE.items():
-        if module_name not in sys.modules and find_spec(module_name) is None:
-            sys.modules[module_name] = ModuleType(module_name)
-        module = import_module(module_name)
-        for name in names:
-            vars(module).setdefault(name, SimpleNamespace)
+    stand_ins.provide(SimpleNamespace, _GONE)
 
 
 def as_file(state: dict[str, Any]) -> dict[str, Any]:
