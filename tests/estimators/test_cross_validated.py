@@ -1,5 +1,6 @@
 """`LogisticRegressionCV` against scikit-learn's, and against plain fits of each fold."""
 
+import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -7,6 +8,7 @@ from sklearn import linear_model
 from sklearn.datasets import make_classification
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
+from sklearn.model_selection import StratifiedKFold
 
 import logitkit as lk
 from logitkit import LogisticRegression, LogisticRegressionCV
@@ -66,6 +68,30 @@ def test_the_default_score_does_not_choose_the_null_model():
     model = LogisticRegressionCV().fit(X, y)
     assert model.predict_proba([[1], [0]])[:, 1] == pytest.approx([0.2, 0.05], abs=0.01)
     assert model.score(X, y) == 0.875
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array, sp.csr_matrix, da.from_array])
+@pytest.mark.parametrize("by_outcome_first", [False, True])
+def test_sorted_rows_do_not_choose_the_null_model(form, by_outcome_first):
+    X, y = np.repeat([[1.0], [0.0]], 100, axis=0), np.isin(np.arange(200), np.r_[:20, 100:105])
+    order = np.argsort(y, kind="stable") if by_outcome_first else np.arange(200)
+    model = LogisticRegressionCV(Cs=[0.01, 3]).fit(form(X[order]), y[order])
+    assert model.predict_proba([[1], [0]])[:, 1] == pytest.approx([0.2, 0.05], abs=0.01)
+
+
+def test_only_the_default_folds_of_sorted_rows_are_shuffled():
+    def scores(X, y, cv):
+        return LogisticRegressionCV(Cs=3, cv=cv).fit(X, y).scores_["b"].tolist()
+
+    X, y, _ = data(n=3000)
+    X = np.column_stack([X, np.ones(len(X)), np.arange(len(X)) < 2])
+    assert scores(X, y, None) == scores(X, y, StratifiedKFold(5))
+    order = X[:, 1].argsort()
+    X, y = X[order], y[order]
+    X[-100:, 1] = np.median(X[:, 1])  # as gaps that were sorted last, and then filled
+    assert scores(X, y, None) == scores(X, y, StratifiedKFold(5, shuffle=True, random_state=0))
+    with pytest.warns(lk.Notice, match="sorted by a column"):
+        assert scores(X, y, 5) == scores(X, y, StratifiedKFold(5))
 
 
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.metrics import get_scorer, get_scorer_names
-from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import (
     UNUSED,
     MetadataRouter,
@@ -21,7 +20,7 @@ from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import OptionError
 from logitkit.estimators import inputs
 from logitkit.estimators.callbacks import run_with_callbacks
-from logitkit.estimators.folds import Search
+from logitkit.estimators.folds import Search, splitter_for
 from logitkit.estimators.logistic import LogisticRegression
 from logitkit.estimators.parameters import CONSTRAINTS, overruled
 from logitkit.estimators.record import FitRecord
@@ -56,7 +55,8 @@ class LogisticRegressionCV(LogisticRegression):
     Args:
         Cs: The values of C, or how many to space evenly in log from 1e-4 to 1e4.
         l1_ratios: The values of `l1_ratio`. By default the penalty is a ridge.
-        cv: A number of stratified folds (5 by default), a splitter, or pairs of row numbers.
+        cv: A number of stratified folds, a splitter, or pairs of row numbers. By default there
+            are 5, which are shuffled if the rows are sorted by a column.
         scoring: A scorer or its name; None is accuracy. By default the folds are scored on log
             loss, since accuracy favours the null model on imbalanced data, and `score` gives
             accuracy.
@@ -201,7 +201,7 @@ class LogisticRegressionCV(LogisticRegression):
                 score_params = routed.scorer.score
         y, numbers = rows.classes[codes], np.arange(len(codes))
         X = rows.X if rows.blocks.in_memory else np.empty((len(y), 0))
-        splits = check_cv(self.cv, y, classifier=True).split(X, y, **split_params)
+        splits = splitter_for(self.cv, rows.X, codes).split(X, y, **split_params)
         scorer = None if self.scoring in (_UNSET, "neg_log_loss") else self._get_scorer()
         whole = rows.problem(bool(self.fit_intercept))
         folds = Search(rows, whole, codes, weight, scorer, score_params)

@@ -1,18 +1,58 @@
-"""The folds of a cross-validation: their training problems, and their held-out scores."""
+"""The folds of a cross-validation: their rows, training problems and held-out scores."""
 
 import copy
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn.model_selection import StratifiedKFold, check_cv
 
 from logitkit.arrays import Array, Floats, Ints
+from logitkit.data.dask_source import is_dask
 from logitkit.estimators.logistic import LogisticRegression
 from logitkit.estimators.sklearn_private import check_method_params
 from logitkit.estimators.training import TrainingRows, training_rows
+from logitkit.feedback import notify
 from logitkit.fitting.by_c import Problem
+
+#: The rows that are looked at for an order, and the fewest that must show it.
+_SAMPLED_ROWS, _LEAST_RUN = 1000, 10
+
+
+def splitter_for(cv: Any, X: Any, codes: Ints) -> Any:
+    """scikit-learn's, except that the default folds of sorted rows are shuffled.
+
+    Its folds are consecutive rows of each class. If those are sorted by a predictor, the first
+    fold has the events that the other folds' fit expects least, and the strongest penalty wins.
+    """
+    splitter = check_cv(cv, codes, classifier=True)
+    if not (cv is None or isinstance(cv, Integral)) or not _sorted_by_a_column(X, codes):
+        return splitter
+    if cv is None:
+        return StratifiedKFold(splitter.n_splits, shuffle=True, random_state=0)
+    notify(
+        f"The rows are sorted by a column of X, and cv={cv} cuts them in that order, which may "
+        f"choose too strong a penalty. Leave cv out, or give StratifiedKFold({cv}, shuffle=True)."
+    )
+    return splitter
+
+
+def _sorted_by_a_column(X: Any, codes: Ints) -> bool:
+    """Judged in the commonest class, since rows may be sorted by the outcome first."""
+    rows = np.flatnonzero(codes == np.bincount(codes).argmax())
+    if len(rows) < 2 * _LEAST_RUN:
+        return False
+    sample = X[rows[:: 1 + len(rows) // _SAMPLED_ROWS]]
+    sample = sample.compute() if is_dask(sample) else sample
+    rises, falls = (sample[1:] > sample[:-1]).sum(axis=0), (sample[1:] < sample[:-1]).sum(axis=0)
+    # One turn is allowed, as for a middle level's indicator, or gaps that were sorted last.
+    runs_one_way = np.minimum(rises, falls) <= 1
+    # A column that is constant but for a row or two passes that test, and shows no order.
+    varies = (sample[_LEAST_RUN:] != sample[:-_LEAST_RUN]).sum(axis=0) >= _LEAST_RUN
+    return bool((runs_one_way & varies).any())
 
 
 @dataclass
