@@ -197,6 +197,26 @@ def test_a_slopes_sd_is_profiled_over_the_correlation():
     assert greatest(loglik, [*model.coef, 0.3, 0.8]) == pytest.approx(fallen, abs=5e-3)
 
 
+def test_tiny_groups_with_large_sds_are_fitted_and_profiled_exactly():
+    """Each group's integrand is all cliffs, which Hermite's points are too far apart to see."""
+    rows = simulated(groups=30, size=4, sd=5, slope_sd=4, seed=1)
+    model = lk.fit("y ~ x + (1 + x | g)", rows)
+    X, lower = np.column_stack([np.ones(len(rows)), rows["x"]]), model.random.loc[0, "lower"]
+
+    def loglik(coef, covariance, points):
+        return exact_loglik(rows["y"], X @ coef, X, rows["g"], covariance, points)
+
+    def at_the_limit(values):
+        factor = np.array([[lower, 0], values[2:]])
+        return loglik(values[:2], factor @ factor.T, 61)
+
+    exact = loglik(model.coef, covariance_of(model, "g"), 301)
+    assert sds(model).min() > 3 and not model.warnings()
+    assert model.stats.loglik == pytest.approx(exact, abs=1e-5)
+    fallen = exact - stats.chi2.ppf(0.95, 1) / 2
+    assert greatest(at_the_limit, [*model.coef / 2, 1, 2]) == pytest.approx(fallen, abs=5e-3)
+
+
 @pytest.mark.parametrize("random", ["(1 + x | g)", "(1 | g) + (1 | item)"])
 def test_weights_and_trials_are_repeated_rows(random):
     rows = ROWS.assign(x=ROWS["x"].round(), copies=np.arange(len(ROWS)) % 3)

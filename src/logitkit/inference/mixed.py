@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
@@ -20,6 +21,12 @@ from logitkit.solve.mixed.rows import Likelihood
 _WELL_KNOWN = 0.05
 #: The decrement at which a refit's loss is known well enough, given the gain of its last step.
 _NEAR = 1e-4
+#: A step towards a limit that is this share of the way leaves about its square, and so is the last.
+_LAST_STEP = 0.01
+#: A refit starts from the nearest one, so none goes more than this many times as far.
+_MOST_GROWTH = 2.5
+#: From a distance, to the root of twice the least rise in the loss there, and that root's slope.
+_Rise: TypeAlias = Callable[[float], tuple[float, float]]
 
 
 @dataclass
@@ -116,18 +123,17 @@ class MixedSurface:
             self._likelihood, start + axes @ (lift @ axes), axes, known=known, done=_NEAR
         )
 
-    def _along(self, way: Floats, axes: Floats, known: Floats | None) -> Callable[[float], float]:
-        """From a distance along `way`, to the root of twice the least rise in the loss there."""
+    def _along(self, way: Floats, axes: Floats, known: Floats | None) -> _Rise:
         optimum = self._optimum
-        solved = {0.0: (optimum.parameters, 0.0)}
+        solved = {0.0: optimum.parameters}
 
-        def rise(distance: float) -> float:
-            if distance not in solved:
-                nearest = min(solved, key=lambda other: abs(other - distance))
-                found = self._lowest(solved[nearest][0] + (distance - nearest) * way, axes, known)
-                height = math.sqrt(max(2 * (found.loss - optimum.loss), 0.0))
-                solved[distance] = found.parameters, height
-            return solved[distance][1]
+        def rise(distance: float) -> tuple[float, float]:
+            nearest = min(solved, key=lambda other: abs(other - distance))
+            found = self._lowest(solved[nearest] + (distance - nearest) * way, axes, known)
+            solved[distance] = found.parameters
+            height = math.sqrt(max(2 * (found.loss - optimum.loss), 0.0))
+            across = way - axes @ (way @ axes)
+            return height, float(found.gradient @ across) / height if height else 0.0
 
         return rise
 
@@ -139,21 +145,31 @@ def _across(axes: Floats, held: Floats) -> Floats:
     return free
 
 
-def _reach(rise: Callable[[float], float], error: float, z: float, most: float = math.inf) -> float:
-    """The distance, on the side of `error` and up to `most`, where the rise is z. NaN if lost."""
-    from scipy.optimize import brentq
+def _reach(rise: _Rise, error: float, z: float, most: float = math.inf) -> float:
+    """The distance, on the side of `error` and up to `most`, where the rise is z. NaN if lost.
 
-    inside, outside = 0.0, z * error
-    for _ in range(30):
-        outside = math.copysign(min(abs(outside), most), error)
+    It takes Newton's steps, or halves what is known to hold the answer if they would leave that.
+    """
+    side, inside, outside = math.copysign(1, error), 0.0, math.inf
+    distance = min(z * abs(error), most)
+    for _ in range(40):
         try:
-            if (height := rise(outside)) > z:
-                return float(brentq(lambda d: rise(d) - z, inside, outside, xtol=abs(error) / 1e3))
+            height, slope = rise(side * distance)
         except SeparationError:  # the likelihood levels off before it has fallen so far
             break
         except ConvergenceError:
             return math.nan
-        if abs(outside) == most:
-            return outside
-        inside, outside = outside, outside * 1.1 * z / max(height, z / 2)
-    return math.copysign(most, error)
+        if height > z:
+            outside = distance
+        elif (inside := distance) == most:
+            break
+        aim = distance + (z - height) / (side * slope) if side * slope > 0 else math.inf
+        if abs(aim - distance) < _LAST_STEP * distance and abs(z - height) < _LAST_STEP * z:
+            return side * min(aim, most)
+        if outside - inside < 1e-4 * distance:
+            return side * distance
+        if outside == math.inf:
+            distance = min(aim, _MOST_GROWTH * distance, most)
+        else:
+            distance = aim if inside < aim < outside else (inside + outside) / 2
+    return side * most

@@ -107,6 +107,7 @@ class Curvature:
             np.float64,
         )
         self._matrices = list(map(pattern.links, self._links))
+        self._transposes = [matrix.T for matrix in self._matrices]
         self._schur = pattern.storage.factor(self._schur_complement(weighted))
         pivots = cholesky.diagonal(axis1=1, axis2=2)
         self.log_determinant = 2 * float(np.log(pivots).sum()) + self._schur.log_determinant
@@ -129,9 +130,10 @@ class Curvature:
         pattern, more = self._pattern, right.shape[1:]
         by_group = right[: pattern.n_main].reshape(pattern.n_groups, -1, *more)
         main = np.einsum("gab,gb...->ag...", self._inverse, by_group)
-        pairs = list(zip(self._matrices, main, strict=True))
-        rest = self._schur.solve(right[pattern.n_main :] - sum(v.T @ own for v, own in pairs))
-        main = np.einsum("gba,bg...->ga...", self._inverse, [own - v @ rest for v, own in pairs])
+        through_main = sum(v @ own for v, own in zip(self._transposes, main, strict=True))
+        rest = self._schur.solve(right[pattern.n_main :] - through_main)
+        left = [own - v @ rest for v, own in zip(self._matrices, main, strict=True)]
+        main = np.einsum("gba,bg...->ga...", self._inverse, left)
         return np.concatenate([main.reshape(-1, *more), rest])
 
     @cached_property

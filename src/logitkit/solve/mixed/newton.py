@@ -34,6 +34,8 @@ _PATIENCE, _MEMORY = 12, 6
 class Minimum(NamedTuple):
     parameters: Floats
     loss: float
+    #: It is about zero along the directions that were free.
+    gradient: Floats
     #: It is zero outside the directions that were free.
     hessian: Floats
     iterations: int
@@ -72,8 +74,11 @@ def minimise(
         if settled and (trusted or not errors):
             there = None if downhill is None else _escape(likelihood, point, axes @ downhill)
             if there is None:
-                parameters, loss = point.parameters + axes @ step, point.loss - decrement / 2
-                return Minimum(parameters, loss, axes @ hessian @ axes.T, iteration + 1)
+                move = axes @ step
+                return Minimum(
+                    point.parameters + move, point.loss - decrement / 2,
+                    point.gradient + point.hessian @ move, axes @ hessian @ axes.T, iteration + 1,
+                )  # fmt: skip
         elif not trusted and (settled or len(secants) >= _PATIENCE):
             there = None
         else:

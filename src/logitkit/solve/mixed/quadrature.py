@@ -1,5 +1,7 @@
 """The likelihood of one grouping with one or two effects, by adaptive quadrature."""
 
+import math
+from bisect import bisect_right
 from functools import cache
 from itertools import pairwise
 
@@ -16,6 +18,8 @@ from logitkit.solve.mixed.rows import Effects, MixedRows, Point
 
 #: By the number of effects, the points for each that a group is given in turn.
 LADDERS = {1: (5, 7, 10, 14, 20, 30, 45, 70, 110, 180, 300), 2: (4, 6, 8, 11, 15, 21, 30, 45, 70)}
+#: A group that this many of Hermite's points do not settle is far from normal.
+_MOST_HERMITE = 20
 #: A group gets more points while its error is above this, which overstates that of its loss.
 _ROUGH, _CLOSE = 3e-3, 1e-6
 #: About the most by which one rung divides the error.
@@ -30,12 +34,30 @@ _WORK = 1 << 15
 _FIRST, _SECOND = (1, 3), ((2, 4), (4, 5))
 
 
+def _hermite(points: int) -> tuple[Floats, Floats]:
+    """Nodes, and the logs of their weights over the normal density."""
+    x, weights = special.roots_hermitenorm(points)
+    return x, np.log(weights / weights.sum()) + x * x / 2
+
+
+def _stretched(points: int) -> tuple[Floats, Floats]:
+    """The same for the trapezoid rule in t, where x is a multiple of sinh(t).
+
+    A small group with a large SD has a cliff near its mode and a long tail beyond. These nodes
+    crowd at the first and reach the second, and match Hermite's with under half as many.
+    """
+    reach, end = 3.1 * points ** (1 / 3), min(math.log(points / 2.5), 3.6)
+    t, step = np.linspace(-end, end, points, retstep=True)
+    scale = reach / math.sinh(end)
+    return scale * np.sinh(t), np.log(step * scale * np.cosh(t) / math.sqrt(2 * math.pi))
+
+
 @cache
 def _rules(ladder: tuple[int, ...], effects: int) -> tuple[Floats, Ints]:
     rules = []
     for points in ladder:
-        x, weights = special.roots_hermitenorm(points)
-        logs = np.log(weights / weights.sum()) + x * x / 2
+        far_from_normal = len(ladder) > 1 and points > _MOST_HERMITE
+        x, logs = _stretched(points) if far_from_normal else _hermite(points)
         y, y_logs = (x, logs) if effects == 2 else (np.zeros(1), np.zeros(1))
         rule = np.broadcast_arrays(x[:, None], y, logs[:, None] + y_logs)
         rules.append(np.stack(rule, axis=-1).reshape(-1, 3))
@@ -56,6 +78,7 @@ class Quadrature:
     def __init__(self, rows: MixedRows, points: int | None) -> None:
         self.rows, self._effects = rows, len(rows.layout.grouping)
         self._ladder = LADDERS[self._effects] if points is None else (points,)
+        self._last_hermite = bisect_right(self._ladder, _MOST_HERMITE, 1) - 1
         self._kind = _kind(rows)
         # Each group's mode and rung are kept from one point to the next.
         self._records = np.zeros((rows.counts[0], kernels.RECORD))
@@ -74,9 +97,7 @@ class Quadrature:
 
     def at(self, parameters: Floats, rough: bool = False) -> Point:
         tolerance = _EXACT_MODE if len(self._ladder) == 1 else _ROUGH if rough else _CLOSE
-        if (errors := self._records[:, ERROR]).max() > tolerance:  # these rungs are sure to fail
-            self._rungs += (errors > tolerance).astype(np.intp) + (errors > _RUNG_GAIN * tolerance)
-            np.minimum(self._rungs, len(self._ladder) - 1, out=self._rungs)
+        self._move_rungs(tolerance)
         factor = self.rows.layout.factor(parameters)
         loss, gradient, hessian = self._parts.sum(
             lambda groups: self._integrate(groups, parameters, factor, tolerance)
@@ -99,6 +120,13 @@ class Quadrature:
         self._parts.map(find)
         inverse = self._inverse_cholesky()
         return [Effects(self._pair(MODE).copy(), np.einsum("gba,gbc->gac", inverse, inverse))]
+
+    def _move_rungs(self, tolerance: float) -> None:
+        """Up from those that are sure to fail, and down from those that an earlier point needed."""
+        excess = self._records[:, ERROR] / tolerance
+        self._rungs += (excess > 1).astype(np.intp) + (excess > _RUNG_GAIN)
+        self._rungs -= (excess < 1 / _RUNG_GAIN) & (self._rungs > self._last_hermite)
+        np.minimum(self._rungs, len(self._ladder) - 1, out=self._rungs)
 
     def _by_row(
         self, groups: slice, parameters: Floats, factor: Floats
