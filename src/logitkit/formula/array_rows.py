@@ -21,7 +21,7 @@ from logitkit.formula.encoded import Rows
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.formula.operations import HUGE
 from logitkit.formula.outcome import Outcome, RatesError
-from logitkit.formula.roles import Roles
+from logitkit.formula.roles import ROW_ROLES, Roles
 
 
 def array_rows(
@@ -60,7 +60,7 @@ def array_rows(
             encoding, X, y, roles, given | {"trials": given["weights"], "weights": None}
         )
     if given or outcome:
-        named: dict[str, Any] = {role: role if role in given else None for role in _NAMED}
+        named: dict[str, Any] = {role: role if role in given else None for role in ROW_ROLES}
         sampling = roles.sampling or (
             "weights" in given and any(blocks.map(has_fractional_weights))
         )
@@ -71,9 +71,6 @@ def array_rows(
     notices = [] if outcome else [*found.notices]
     rows = Rows(encoding, found, roles, blocks, n_read=n_read, notices=notices, survey=survey)
     return rows, gaps
-
-
-_NAMED = ("trials", "weights", "offset", "cluster", "matched", *SELECTING)
 
 
 def _n_rows(chunk: Chunk) -> int:

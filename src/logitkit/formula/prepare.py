@@ -25,7 +25,7 @@ from logitkit.formula.outcome_rows import (
     learn_outcome,
 )
 from logitkit.formula.parse import Formula, parse
-from logitkit.formula.roles import Roles
+from logitkit.formula.roles import ROW_ROLES, Roles
 from logitkit.formula.rows import (
     CompleteRows,
     GroupLookups,
@@ -216,8 +216,8 @@ def _finish(
 
 
 def _read_offset(roles: Roles, names: Sequence[str]) -> Written | None:
-    for role in ("trials", "weights", "offset", "cluster", "matched", "strata", "fpc"):
-        if not isinstance(getattr(roles, role), str | None):
+    for role in ROW_ROLES:  # a subset has its own message
+        if role != "subset" and not isinstance(getattr(roles, role), str | None):
             raise OptionError(f"With a formula, {role}= is text that names a column of the data.")
     if roles.offset is None:
         return None

@@ -7,6 +7,9 @@ import numpy as np
 
 from logitkit.errors import OptionError
 
+#: The roles that have a value for each row: a column or an expression or, with arrays, an array.
+ROW_ROLES = ("trials", "weights", "offset", "cluster", "matched", "subset", "strata", "fpc")
+
 
 @dataclass(frozen=True)
 class Roles:
