@@ -1,5 +1,7 @@
 """The shortcuts that only large inputs take reach the same optimum as plain Newton's method."""
 
+import warnings
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -118,6 +120,33 @@ def test_a_far_outlier_on_the_right_side_changes_nothing(fit, n, far):
     with_outliers[rows, 0] = far
     expected = FITS[fit](np.delete(X, rows, axis=0), np.delete(y, rows))
     assert_allclose(FITS[fit](with_outliers, y), expected, atol=0.05 / np.sqrt(n))
+
+
+@pytest.mark.parametrize("fit", FITS)
+@pytest.mark.parametrize("far", [999_999_999, 1e20])
+@pytest.mark.parametrize("n", [500, 200_000])
+def test_a_code_in_most_rows_is_not_taken_for_the_centre(fit, far, n):
+    rng = np.random.default_rng(2)
+    X = rng.standard_normal((n, 6))
+    y = outcomes(rng, 2 + X[:, 0] - X[:, 1])
+    coded = (y == 1) & (rng.random(n) < 0.8)
+    expected = FITS[fit](X[~coded], y[~coded])
+    X[coded, 0] = far
+    assert_allclose(FITS[fit](X, y), expected, atol=0.1 / np.sqrt(n))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_flat_direction_hides_no_outlier_from_a_lasso_of_several_classes(seed):
+    """Such a fit may be out of reach, but is never wrong."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((600, 4))
+    y = (X[:, :1] * [1.5, 0, -1.5] + rng.gumbel(size=(600, 3))).argmax(axis=1)
+    model, row = lk.LogisticRegression(C=0.2, l1_ratio=1), y.argmin()
+    expected = model.fit(np.delete(X, row, axis=0), np.delete(y, row)).coef_
+    X[row, 0] = 1e60
+    with warnings.catch_warnings(action="ignore"):
+        model.fit(X, y)
+    assert not model.converged_ or np.abs(model.coef_ - expected).max() < 1e-4
 
 
 @pytest.mark.parametrize("options", [{"alpha": 1e-3, "l1_ratio": 0.5}, {"bounds": {"x5": (0, 1)}}])

@@ -90,12 +90,19 @@ def test_a_column_beyond_float32_in_a_wide_fit(factor, order):
     assert np.abs(design.T @ (y - expit(design @ scaled))).max() < 1e-6
 
 
-@pytest.mark.parametrize("cell", [np.nan, np.inf])
-def test_a_coarse_copy_hides_no_missing_value(cell):
-    X = np.random.default_rng(0).standard_normal((4000, 300))
-    y, X[1234, 56] = X[:, 0] + X[::-1, 1] > 0, cell
-    with pytest.raises(ValueError, match="Input X contains"):
-        lk.LogisticRegression().fit(X, y)
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("shared", [0, 1])
+@pytest.mark.parametrize("row", [1234, 1235])
+def test_a_coarse_copy_hides_no_missing_value(row, shared, order):
+    rng = np.random.default_rng(0)
+    X = np.asarray(
+        rng.standard_normal((4000, 300)) + shared * rng.normal(size=(4000, 1)), order=order
+    )
+    y, X[row, 56] = X[:, 0] + rng.logistic(size=len(X)) > 0, np.nan
+    assert lk.fit_arrays(X, y).stats.nobs == len(X) - 1
+    for X[row, 56] in (np.nan, np.inf):
+        with pytest.raises(ValueError, match="Input X contains"):
+            lk.LogisticRegression(max_iter=2).fit(X, y)
 
 
 def test_the_problems_reach_every_step(monkeypatch):

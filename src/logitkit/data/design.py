@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logitkit.arrays import Floats, Ints
+from logitkit.arrays import Floats, Ints, least
 from logitkit.data import copies, products
 from logitkit.data.block import NOTHING, Block, join, part_bounds
 from logitkit.data.source import MemorySource, Source
@@ -16,6 +16,8 @@ from logitkit.kernels.rows import choose_rows
 
 #: The size of a sample that is brought here from disk or from a cluster.
 SAMPLED_VALUES = 4e6
+#: A centre may be this many times as large as a value that it is taken from.
+_FAR = 1e5
 
 
 class Drawn(NamedTuple):
@@ -225,12 +227,11 @@ def _count(block: Block, classes: int, centring: bool, drawing: float) -> _Censu
         class_weights = np.array([(weight * (1 - y)).sum(), (weight * y).sum()])
     middle: Floats | None = np.zeros(columns)
     if centring:
-        seen = 16 if columns <= 200 else 4
-        step = n // seen | 1
+        step = n // 16 | 1
         rows = block.dense[::step]
         if weight is not None and not weight[::step].all():
             counted = np.flatnonzero(weight)
-            rows = block.dense[counted[:: len(counted) // seen | 1]]
+            rows = block.dense[counted[:: len(counted) // 16 | 1]]
         middle = _middle(rows) if len(rows) else None
     n_sparse = 0 if block.codes is None else block.codes.size
     n_sparse += 0 if block.sparse is None else len(block.sparse.data)
@@ -243,4 +244,10 @@ def _count(block: Block, classes: int, centring: bool, drawing: float) -> _Censu
 
 def _middle(rows: Floats) -> Floats:
     """A median, not a mean: outliers do not move it, and whole numbers stay whole."""
-    return np.array(np.sort(rows, axis=0)[len(rows) // 2], np.float64)
+    middle = np.array(np.sort(rows, axis=0)[len(rows) // 2], np.float64)
+    if least(-np.abs(middle)) < -_FAR:
+        # A common code such as 999999999 can be the median, and would erase the others' digits.
+        sizes = np.where(rows != 0, np.abs(rows), np.inf)
+        smallest = rows[sizes.argmin(axis=0), np.arange(len(middle))]
+        middle = np.where(np.abs(middle) / _FAR > sizes.min(axis=0), smallest, middle)
+    return middle

@@ -26,7 +26,9 @@ def whole_block(X: Any, **per_row: Any) -> Block:
         matrix = matrix.copy()
         matrix.sum_duplicates()
     indptr, indices = _index_arrays(matrix)
-    sparse = csr_view(np.require(matrix.data, np.float64, _READABLE), indices, indptr, X.shape[1])
+    sparse = csr_view(
+        np.require(matrix.data[: len(indices)], np.float64, _READABLE), indices, indptr, X.shape[1]
+    )
     # Its dtype tells the search for dependent columns how precisely the values were stored.
     no_dense = np.empty((X.shape[0], 0), np.float32 if X.dtype == np.float32 else np.float64)
     return Block(no_dense, width, sparse=sparse, **per_row)
@@ -35,7 +37,9 @@ def whole_block(X: Any, **per_row: Any) -> Block:
 def _index_arrays(matrix: Any) -> tuple[Ints, Ints]:
     """In 32 bits where they fit, which is less to read and needs no kernels of its own."""
     dtype = np.int32 if max(matrix.nnz, matrix.shape[1]) < 2**31 else np.int64
-    return np.require(matrix.indptr, dtype, _READABLE), np.require(matrix.indices, dtype, _READABLE)
+    return np.require(matrix.indptr, dtype, _READABLE), np.require(
+        matrix.indices[: matrix.nnz], dtype, _READABLE
+    )
 
 
 def _check_indices(matrix: Any) -> None:

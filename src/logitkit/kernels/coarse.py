@@ -63,7 +63,8 @@ def _find_units(rows: Array, centre: Floats, scales: Floats, units: Floats) -> N
 
 @inner(inline=True)
 def _larger(a: float, b: float) -> float:
-    return abs(a) if abs(a) > abs(b) else abs(b)
+    """The larger size. A NaN is kept, since the first pass is the check for one."""
+    return (abs(a) if abs(a) > abs(b) else abs(b)) + 0.0 * a
 
 
 @inner()

@@ -9,6 +9,8 @@ ROUNDING_DECREMENT = 1e-8
 GAP_RESOLUTION, STALLED_GAP = 1e-11, 1e-8
 #: The share of the target by which a quadratic model's minimum may be missed.
 MODEL_SHORTFALL = 1e-3
+#: The rounding error of a sum, as a share of its terms' sizes.
+CANCELLATION = 1e-14
 #: A float32 Hessian's error, as a share of its diagonal.
 FLOAT32_ERROR = 2e-6
 #: The shares of its diagonal added in turn to a matrix that may be singular, until it factorises.

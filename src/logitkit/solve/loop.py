@@ -115,7 +115,10 @@ class Step(ABC):
         return self.objective.evaluate(theta, keep_curvature=self.floor is None)
 
     def sharpened(self, point: Point, target: float) -> Point:
-        """A rough point or, if it is time, the same evaluated exactly."""
+        """Decide, at a rough point, how the next passes are made.
+
+        Returns the point, evaluated exactly if the passes need correcting or have been given up.
+        """
         rough, left = self.rough, self._decrements[-1] if self._decrements else math.inf
         if rough is not None and not rough.biased:
             rate = min(max(self._decrements.rate(3), 1e-6), 1.0)
@@ -193,7 +196,7 @@ def minimise(step: Step, start: Floats, max_iter: int, guess: Floats | None = No
 
 
 def _unfinished(step: Step, point: Point, iterations: int, status: Status) -> Solution:
-    point = step.objective.evaluate(point.theta) if point.rough else point
+    point = _finite(step.objective.evaluate(point.theta)) if point.rough else point
     return Solution(point.theta, point, iterations, status, step)
 
 

@@ -31,7 +31,7 @@ class Point(NamedTuple):
     #: With a Hessian, where rounds are costly: Pearson's chi-squared, to save the fit a round.
     pearson: float | None = None
     curved: Curved | None = None
-    #: Whether it was computed in float32, and so can prove nothing.
+    #: Whether it is from a rough pass, and so can prove nothing.
     rough: bool = False
 
 

@@ -139,6 +139,9 @@ def _minimum(objective: Objective, point: Point, floor: Floor, target: float) ->
         return None
     step = goal - theta
     curvature = abs(float(step @ (floor.matrix.times(step) + terms.ridge * step)))
+    # Along a flat direction the terms cancel, and their rounding error may hide an outlier's.
+    sizes = np.abs(step) @ np.sqrt(np.abs(floor.matrix.hessian.diagonal()))
+    curvature += constants.CANCELLATION * float(sizes) ** 2
     return _Model(goal, step, max(terms.fall(point, goal), curvature), curvature)
 
 

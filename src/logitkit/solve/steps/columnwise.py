@@ -50,6 +50,8 @@ class ColumnNewton(Step):
             point.gradient - terms.ridge * theta, np.array(terms), bool(objective.free_mask()[0]),
             np.flatnonzero(moving[1:]) + 1, goal, _SWEEPS,
         )  # fmt: skip
+        if not np.isfinite(goal).all():  # a value is out of float32's range
+            return Proposal(point.gradient, None, math.inf, "slow")
         proposal = towards(goal, point, terms, objective)
         seen.append(proposal.left)
         return proposal

@@ -38,7 +38,8 @@ class Secants:
             self._products = np.zeros((self._most, self._most))
         row, self._count = self._count % self._most, self._count + 1
         self._moves[row], self._changes[row] = move, change
-        self._products[: self._count, row] = self._moves[: self._count] @ change
+        with np.errstate(over="ignore", invalid="ignore"):
+            self._products[: self._count, row] = self._moves[: self._count] @ change
 
     def _difference(self, after: Floats, before: Floats) -> Array:
         return np.subtract(after, before, out=np.empty(len(after), self.dtype), casting="same_kind")
@@ -46,6 +47,14 @@ class Secants:
     def solve(self, inverse: Inverse, vector: Floats) -> Floats:
         if not self._count:
             return inverse(vector)
+        with np.errstate(all="ignore"):
+            result = self._corrected(inverse, vector)
+            if self.dtype is np.float64 or np.isfinite(result.sum()):
+                return np.asarray(result, np.float64)
+        self.dtype, self._moves, self._count = np.float64, np.empty((0, 0)), 0  # out of range
+        return inverse(vector)
+
+    def _corrected(self, inverse: Inverse, vector: Array) -> Array:
         moves, changes = self._moves[: self._count], self._changes[: self._count]
         by_age = np.arange(self._count - len(moves), self._count) % self._most
         triangle, newest = self._products[by_age][:, by_age], changes[by_age[-1]]
@@ -60,4 +69,4 @@ class Secants:
         left = triangle.diagonal() * shares[by_age] - (changes @ result)[by_age]
         corrections[by_age] = blas.dtrsv(triangle, left, trans=1)
         result += corrections @ moves
-        return np.asarray(result, np.float64)
+        return result
