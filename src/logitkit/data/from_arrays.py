@@ -13,8 +13,11 @@ from logitkit.kernels.rows import has_repeats, split_columns
 _READABLE: Final = ("C_CONTIGUOUS", "ALIGNED")
 
 
-def whole_block(X: Any, **per_row: Any) -> Block:
-    """One block of a 2-D float array or any SciPy sparse matrix. Slot j + 1 is column j."""
+def whole_block(X: Any, *, only_scored: bool = False, **per_row: Any) -> Block:
+    """One block of a 2-D float array or any SciPy sparse matrix. Slot j + 1 is column j.
+
+    If it is `only_scored`, a sparse row may keep two entries for one column.
+    """
     width = X.shape[1] + 1
     if isinstance(X, np.ndarray):
         return Block(X, width, **per_row)
@@ -22,7 +25,8 @@ def whole_block(X: Any, **per_row: Any) -> Block:
         _check_indices(X)
     matrix = X.tocsr()
     # Sorting each row's entries would take as long as ten passes, and only repeats do harm.
-    if not matrix.has_canonical_format and has_repeats(*_index_arrays(matrix), X.shape[1]):
+    may_harm = not only_scored and not matrix.has_canonical_format
+    if may_harm and has_repeats(*_index_arrays(matrix), X.shape[1]):
         matrix = matrix.copy()
         matrix.sum_duplicates()
     indptr, indices = _index_arrays(matrix)

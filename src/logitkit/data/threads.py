@@ -1,14 +1,18 @@
 """The thread pool. Kernels release the GIL, so plain threads scale, and they survive a fork."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache
-from typing import Any, Protocol
+from functools import cache, wraps
+from types import FunctionType
+from typing import Any, Protocol, TypeVar, cast
 
 from logitkit.kernels import budget
+
+Called = TypeVar("Called", bound=Callable[..., Any])
 
 _LIMIT_VARIABLES = ("LOGITKIT_NUM_THREADS", "OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
 _MOST_THREADS = 256
@@ -101,6 +105,34 @@ def borrowed_cores() -> Iterator[int]:
     own_loan = _local.loan = getattr(_local, "loan", None) or _BlasLoan(by_thread)
     with loan, own_loan:
         yield min([*loan.found, *own_loan.found, *_environment_limits(), _MOST_THREADS])
+
+
+def holding_blas(function: Called) -> Called:
+    """Borrow the cores for the whole of a user's call.
+
+    NumPy and SciPy each bring a BLAS. Their idle threads spin against each other's, so that work
+    which alternates between them takes many times as long. A process that has not loaded SciPy's
+    is spared the time that loading it would take.
+    """
+
+    @wraps(function)
+    def held(*arguments: Any, **options: Any) -> Any:
+        with borrowed_cores() if "scipy.linalg" in sys.modules else nullcontext():
+            return function(*arguments, **options)
+
+    return cast(Called, held)
+
+
+def methods_holding_blas(*exempt: str) -> Callable[[Called], Called]:
+    """`holding_blas` for each public method of a class."""
+
+    def decorate(kind: Called) -> Called:
+        for name, member in list(vars(kind).items()):
+            if isinstance(member, FunctionType) and not name.startswith("_") and name not in exempt:
+                setattr(kind, name, holding_blas(member))
+        return kind
+
+    return decorate
 
 
 class Parts(Protocol):

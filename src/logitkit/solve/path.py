@@ -21,6 +21,8 @@ from logitkit.solve.objective import Objective, Terms
 from logitkit.solve.optimise import MAX_ITER, Planner
 from logitkit.solve.steps.renewal import rounds_are_costly
 
+_FEW_ROWS = 2000
+
 
 def at_strength(objective: Objective, strength: float) -> Objective:
     ridge, lasso = objective.ridge, objective.lasso
@@ -41,7 +43,8 @@ def follow_path(
 
     A solution's `step` is that of its working set, outside which its gradient is given as zero.
     """
-    if costs.is_small(objective):
+    # Full accuracy takes two exact Hessians for each penalty, which only few rows make free.
+    if costs.is_small(objective) and (len(strengths) == 1 or objective.design.n_rows <= _FEW_ROWS):
         accuracy = FULL
     if (moved := Recentred.of(objective)) is not None:
         objective, start = moved.objective, None if start is None else moved.inward(start)
