@@ -57,6 +57,8 @@ def test_files_for_a_journal(run, folder):
     ("flags", "message"),
     [
         ("--by sex", "--by has no effect without --odds-ratios or --margins"),
+        ("--margins --per age=10 --json", "With --json, --per has no effect"),
+        ("--odds-ratios age --label age=Age --json", "With --json, --label has no effect"),
         ("--plot forest.bmp", "must end in .png"),
         ("--odds-ratios age --by cholesterol", "age * cholesterol"),
         ("--table t.md --label agee=Age", "Did you mean 'age'"),
@@ -65,6 +67,19 @@ def test_files_for_a_journal(run, folder):
 def test_refusals_write_nothing(run, folder, flags, message):
     assert message in run(f"{FIT} {flags} --out new.json", status=1).err
     assert sorted(path.name for path in folder.iterdir()) == ["heart.csv", "model.json"]
+
+
+def test_an_ordinal_model_with_robust_errors_has_the_diagnostics_that_hold_for_it(run):
+    line = "fit heart.csv 'vessels ~ age + sex' --ordinal --diagnostics --json"
+    assert {"vif", "proportional_odds"} <= json.loads(run(line).out).keys()
+    assert {"vif", "proportional_odds"} & json.loads(run(f"{line} --cov hc0").out).keys() == {"vif"}
+
+
+def test_the_lesson_takes_several_events(run, folder):
+    events = "--positive fixed --positive reversible"
+    run(f"explain heart.csv --target thal --feature age {events} --out lesson.html")
+    model = lk.fit("thal ~ age", "heart.csv", positive=["fixed", "reversible"])
+    assert f"{model.coef['age']:.4g}" in (folder / "lesson.html").read_text("utf-8")
 
 
 def test_the_report_has_what_the_terminal_shows(run, folder):

@@ -44,6 +44,7 @@ FIT = "fit heart.csv 'disease ~ age'"
         ("predict heart.csv model.json", "not a logitkit model"),
         ("predict model.json heart.csv --threshold 2", "--threshold must be between"),
         ("evaluate model.json heart.csv --out other.json", "needs --costs or --threshold"),
+        ("evaluate model.json heart.csv --seed 1", "no effect without --cv or --bootstrap"),
         ("evaluate model.json heart.csv --report model.json", "would overwrite the input"),
         ("explain heart.csv --target disease --feature agee --out a.html", "Did you mean 'age'?"),
         ("sql model.json --dialect oracle", "Choose from duckdb"),
@@ -120,6 +121,8 @@ def test_text_in_the_data_never_drives_the_terminal(run):
         ("as in positive='very bad'", "as in --positive 'very bad'"),
         ("as in positive=True", "as in --positive True"),
         ("Give Reading(decimal=','), or --decimal ',' on the command line.", "Give --decimal ','."),
+        ("margins() or slope=False", "--margins or --recalibrate intercept"),
+        ("model.plot.odds_ratios() shows 'margins()'", None),
         ("Firth's column 'alpha=1' is in C(x, level=2) and max_iter (2 rows)", None),
     ],
 )  # fmt: skip

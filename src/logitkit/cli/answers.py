@@ -28,6 +28,8 @@ _SHAPING = {
     "per": ("table", "plot", "odds_ratios", "margins"),
     "digits": ("table", "plot"),
 }
+#: JSON keeps the data's own names, and its marginal effects are per unit.
+_NOT_IN_JSON = {"label": "odds_ratios", "per": "margins"}
 _PICTURES = (".png", ".svg", ".pdf", ".eps", ".tif", ".tiff")
 #: What journals ask of a picture that is not drawn in lines.
 _DOTS_AN_INCH = 300
@@ -35,9 +37,12 @@ _DOTS_AN_INCH = 300
 
 def check(asked: Namespace) -> None:
     for name, served in _SHAPING.items():
+        where = ""
+        if asked.json and not asked.report and name in _NOT_IN_JSON:
+            served, where = tuple(s for s in served if s != _NOT_IN_JSON[name]), "With --json, "
         if getattr(asked, name) is not None and not any(getattr(asked, s) for s in served):
-            flags = [f"--{word.replace('_', '-')}" for word in (name, *served)]
-            raise OptionError(f"{flags[0]} has no effect without {' or '.join(flags[1:])}.")
+            flag, *needed = (f"--{word.replace('_', '-')}" for word in (name, *served))
+            raise OptionError(f"{where}{flag} has no effect without {' or '.join(needed)}.")
     check_digits(asked.digits)
     if asked.plot and os.path.splitext(asked.plot)[1].lower() not in _PICTURES:
         raise OptionError(

@@ -64,7 +64,10 @@ def _check_evaluate(arguments: Namespace) -> None:
         )
     if arguments.recalibrate and not arguments.out:
         raise OptionError("--recalibrate makes a new model, so it needs --out.")
-    if arguments.compare and (arguments.cv is not None or arguments.bootstrap is not None):
+    refits = arguments.cv is not None or arguments.bootstrap is not None
+    if arguments.seed is not None and not refits:
+        raise OptionError("--seed has no effect without --cv or --bootstrap.")
+    if arguments.compare and refits:
         raise OptionError("--compare tests the models as they are, without --cv or --bootstrap.")
     others = [arguments.compare] if arguments.compare else []
     check_outputs({"--report": arguments.report}, [arguments.model])

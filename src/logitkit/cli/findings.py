@@ -26,6 +26,16 @@ def check_requests(asked: Namespace) -> None:
                 raise OptionError(f"--{flag} needs standard errors, and a penalised fit has none.")
 
 
+def _diagnostics(model: Model, asked: Namespace) -> list[str]:
+    """Those that were asked for and that this model has, by their keys in JSON."""
+    available = {
+        "vif": bool(model.table_encoding.terms),
+        "influential_rows": "leverage" not in model.family.lacks,
+        "proportional_odds": model.outcome.kind == "ordinal" and model.result.cov == "model",
+    }
+    return [name for name in available if available[name]] if asked.diagnostics else []
+
+
 def as_text(model: Model, asked: Namespace, data: Any) -> str:
     main = summary.sections(model, asked.ci, asked.level)
     terminal.mark_as_shown(main.warnings + main.notes)
@@ -35,11 +45,12 @@ def as_text(model: Model, asked: Namespace, data: Any) -> str:
     if asked.contrast:
         more["Contrasts"] = sections.contrasts(model, asked.contrast, asked.level)
     more |= answers.sections(model, asked, data)
-    if asked.diagnostics and model.table_encoding.terms:
+    diagnostics = _diagnostics(model, asked)
+    if "vif" in diagnostics:
         more["Collinearity"] = sections.collinearity(model)
-    if asked.diagnostics and "leverage" not in model.family.lacks:
+    if "influential_rows" in diagnostics:
         more["Most influential rows"] = sections.influential_rows(model)
-    if asked.diagnostics and model.outcome.kind == "ordinal":
+    if "proportional_odds" in diagnostics:
         more["Proportional odds"] = sections.proportional_odds(model, asked.level)
     tables = (f"{title}\n\n{_rendered(part)}" for title, part in more.items())
     return "\n\n\n".join([_rendered(main), *tables])
@@ -76,8 +87,6 @@ def as_json(model: Model, asked: Namespace, data: Any) -> dict[str, Any]:
     }
     if model.outcome.kind == "ordinal":
         found["cutpoints"] = model.cutpoints.to_dict("index")
-        if asked.diagnostics:
-            found["proportional_odds"] = model.proportional_odds().to_dict("index")
     if model.result.sets is not None:
         found["sets"] = model.result.sets._asdict()
     if model.result.random is not None:
@@ -88,9 +97,12 @@ def as_json(model: Model, asked: Namespace, data: Any) -> dict[str, Any]:
         contrasts = model.contrast(asked.contrast, asked.level)
         found["contrasts"] = contrasts.reset_index().to_dict("records")
     found |= answers.as_json(model, asked, data)
-    if asked.diagnostics and model.table_encoding.terms:
+    diagnostics = _diagnostics(model, asked)
+    if "vif" in diagnostics:
         found["vif"] = model.vif().to_dict("index")
-    if asked.diagnostics and "leverage" not in model.family.lacks:
+    if "influential_rows" in diagnostics:
         rows = model.influence(top=5).rename(index=lambda position: position + 1)
         found["influential_rows"] = rows.reset_index().to_dict("records")
+    if "proportional_odds" in diagnostics:
+        found["proportional_odds"] = model.proportional_odds().to_dict("index")
     return found

@@ -11,7 +11,7 @@ _UNSEEN = "for a category not seen in training, give no probability (default) or
 _INCOMPLETE = "rows that lack a predictor: drop them (the default), or keep them with an indicator"
 _ORDINAL = "proportional odds for ordered classes: numbers, or these from low to high"
 _FOLDS = "K held-out folds or, with time:K, on K later stretches of rows that are in order of time"
-_POSITIVE = "the outcome's value that is the event, where that is not plain"
+_POSITIVE = "the outcome's value that is the event, where that is not plain; repeatable"
 
 
 def _group(parser: argparse.ArgumentParser, title: str) -> Any:
@@ -76,7 +76,7 @@ def fit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("more", metavar="FORMULA", nargs="*", default=[], help='as "y ~ a + b"')
     add = _group(parser, "outcome and rows")
     add("--target", "COLUMN", "instead of a formula: predict this column from all the others")
-    add("--positive", "VALUE", f"{_POSITIVE}; repeatable", action=values.OneOrMore)
+    add("--positive", "VALUE", _POSITIVE, action=values.OneOrMore)
     add("--multinomial", None, "give each of the outcome's classes its own equation")
     add("--ordinal", "CLASS", _ORDINAL, nargs="*", action=values.ClassOrder)
     add("--matched", "COLUMN", "matched sets, for conditional logistic regression")
@@ -103,8 +103,8 @@ def fit(parser: argparse.ArgumentParser) -> None:
     add("--separation", ["shrink", "limit"], "the remedy for separation (default: shrink)")
     firth = "Firth's method; with flic, refit the intercept"
     add("--firth", "flic", firth, nargs="?", type=values.firth)
-    add("--anova", None, "add a likelihood-ratio test of each term")
-    add("--diagnostics", None, "add variance inflation and the most influential rows")
+    add("--anova", None, "add a test of each term")
+    add("--diagnostics", None, "add variance inflation, and influential rows or Brant's test")
     add("--contrast", "EXPR", "test a sum of coefficients, as 'a - b'; repeatable", action="append")
     add("--cv", "K", f"add scores on {_FOLDS}; also the folds of --alpha cv", type=values.folds)
     add("--seed", "N", "for the folds (default: 0)", type=int)
@@ -178,7 +178,7 @@ def explain(parser: argparse.ArgumentParser) -> None:
     add("--target", "COLUMN", "the outcome", required=True)
     features = "one or two columns: numbers, dates, or of two values"
     add("--feature", "COLUMN", features, nargs="+", action="extend", required=True)
-    add("--positive", "VALUE", _POSITIVE)
+    add("--positive", "VALUE", _POSITIVE, action=values.OneOrMore)
     add("--out -o", "HTML", "the page to write", required=True)
     _reading(parser)
 

@@ -28,6 +28,14 @@ KEYWORDS = (
     "sheet", "solver", "standardize", "strata", "subset", "threshold", "trials", "unseen",
     "weights",
 )  # fmt: skip
+#: What the command line has in place of a method, or of an option of another name.
+_COUNTERPARTS = {
+    "margins()": "--margins",
+    "odds_ratios()": "--odds-ratios",
+    "proportional_odds()": "--diagnostics",
+    "publication_table()": "--table",
+    "slope=False": "--recalibrate intercept",
+}
 _OPTION = f"(?:{'|'.join(KEYWORDS)})"
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _LIBRARY_WORDING = re.compile(
@@ -36,6 +44,7 @@ _LIBRARY_WORDING = re.compile(
     rf"|(?<![\w(\[.-])(?P<name>{_OPTION})=(?P<value>{_QUOTED}|True|False|-?\d+(?:\.\d+)?)?"
     rf"|(?:^|(?<=[Rr]aise )|(?<=effect without )|(?<= and ))(?P<bare>{_OPTION})"
     rf"(?= must be| has no effect| cannot be used| and \S+ cannot be used| or the|\.$)"
+    rf"|(?<![\w.])(?:{'|'.join(map(re.escape, _COUNTERPARTS))})"
     rf"|(?<!\w){_QUOTED}|\w\([^()]*\)"  # the user's own text and terms, which stay as they are
 )
 
@@ -45,7 +54,7 @@ def with_flags(message: str) -> str:
 
     def reword(match: re.Match[str]) -> str:
         if not (name := match["name"] or match["bare"]):
-            return match["ready"] or match["beside"] or match[0]
+            return match["ready"] or match["beside"] or _COUNTERPARTS.get(match[0], match[0])
         flag, value = name.replace("_", "-"), match["value"]
         if name != "positive" and value in ("True", "False"):
             return f"--{flag}" if value == "True" else f"--no-{flag}"

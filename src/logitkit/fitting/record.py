@@ -153,7 +153,7 @@ class Fit:
             raise OptionError(f"This model has no {what}. {' '.join(self.result.notices)}".strip())
         raise OptionError(
             f"A penalised fit has no {what}: the penalty biases the coefficients on purpose, so "
-            "the usual ones would be wrong. Fit without alpha and bounds, or with firth=True."
+            "the usual ones would be wrong. Fit without alpha= and bounds=, or with firth=True."
         )
 
     def require_likelihood(self, what: str, instead: str) -> None:
