@@ -114,11 +114,16 @@ class Family(ABC):
         moves = self.moves(block, step)
         if block.weight is not None:
             moves[block.weight == 0] = 0.0
-        # Only outliers are worth a second look, and they are few.
+        largest = float(moves.max(initial=0))
+        if not largest > SAFE_MOVE:
+            return largest
         far = np.flatnonzero(moves > SAFE_MOVE)
-        if 0 < len(far) <= len(block) / 8 + 100:
-            moves[far] = self._moves_with_curvature(block.take(far), theta, step)
-        return float(moves.max(initial=0))
+        if len(far) > len(block) / 8 + 100:  # worth a second look only if they are all outliers
+            farthest = block.take(far[[moves[far].argmax()]])
+            if self._moves_with_curvature(farthest, theta, step)[0] > SAFE_MOVE:
+                return largest
+        moves[far] = self._moves_with_curvature(block.take(far), theta, step)
+        return float(moves.max())
 
     def _moves_with_curvature(self, block: Block, theta: Floats, step: Floats) -> Floats:
         """`moves`, less those of log odds so far out at theta that they have no curvature."""
