@@ -13,6 +13,7 @@ from logitkit.errors import DataError, OptionError
 from logitkit.fitting.record import Fit
 from logitkit.formula.encoding import Encoding
 from logitkit.formula.matrix import MatrixEncoding
+from logitkit.formula.roles import ROW_ROLES
 from logitkit.inference.pooling import pooled_estimate
 from logitkit.words import label, listed
 
@@ -149,8 +150,7 @@ def _difference(first: Fit, other: Fit) -> str | None:
 
 def _settings(fit: Fit) -> dict[str, Any]:
     roles, options, random = fit.roles, fit.options, fit.table_encoding.random
-    named = ("trials", "weights", "offset", "cluster", "matched", "strata", "fpc", "subset")
-    return {name: getattr(roles, name) for name in named} | {
+    return {name: getattr(roles, name) for name in ROW_ROLES} | {
         "sampling_weights": options.sampling,
         "cov": fit.result.cov,
         "firth": options.firth,

@@ -17,10 +17,10 @@ from logitkit.fitting.record import Fit
 from logitkit.fitting.result import Training
 from logitkit.formula import arrays
 from logitkit.formula.array_rows import array_rows, complete
-from logitkit.formula.array_survey import SELECTING
 from logitkit.formula.encoded import Rows
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.formula.prepare import apply_encoding, prepare_frames
+from logitkit.formula.roles import ROW_ROLES
 from logitkit.formula.subset import Condition
 from logitkit.solve.objective import Objective
 from logitkit.tables.reading import Reading
@@ -28,7 +28,7 @@ from logitkit.tables.table import open_table
 
 AnyFit = TypeVar("AnyFit", bound=Fit)
 
-_ROLES = ("trials", "weights", "sampling_weights", "offset", "cluster", "matched", *SELECTING)
+_ROLES = (*ROW_ROLES, "sampling_weights")
 _AS_A_PAIR = "Give arrays as one tuple: (X, y), or (X, y, {'weights': ..., 'offset': ...})."
 
 

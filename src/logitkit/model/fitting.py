@@ -1,6 +1,6 @@
 """`fit` and `fit_arrays`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -14,7 +14,7 @@ from logitkit.formula.array_rows import array_rows
 from logitkit.formula.arrays import as_matrix
 from logitkit.formula.matrix import MatrixEncoding
 from logitkit.formula.prepare import prepare
-from logitkit.formula.roles import Roles, class_order
+from logitkit.formula.roles import ROW_ROLES, Roles, class_order
 from logitkit.kernels import budget
 from logitkit.model.model import Model
 from logitkit.tables.reading import Reading
@@ -65,22 +65,18 @@ def fit(
         memory_limit: Such as "1GB". Larger files are streamed.
         **options: For inference, `cov`, `separation`, `firth` and `prevalence`. For a penalty,
             `alpha`, `l1_ratio`, `standardize`, `penalty_factor`, `bounds` and `alpha_rule`.
-            Also `cv`, `seed`, `solver`, `learning_rate`, `max_iter`, `threshold` and `costs`.
+            Also `cv`, `seed`, `solver`, `learning_rate`, `max_iter`, `quadrature`, `threshold` and
+            `costs`.
     """
     if not isinstance(formula, str):
         raise OptionError("The formula comes first, as text: fit('disease ~ age', data).")
     if "intercept" in options:
         raise OptionError("To leave the intercept out, start the formula's right side with '0 +'.")
-    columns: dict[str, Any] = {
-        "trials": trials, "weights": weights, "sampling_weights": sampling_weights,
-        "offset": offset, "cluster": cluster, "matched": matched,
-        "strata": strata, "fpc": fpc, "subset": subset,
-    }  # fmt: skip
-    roles, checked = _checked(positive, multinomial, ordinal, columns, options)
-    roles = replace(roles, incomplete=incomplete)
-    budget.count_fit(formula, roles, columns, checked)
+    roles, columns, checked = _request(locals(), options)
+    roles = replace(roles, incomplete=incomplete, **columns)
+    budget.count_fit(formula, roles, checked)
     table = open_table(data, reading=reading, memory_limit=memory_limit)
-    return finished(fit_rows(prepare(formula, table, replace(roles, **columns)), checked))
+    return finished(fit_rows(prepare(formula, table, roles), checked))
 
 
 def fit_arrays(
@@ -110,12 +106,7 @@ def fit_arrays(
     """
     if options.pop("incomplete", "drop") != "drop":
         raise OptionError("incomplete= needs a formula: fit('y ~ .', table, incomplete=...).")
-    columns: dict[str, Any] = {
-        "trials": trials, "weights": weights, "sampling_weights": sampling_weights,
-        "offset": offset, "cluster": cluster, "matched": matched,
-        "strata": strata, "fpc": fpc, "subset": subset,
-    }  # fmt: skip
-    roles, checked = _checked(positive, multinomial, ordinal, columns, options)
+    roles, columns, checked = _request(locals(), options)
     check_paired({"X": X, "y": y, **columns})
     labels, X = column_labels(X), as_matrix(X)
     budget.count_fit(X.shape, roles, checked)
@@ -126,18 +117,23 @@ def fit_arrays(
     return finished(on_complete_rows(lambda rows: fit_rows(rows, checked), rows, gaps))
 
 
-def _checked(
-    positive: Any, multinomial: Any, ordinal: Any, columns: dict[str, Any], options: dict[str, Any]
-) -> tuple[Roles, Options]:
-    """The outcome's roles and the options. Sampling weights become the weights of `columns`."""
-    roles = Roles(positive, multinomial, ordinal=class_order(ordinal))
-    asked = roles.kinds() | {"positive": positive is not None} | columns
-    checked = check_options(options, asked)
+def _request(
+    arguments: Mapping[str, Any], options: Mapping[str, Any]
+) -> tuple[Roles, dict[str, Any], Options]:
+    """The outcome's roles, the column or array of each of `ROW_ROLES`, and the options."""
+    positive, multinomial = arguments["positive"], arguments["multinomial"]
+    ordinal = class_order(arguments["ordinal"])
+    columns = {role: arguments[role] for role in (*ROW_ROLES, "sampling_weights")}
+    of_the_outcome = {
+        "positive": positive is not None,
+        "multinomial": multinomial,
+        "ordinal": ordinal,
+    }
+    checked = check_options(options, of_the_outcome | columns)
     if (sampling_weights := columns.pop("sampling_weights")) is not None:
         columns["weights"] = sampling_weights
-    if checked.sampling:
-        roles = replace(roles, sampling=True)
-    return replace(roles, multinomial=bool(multinomial)), checked
+    roles = Roles(positive, bool(multinomial), sampling=checked.sampling, ordinal=ordinal)
+    return roles, columns, checked
 
 
 def finished(fit: Fit) -> Model:
