@@ -288,3 +288,18 @@ def test_margins_compare_ranges():
         f"{r} - (-inf, 3]" for r in ("(3, 6]", "(6, inf)", "(missing)")
     ]
     assert_allclose(margins.estimate, rates[1:] - rates[0])
+
+
+@pytest.mark.filterwarnings("ignore::logitkit.Notice")
+@pytest.mark.parametrize("right", ["g", "C(dose)", "C(g, min_count=8)", "cut(dose, [1.5, 2.5])"])
+def test_levels_of_counts_have_the_shares_of_their_trials(right):
+    counts = pd.DataFrame(
+        {"g": [*"abcd", None], "dose": [1, 2, 3, 3, None], "k": [1, 30, 5, 2, 9]}
+    ).assign(n=[4, 100, 10, 5, 20])
+    rows = counts.loc[counts.index.repeat(counts["n"])]
+    rows = rows.assign(k=rows.groupby(level=0).cumcount() < rows["k"])
+    grouped = lk.fit(f"k ~ {right}", counts, trials="n", incomplete="indicator")
+    expanded = lk.fit(f"k ~ {right}", rows, incomplete="indicator")
+    new = {"g": "new", "dose": 9}
+    assert grouped.probability(new) == pytest.approx(expanded.probability(new), rel=1e-8)
+    assert grouped.encoding.factors[0].shares == pytest.approx(expanded.encoding.factors[0].shares)

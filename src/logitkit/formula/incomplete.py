@@ -26,6 +26,7 @@ from logitkit.formula.summaries import (
     Learning,
     Learnt,
     Request,
+    by_trials,
     moments_of,
     quantiles,
     together,
@@ -80,7 +81,7 @@ def fill_gaps(
     }
     with_levels, found = yield from together(
         [
-            together([_with_missing_level(factor) for factor in categorical]),
+            by_trials(together(list(map(_with_missing_level, categorical))), roles.trials),
             together([_filler(leaf, variables[leaf[1]], roles) for leaf in leaves]),
         ]
     )

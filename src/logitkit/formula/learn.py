@@ -26,7 +26,14 @@ from logitkit.formula.levels import Lookup, Tally, as_number, spell, tally_prese
 from logitkit.formula.operations import HUGE, OPERATIONS
 from logitkit.formula.ranges import learn_ranges
 from logitkit.formula.roles import Roles
-from logitkit.formula.summaries import Learning, Moments, moments_of, together, weight_unit
+from logitkit.formula.summaries import (
+    Learning,
+    Moments,
+    by_trials,
+    moments_of,
+    together,
+    weight_unit,
+)
 from logitkit.formula.syntax import Written
 from logitkit.tables.columns import Frame, Labels
 
@@ -55,6 +62,8 @@ def learn_comparisons(
     written: Written, folding_of: Callable[[Collection[str]], Folding]
 ) -> Learning[Written]:
     """The factor with each comparison set to match labels as the column's own levels do."""
+    if written.expression[0] == "column":
+        return written
 
     def settled(node: Expression) -> Learning[Expression]:
         if node[0] != "is":
@@ -70,8 +79,6 @@ def learn_comparisons(
             labels = (yield partial(tally_present, name)).labels()
         return ("is", name, folding_of(labels), *choices)
 
-    if written.expression[0] == "column":
-        return written
     return replace(written, expression=(yield from settled(written.expression)))
 
 
@@ -88,12 +95,13 @@ def learn_factor(written: Written, notices: list[str], roles: Roles) -> Learning
     elif written.transform == "cut":
         learner = learn_ranges(written, factor, notices)
     elif written.transform is not None:
-        learner = learn_curve(written, factor, notices, roles.sampling)
+        curve = learn_curve(written, factor, notices, roles.sampling)
+        return (yield from where_known(curve, expression, roles))
     else:
         if written.expression[0] != "scale":  # for its check that every row has a value
             yield from where_known(moments_of(name, expression), expression, roles)
         return factor
-    return (yield from where_known(learner, expression, roles))
+    return (yield from by_trials(where_known(learner, expression, roles), roles.trials))
 
 
 def _learn_categories(

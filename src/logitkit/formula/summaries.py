@@ -14,8 +14,8 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from logitkit.arrays import Array, Floats
-from logitkit.formula.counts import fractional
-from logitkit.formula.expression import Expression, evaluate, evaluate_checked
+from logitkit.formula.counts import fractional, snapped
+from logitkit.formula.expression import Expression, evaluate, evaluate_checked, numbers_in
 from logitkit.formula.operations import HUGE
 from logitkit.tables.columns import Frame, Labels
 
@@ -49,6 +49,23 @@ def together(
 
 def _all_of(requests: tuple[Request, ...]) -> Request:
     return lambda frame, weights: tuple(request(frame, weights) for request in requests)
+
+
+def by_trials(learner: Learning[Learnt], trials: str | None) -> Learning[Learnt]:
+    """`learner`, to which a row of counts weighs as much as its trials would in rows of their own.
+
+    That is for the shares of levels. Knots and scales go by the rows, as in R.
+    """
+    if trials is None:
+        return (yield from learner)
+
+    def weighted(request: Request) -> Request:
+        return lambda frame, weights: request(
+            frame, snapped(numbers_in(frame, trials)) * (1.0 if weights is None else weights)
+        )
+
+    results: list[Learnt] = yield from together([learner], weighted)
+    return results[0]
 
 
 def weight_unit(sampling: bool) -> Learning[float]:

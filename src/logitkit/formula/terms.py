@@ -23,7 +23,7 @@ from logitkit.formula.pairs import learn_pairs
 from logitkit.formula.parse import Formula
 from logitkit.formula.random_terms import RandomPart, wanted_groupings
 from logitkit.formula.roles import Roles
-from logitkit.formula.summaries import Learning, together
+from logitkit.formula.summaries import Learning, by_trials, together
 from logitkit.formula.syntax import Written, written_column
 
 
@@ -39,9 +39,11 @@ def learn_encoding(
     folding_of = partial(column_folding, keep_case=roles.keep_case)
     written = yield from together([learn_comparisons(factor, folding_of) for factor in written])
     names = columns_of(*(factor.expression for factor in written))
-    found = yield from together(
+    of_columns = [where_known(learn_variable(name), ("column", name), roles) for name in names]
+    groupings, *found = yield from together(
         [
-            *(where_known(learn_variable(name), ("column", name), roles) for name in names),
+            learn_groupings(wanted_groupings(formula.random), roles, notices),
+            *(by_trials(learner, roles.trials) for learner in of_columns),
             *(learn_factor(factor, notices, roles) for factor in written),
         ]
     )
@@ -64,11 +66,9 @@ def learn_encoding(
     _add_levels(variables, factors, tallies, roles.keep_case)
     by_name = {factor.name: factor for factor in factors}
     products = [[by_name[factor.name] for factor in term] for term in formula.terms]
-    terms = (yield from learn_pairs(products)) + [[indicator] for indicator in indicators]
-    random = None
-    if formula.random:
-        groupings = yield from learn_groupings(wanted_groupings(formula.random), roles, notices)
-        random = RandomPart.of(formula.random, groupings, by_name)
+    terms = yield from by_trials(learn_pairs(products), roles.trials)
+    terms += [[indicator] for indicator in indicators]
+    random = RandomPart.of(formula.random, groupings, by_name) if groupings else None
     encoding = Encoding.build(terms, formula.intercept, variables, shift, random=random)
     notices.extend(
         f"{factor.name} is {factor.levels[0]!r} in every row used, so it is left out."
