@@ -40,7 +40,7 @@ def column(form, rng):
 @pytest.mark.parametrize("form", [*NUMBERS, *TIMES])
 def test_many_values_are_read_as_few_are(read, monkeypatch, form):
     def attempt(texts, few):
-        monkeypatch.setattr(bulk, "_FEW", few)
+        monkeypatch.setattr(bulk, "FEW", few)
         try:
             return read({"x": texts})
         except DataError as error:

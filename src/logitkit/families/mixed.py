@@ -60,7 +60,7 @@ class RandomLayout:
 
     def factor(self, theta: Floats) -> Floats:
         """From any vector that ends in the extras."""
-        factor = np.zeros_like(self.whitener)
+        factor = np.zeros(self.whitener.shape)
         factor[self.entries[0], self.entries[1]] = theta[-self.entries.shape[1] :]
         return factor
 

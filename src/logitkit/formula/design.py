@@ -109,7 +109,7 @@ def factor_slope(factor: Factor, frame: Frame, variable: str) -> Floats:
 
 def fill(pieces: Sequence[Piece], values: Evaluated, n_rows: int) -> Block:
     """The block of `pieces`. A row without a level has the average of the training rows."""
-    average = n_rows > 0 and any(f.levels and places.min() < 0 for f, places in values.items())
+    average = n_rows > 0 and any(f.levels and at[at.argmin()] < 0 for f, at in values.items())
     dense, coded, sparse = (
         [piece for piece in pieces if piece.storage == kind]
         for kind in ("dense", "coded", "sparse")
@@ -133,13 +133,13 @@ def fill(pieces: Sequence[Piece], values: Evaluated, n_rows: int) -> Block:
     return block
 
 
-def _column_of_level(factor: Factor, reduced: bool) -> Ints:
-    """Each level's column, and a last entry for no level; -1 where there is none."""
-    columns = np.arange(factor.size + 1, dtype=np.int32)
+def _column_of_level(factor: Factor, reduced: bool, first: int = 0, none: int = -1) -> Ints:
+    """Each level's column, counted from `first`, and a last entry for no level."""
+    columns = np.arange(first, first + factor.size + 1, dtype=np.int32)
     if reduced:
         columns[factor.reference :] -= 1
-        columns[factor.reference] = -1
-    columns[-1] = -1
+        columns[factor.reference] = none
+    columns[-1] = none
     return columns
 
 
@@ -161,8 +161,8 @@ def _first_columns(coding: Coding, values: Evaluated) -> tuple[Any, Any, Ints]:
 
 def _slots(piece: Piece, values: Evaluated) -> Any:
     if len(piece.coding) == 1:
-        column = _column_of_level(*piece.coding[0])
-        return np.where(column < 0, 0, column + piece.start).take(values[piece.coding[0][0]])
+        ((factor, reduced),) = piece.coding
+        return _column_of_level(factor, reduced, piece.start, 0).take(values[factor])
     first, present, _ = _first_columns(piece.coding, values)
     return np.where(present, first + piece.start, 0)
 

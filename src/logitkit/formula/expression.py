@@ -49,8 +49,13 @@ def nodes(expression: Expression) -> Iterator[Expression]:
 
 
 def columns_of(*expressions: Expression | None) -> list[str]:
-    every = (node for expression in filter(None, expressions) for node in nodes(expression))
-    return list(dict.fromkeys(node[1] for node in every if node[0] in ("column", "is")))
+    names: dict[str, None] = {}
+    for expression in filter(None, expressions):
+        if expression[0] in ("column", "is"):
+            names[expression[1]] = None
+        else:
+            names |= dict.fromkeys(columns_of(*(a for a in expression[1:] if isinstance(a, tuple))))
+    return list(names)
 
 
 def is_scaled(expression: Expression) -> bool:
@@ -110,7 +115,7 @@ def evaluate_column(expression: Expression, frame: Frame) -> Column:
 def evaluate_checked(name: str, expression: Expression, frame: Frame) -> Column:
     """As `evaluate_column`, on rows without missing values, all of which must have a result."""
     column = evaluate_column(expression, frame)
-    if isinstance(column, Numbers):
+    if isinstance(column, Numbers) and not np.abs(column.values).max(initial=0.0) <= HUGE:
         bad = ~(np.abs(column.values) <= HUGE)
         refuse_rows(frame, bad, f"{name} is undefined or infinite", columns_of(expression))
     return column

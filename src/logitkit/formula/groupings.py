@@ -123,6 +123,8 @@ def learn_groups(name: str | None, roles: Roles, notices: list[str]) -> Learning
 def learn_groupings(
     wanted: Sequence[tuple[str, ...]], roles: Roles, notices: list[str]
 ) -> Learning[tuple[Grouping, ...]]:
+    if not wanted:
+        return ()
     names = list(dict.fromkeys(name for columns in wanted for name in columns))
     learners = [learn_groups(name, roles, notices) for name in names]
     types, *found = yield from together([_learn_types(names), *learners])

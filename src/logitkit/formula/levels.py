@@ -30,6 +30,8 @@ from logitkit.tables import values as cells
 from logitkit.tables.columns import Column, ColumnType, Declared, Frame, Labels, Numbers
 
 MAX_LEVELS = 1_000_000
+#: Up to this many rows, a sort or a search is quicker than setting up a table of whole numbers.
+_FEW_ROWS = 256
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?", re.ASCII)
 #: PostgreSQL exports its booleans as these letters.
 _INITIALS = {"false": "f", "true": "t"}
@@ -195,13 +197,19 @@ def _merged(pairs: list[tuple[str, float]], key: Callable[[str], Any]) -> list[t
 
 def count_numbers(values: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
     """The sorted distinct values and their total weights; without a sort for small integers."""
-    if len(values) > 256 and abs(low := values.min()) < 1e15 and values.max() - low <= len(values):
+    if not len(values):
+        return values, values
+    if (
+        len(values) > _FEW_ROWS
+        and abs(low := values.min()) < 1e15
+        and values.max() - low <= len(values)
+    ):
         whole = values.astype(np.intp)
         if (whole == values).all():
             whole -= int(low)
             counts = np.bincount(whole, weights)
-            found = np.flatnonzero(counts)
-            return found + low + 0.0, counts[found].astype(float)
+            (found,) = counts.nonzero()
+            return found + (low + 0.0), counts[found].astype(float)
     if weights is None:
         distinct, counts = np.unique(values, return_counts=True)
     else:
@@ -240,15 +248,18 @@ class Lookup:
 
     @cached_property
     def _sorted(self) -> tuple[Floats, Ints]:
-        order = np.argsort(self.levels)
-        values = np.asarray(self.levels, float)[order]
-        return np.append(values, np.nan), np.append(order, -1).astype(np.int32)
+        """The levels in rising order and then NaN; and the place of each, and then -1."""
+        values = np.empty(len(self.levels) + 1)
+        values[:-1], values[-1] = self.levels, np.nan
+        order = values.argsort(kind="stable").astype(np.int32)
+        values, order[-1] = values.take(order), -1
+        return values, order
 
     @cached_property
     def _by_whole_number(self) -> Ints | None:
         """Places from the lowest level on, then -1, if the levels are close whole numbers."""
         values, order = (array[:-1] for array in self._sorted)
-        if len(values) < 16 or values[-1] - values[0] > 8 * len(values) or (values % 1).any():
+        if not len(values) or values[-1] - values[0] > 8 * len(values) or (values % 1).any():
             return None
         table = np.full(int(values[-1] - values[0]) + 2, -1, np.int32)
         table[(values - values[0]).astype(np.intp)] = order
@@ -281,11 +292,14 @@ class Lookup:
             places: Ints = self._table(column.levels).take(column.codes)
             return places
         values, order = self._sorted
-        if (table := self._by_whole_number) is not None:  # ten times as quick as a search
+        # On many rows, a table is ten times as quick as a search.
+        if len(column.values) > _FEW_ROWS and (table := self._by_whole_number) is not None:
             with np.errstate(invalid="ignore"):
-                steps = (column.values - values[0]).astype(np.intp).clip(-1, len(table) - 1)
-            return np.where(values[0] + steps == column.values, table[steps], np.int32(-1))
-        nearest = np.searchsorted(values, column.values)
+                steps = (column.values - values[0]).astype(np.intp)
+            places = table.take(steps, mode="clip")
+            places[(values[0] + steps != column.values) | (steps < 0)] = -1
+            return places
+        nearest = values.searchsorted(column.values)
         places = order.take(nearest)
         places[values.take(nearest) != column.values] = -1
         return places

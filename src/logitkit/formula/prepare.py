@@ -46,10 +46,13 @@ from logitkit.tables.table import Table, open_table
 def prepare(formula: str, table: Table, roles: Roles) -> Rows:
     if roles.incomplete not in ("drop", "indicator"):
         raise OptionError(f"incomplete is 'drop' or 'indicator', not {roles.incomplete!r}.")
-    roles = replace(roles, keep_case=table.conventions.case == "keep")
+    if (keep_case := table.conventions.case == "keep") != roles.keep_case:
+        roles = replace(roles, keep_case=keep_case)
     prepared = _prepare(formula, table.names, table, roles)
     assert isinstance(prepared.encoding, Encoding)
-    return replace(prepared, encoding=replace(prepared.encoding, conventions=table.conventions))
+    if (conventions := table.conventions) != prepared.encoding.conventions:
+        prepared.encoding = replace(prepared.encoding, conventions=conventions)
+    return prepared
 
 
 def prepare_frames(
@@ -150,9 +153,9 @@ def _prepare(
             grouped = replace(roles, trials=roles.weights, weights=None)
             prepared = _learn(formula, offset, selection, used, grouped, whole)
     notices[:0] = [f"{name} is left out: {why}." for name, why in left_out.items()]
-    return replace(
-        prepared, formula=text.strip(), notices=list(dict.fromkeys(notices + prepared.notices))
-    )
+    prepared.formula = text.strip()
+    prepared.notices = list(dict.fromkeys(notices + prepared.notices))
+    return prepared
 
 
 def _learn(
@@ -181,7 +184,8 @@ def _learn(
     except OutcomeError as error:
         raise type(error)(f"{error}{rows.counts.describe_dropped()}") from None
     prepared = _finish(rows, encoding, outcome, totals, roles, groups, selection)
-    return replace(prepared, notices=[*selection.notices, *outcome.notices, *notices])
+    prepared.notices = [*selection.notices, *outcome.notices, *notices]
+    return prepared
 
 
 def _finish(
@@ -194,7 +198,8 @@ def _finish(
     selection: Selection,
 ) -> Rows:
     counts = rows.counts
-    roles = replace(roles, sampling=roles.sampling or counts.fractional > 0)
+    if counts.fractional:
+        roles = replace(roles, sampling=True)
     if roles.sampling:
         groups = groups._replace(survey=learn_survey(selection.whole, roles))
     make = partial(make_block, encoding=encoding, outcome=outcome, roles=roles, groups=groups)

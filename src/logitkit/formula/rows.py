@@ -99,7 +99,7 @@ def complete_rows(
         missing += gaps.undefined + gaps.unseen
         frame = frame.take(~gaps.unusable)
         incomplete[~incomplete] = gaps.unusable
-    dropped = outcomes.take(np.flatnonzero(incomplete))
+    dropped = outcomes.take(np.flatnonzero(incomplete) if len(frame) < n_rows else slice(0))
     for name in [name for name in (roles.weights, roles.trials) if name is not None]:
         amounts = numbers_in(frame, name)
         if name == roles.weights:

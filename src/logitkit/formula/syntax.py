@@ -74,7 +74,7 @@ _SCALINGS: dict[str, Callable[..., None]] = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Written:
     """A factor as the formula has it, before any row is seen."""
 
@@ -91,8 +91,8 @@ class Written:
 
     def check_date(self, type_of: Callable[[str], ColumnType]) -> None:
         """A date is days since 1970, unlike a spreadsheet's serial numbers or 20240131."""
-        names = columns_of(self.expression)
-        if self.date and names and "date" not in map(type_of, names):
+        names = columns_of(self.expression) if self.date else []
+        if names and "date" not in map(type_of, names):
             raise FormulaError(
                 f"{self.name} has the date {self.date!r}, but no column of dates: {names[0]!r} "
                 f"holds {type_of(names[0])}s. Save it as dates, or use one of its own values."

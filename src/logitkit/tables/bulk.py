@@ -15,7 +15,8 @@ from logitkit.tables.cells import SAMPLE, Cells, Evidence, Example, from_distinc
 from logitkit.tables.values import DATES, DAY, MARKS, MISSING, NUMERIC, Kind, clean, interpret
 
 #: Below this many distinct values, Python is quicker than calls into Arrow.
-_FEW = 48
+FEW = 48
+_PROBE = 1024
 _ABSENT = {Kind.MISSING, Kind.MARK}
 _WITH_COMMA = (Kind.COMMA, Kind.COMMA_OR_POINT)
 _EXPONENT_OR_WIDE_DIGIT = re.compile(r"[eE][-+−]?\d|[０-９]").search
@@ -23,12 +24,13 @@ _EXPONENT_OR_WIDE_DIGIT = re.compile(r"[eE][-+−]?\d|[０-９]").search
 
 def from_text(text: Any, missing: tuple[str, ...], keep_spelling: bool) -> Cells:
     """Interpret an Arrow array of strings."""
-    varied = len(text) > 1024 and len(text[:1024].unique()) > 0.7 * 1024
+    # A look at the first rows spares a long column of different values from being coded.
+    varied = len(text) > 4 * _PROBE and len(text[:_PROBE].unique()) > 0.7 * _PROBE
     if varied and not keep_spelling and (cells := _in_bulk(text, None, missing)):
         return cells
     coded = text.dictionary_encode()
     codes, distinct = codes_of(coded), coded.dictionary
-    many = not varied and not keep_spelling and len(distinct) > _FEW
+    many = not varied and not keep_spelling and len(distinct) > FEW
     plain = _in_bulk(distinct, codes, missing) if many else None
     return plain or from_distinct(codes, distinct.to_pylist(), missing)
 

@@ -131,9 +131,10 @@ def from_distinct(
     cleaned, known = list(map(clean, texts)), known or {}
     counts = np.bincount(codes + 1, minlength=len(texts) + 1)[1:]
     examined: Ints | slice = slice(len(texts))
+    indexes: Sequence[int] = range(len(texts))
     if len(texts) > _MANY and not missing and not known:
         examined = _not_mere_words(cleaned, counts)
-    indexes = np.arange(len(texts))[examined].tolist()
+        indexes = examined.tolist()
     values = [known.get(index) or interpret(cleaned[index]) for index in indexes]
     evidence = Evidence()
     entries = zip(indexes, counts[examined].tolist(), values, strict=True)

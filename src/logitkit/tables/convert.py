@@ -4,7 +4,9 @@ import contextlib
 import datetime as dt
 import decimal
 import math
+from collections import defaultdict
 from collections.abc import Iterable
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,13 +15,15 @@ import pyarrow as pa
 from logitkit.arrays import Array, Ints
 from logitkit.errors import DataError
 from logitkit.kernels.float32 import as_printed
-from logitkit.tables.bulk import codes_of, days, from_text
+from logitkit.tables.bulk import FEW, codes_of, days, from_text
 from logitkit.tables.cells import Cells, from_distinct, without_marked
 from logitkit.tables.columns import Declared, Numbers
-from logitkit.tables.values import Kind, Value, spell
+from logitkit.tables.values import Kind, Value, is_absent, spell
 
 _TEXT = (pa.string(), pa.large_string())
 _NUMBERS = (float, int, np.floating, np.integer, decimal.Decimal)
+#: Up to this many strings are coded sooner by Python than by handing them to Arrow.
+_FEW_OBJECTS = 5_000
 
 
 class ColumnRequest(NamedTuple):
@@ -94,7 +98,7 @@ def _from_numpy(array: Array, request: ColumnRequest) -> Numbers | Cells:
         raise _unusable(request, array.dtype)
     if kind == "m":
         return _from_numpy(array / np.timedelta64(1, "D"), request)
-    too_long = request.lenient and kind in "iu" and (np.abs(array) >= 2**53).any()
+    too_long = request.lenient and kind in "iu" and np.abs(array).max(initial=0) >= 2**53
     if request.as_text or too_long:
         distinct, codes = np.unique(array, return_inverse=True)
         return _from_coded(codes.astype(np.int32), distinct, request)
@@ -150,6 +154,8 @@ def _from_categories(
 
 def _from_objects(values: Any, request: ColumnRequest) -> Numbers | Cells:
     if len(values) > 16 and isinstance(values[0], str | None):
+        if len(values) <= _FEW_OBJECTS and (cells := _from_few_labels(values, request)):
+            return cells
         with contextlib.suppress(pa.ArrowException, UnicodeError):
             return _from_arrow(pa.array(values, pa.large_string(), from_pandas=True), request)
     types = set(map(type, values))
@@ -163,6 +169,18 @@ def _from_objects(values: Any, request: ColumnRequest) -> Numbers | Cells:
         odd = sorted(kind.__name__ for kind in types if kind.__hash__ is None)
         raise _unusable(request, odd[0] if odd else "tuple") from None
     return _from_coded(np.array(codes, np.int32), [value for _, value in seen], request)
+
+
+def _from_few_labels(values: Any, request: ColumnRequest) -> Cells | None:
+    """None unless the values are text or absent, and few are different."""
+    places: dict[Any, int] = defaultdict(count().__next__)
+    try:
+        codes = np.frombuffer(bytes(map(places.__getitem__, values)), np.uint8)
+    except (TypeError, ValueError):  # a value has no hash, or its place is past a byte
+        return None
+    if len(places) > FEW or not all(type(value) is str or is_absent(value) for value in places):
+        return None
+    return from_distinct(codes.astype(np.int32), list(map(spell, places)), request.missing)
 
 
 def _from_coded(codes: Ints, distinct: Iterable[Any], request: ColumnRequest) -> Cells:

@@ -67,6 +67,9 @@ class Judge:
     describe_row: Callable[[int], str]
 
     def plan(self, name: str, found: Evidence, forced: ColumnType | None, lenient: bool) -> Plan:
+        native = found.kinds.keys() == {Kind.NATIVE} and not found.categorical
+        if native and forced in (None, "number"):
+            return Plan("number", self.reading.decimal)  # it was never text, so nothing is in doubt
         chosen = forced or _likely_type(found, lenient)
         if chosen != "label":
             try:

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, least
 from logitkit.errors import ConvergenceError, SeparationError
+from logitkit.lazy import lapack
 from logitkit.solve.mixed.rows import Likelihood, Point
 
 MAX_ITER = 200
@@ -25,6 +26,8 @@ _NEAR, _DONE = 2.0, 1e-6
 _SLIGHT, _LAST_STEP = 3e-4, 1e-3
 #: Less curvature than this is none. Units are standard errors, or log odds for the factor.
 FLAT = 1e-7
+#: A Hessian is far from that if the diagonal of its Cholesky factor is above this.
+_WELL_CURVED = 0.1
 #: Differences are taken over this many standard errors.
 _DIFFERENCE = 1e-4
 #: Secant steps after which the Hessian is differenced, and the secants that are remembered.
@@ -123,6 +126,10 @@ def _check_spread(entries: Floats, most: float) -> None:
 
 def _newton_step(hessian: Floats, gradient: Floats) -> tuple[Floats, Floats | None]:
     """A step that descends whatever the Hessian's signs, and a direction of negative curvature."""
+    if len(gradient):  # near a minimum, Cholesky's method serves, in a fifth of the time
+        upper, step, failed = lapack.dposv(hessian, -gradient)
+        if not failed and least(upper.diagonal()) > _WELL_CURVED:
+            return step, None
     values, vectors = np.linalg.eigh(hessian)
     step = -vectors @ (gradient @ vectors / np.maximum(np.abs(values), FLAT))
     return step, vectors[:, 0] if len(values) and values[0] < -1e3 * FLAT else None

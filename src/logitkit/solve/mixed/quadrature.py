@@ -79,7 +79,7 @@ class Quadrature:
         self.rows, self._effects = rows, len(rows.layout.grouping)
         self._ladder = LADDERS[self._effects] if points is None else (points,)
         self._last_hermite = bisect_right(self._ladder, _MOST_HERMITE, 1) - 1
-        self._kind = _kind(rows)
+        self._kind, self.error = _kind(rows), 0.0
         # Each group's mode and rung are kept from one point to the next.
         self._records = np.zeros((rows.counts[0], kernels.RECORD))
         self._rungs = np.zeros(rows.counts[0], np.intp)
@@ -91,10 +91,6 @@ class Quadrature:
     def most_points(self) -> int:
         return self._ladder[int(self._rungs.max())]
 
-    @property
-    def error(self) -> float:
-        return float(self._records[:, ERROR].max())
-
     def at(self, parameters: Floats, rough: bool = False) -> Point:
         tolerance = _EXACT_MODE if len(self._ladder) == 1 else _ROUGH if rough else _CLOSE
         self._move_rungs(tolerance)
@@ -102,6 +98,7 @@ class Quadrature:
         loss, gradient, hessian = self._parts.sum(
             lambda groups: self._integrate(groups, parameters, factor, tolerance)
         )
+        self.error = float(self._records[:, ERROR].max())
         if not (exact := self.error <= max(tolerance, _TRUSTED)):
             gradient += self._moving_nodes(parameters, factor)
         noise = float(np.minimum(self._records[:, ERROR], tolerance).sum())
@@ -123,6 +120,8 @@ class Quadrature:
 
     def _move_rungs(self, tolerance: float) -> None:
         """Up from those that are sure to fail, and down from those that an earlier point needed."""
+        if self.error <= tolerance and self.most_points <= _MOST_HERMITE:
+            return
         excess = self._records[:, ERROR] / tolerance
         self._rungs += (excess > 1).astype(np.intp) + (excess > _RUNG_GAIN)
         self._rungs -= (excess < 1 / _RUNG_GAIN) & (self._rungs > self._last_hermite)

@@ -7,6 +7,8 @@ zero is that fit, a unit is one of its standard errors, and dependent columns ar
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -80,8 +82,9 @@ class MixedRows:
     def of(cls, plain: Optimum, layout: RandomLayout, counts: tuple[int, ...]) -> "MixedRows":
         blocks = list(plain.objective.design.source)
         groups = np.concatenate([_groups(block).T for block in blocks], axis=1)
-        main = int(np.argmax(np.bincount(layout.grouping) * counts))
-        starts = np.append(0, np.cumsum(np.bincount(groups[main], minlength=counts[main])))
+        main = int((np.bincount(layout.grouping) * counts).argmax())
+        starts = np.zeros(counts[main] + 1, np.intp)
+        np.bincount(groups[main], minlength=counts[main]).cumsum(out=starts[1:])
         n, fixed = groups.shape[1], plain.root.shape[1]
         places = np.empty(n, np.intp)
         place_by_group(groups[main].astype(np.intp), starts.copy(), places)
@@ -93,7 +96,7 @@ class MixedRows:
             np.empty(groups.shape, np.intp), counts, main, starts,
         )  # fmt: skip
         rows.groups[:, places] = groups
-        ends = np.cumsum([len(block) for block in blocks])
+        ends = accumulate(map(len, blocks))
         parts = [(b, places[end - len(b) : end]) for b, end in zip(blocks, ends, strict=True)]
         MemorySource[tuple[Block, Ints]](parts).map(lambda part: rows._fill(plain, *part))
         return rows
@@ -110,11 +113,11 @@ class MixedRows:
     def __len__(self) -> int:
         return len(self.y)
 
-    @property
+    @cached_property
     def n_fixed(self) -> int:
         return int(self.columns.shape[1]) - len(self.layout.grouping)
 
-    @property
+    @cached_property
     def size(self) -> int:
         return self.n_fixed + len(self.layout.entries.T)
 
