@@ -321,3 +321,13 @@ def test_a_sparse_factor_with_fill_gives_the_full_ones_fit(monkeypatch):
     full = lk.fit(formula, rows)
     assert_alike(sparse, full)
     assert_allclose(*(m.group_effects("top")[["mode", "se"]] for m in (sparse, full)), atol=1e-5)
+
+
+def test_a_model_needs_no_fixed_effect():
+    model, x = lk.fit("y ~ 0 + (0 + x | g)", ROWS), ROWS[["x"]].to_numpy()
+
+    def loglik(sd):
+        return exact_loglik(ROWS["y"], np.zeros(len(x)), x, ROWS["g"], [sd * sd], 121)
+
+    assert model.table().empty
+    assert model.stats.loglik == pytest.approx(greatest(loglik, [1.0]), abs=1e-5)

@@ -109,7 +109,7 @@ class Encoding:
         if len(set(names)) < len(names):
             ((twice, _),) = Counter(names).most_common(1)
             raise FormulaError(f"Two coefficients would be named {twice!r}. Rename that column.")
-        if not names:
+        if not names and not random:
             raise FormulaError("The formula has neither an intercept nor a predictor.")
         ranges = [np.arange(piece.start, piece.start + piece.size) for piece in pieces]
         slots = np.concatenate([np.arange(int(intercept)), *ranges])
@@ -136,6 +136,12 @@ class Encoding:
         """The reference level of each categorical factor that has one."""
         reduced = (f for piece in self.pieces for f, reduced in piece.coding if reduced)
         return {f.name: f.levels[f.reference] for f in reduced if f.levels and not f.parts}
+
+    @cached_property
+    def only_random(self) -> list[str]:
+        """The variables that have a random slope and no coefficient."""
+        fixed = {name for term in self.terms if not term.marks_gaps for name in term.variables}
+        return [n for n in self.random.slope_variables if n not in fixed] if self.random else []
 
     @property
     def knots(self) -> dict[str, tuple[float, ...]]:

@@ -86,7 +86,7 @@ def parse(formula: str, columns: Sequence[str], not_in_dot: Collection[str] = ()
     _check_size(len(terms))
     if any(len(term) > MAX_ORDER for term in terms):
         raise FormulaError(f"An interaction may have at most {MAX_ORDER} factors.")
-    if not terms and not intercept:
+    if not terms and not intercept and not random:
         raise FormulaError("The formula has neither an intercept nor a predictor.")
     return Formula(outcome, intercept, terms, "." in right, tuple(mentioned), random)
 
