@@ -52,8 +52,10 @@ class Averages:
             for name, terms in self.terms.items()
             if not all(term.marks_gaps for term in terms)
         }
+        for name in self.encoding.only_random:
+            self.terms[name] = []
         for name, terms in self.terms.items():
-            self.slots[name] = np.array([slot_of[c] for term in terms for c in term.columns])
+            self.slots[name] = np.array([slot_of[c] for term in terms for c in term.columns], int)
 
     def check(self, name: str) -> None:
         if name not in self.terms:

@@ -37,7 +37,8 @@ def predictors(fit: Fit) -> list[str]:
     """The raw columns in the model's terms."""
     if isinstance(fit.encoding, MatrixEncoding):
         return list(fit.encoding.columns)
-    return list(dict.fromkeys(name for term in fit.encoding.terms for name in term.variables))
+    fixed = (name for term in fit.encoding.terms for name in term.variables)
+    return list(dict.fromkeys([*fixed, *fit.encoding.only_random]))
 
 
 def describe(fit: Fit, name: str) -> Variable:

@@ -124,6 +124,11 @@ def variable_ratios(
 def check_predictor(encoding: Encoding, name: Any) -> None:
     terms = [term for term in encoding.terms if not term.marks_gaps]
     known = list(dict.fromkeys(known for term in terms for known in term.variables))
+    if isinstance(name, str) and name in encoding.only_random:
+        raise DataError(
+            f"{name!r} has only a random slope, so its odds ratio is 1 in the typical group. Add "
+            "it to the fixed terms, or see group_effects() for each group's."
+        )
     if not isinstance(name, str) or name not in known:
         raise DataError(f"The model has no predictor {name!r}.{did_you_mean(str(name), known)}")
 

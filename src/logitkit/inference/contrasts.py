@@ -179,7 +179,12 @@ def is_number(factor: Factor) -> bool:
 
 def examples_of_ranges(encoding: Encoding, name: str) -> dict[str, Any]:
     """If a number enters only as categories made from it, a value in each, the reference first."""
-    factor, _ = categories(encoding, name)
+    if name in encoding.only_random:
+        assert encoding.random is not None
+        own = [factor for factor in encoding.random.factors if name in factor.variables]
+        factor: Quantity = own[0] if len(own) == 1 and own[0].variables == [name] else name
+    else:
+        factor, _ = categories(encoding, name)
     variable = encoding.variables[name]
     if not isinstance(factor, Factor) or not factor.levels or variable.levels:
         return {}
