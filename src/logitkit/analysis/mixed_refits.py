@@ -26,7 +26,8 @@ class SmallerMixedModels:
     def chi2(self, lacking: Mask, functions: Floats) -> float:
         training = self._training
         if training.plain.separated is None:
-            return self._surface.chi2(functions)
+            with training.chosen.problem.cores():
+                return self._surface.chi2(functions)
         # The smaller model may separate other rows, or none.
         objective = training.objective
         free = objective.free_mask() & ~lacking[: objective.size]
@@ -42,7 +43,8 @@ def _least_loss(problem: MixedProblem, plain: Maximum) -> float:
     if plain.separated is not None and plain.separated.complete:
         return 0.0
     problem = replace(problem, plain=plain.optimum, tilt=None)
-    return maximise(problem, problem.likelihood(), errors=False).loss
+    with problem.cores():
+        return maximise(problem, problem.likelihood(), errors=False).loss
 
 
 def profile(fit: Fit, functions: Floats, level: float, penalised: bool) -> Floats:
@@ -94,8 +96,7 @@ def compare_random(small: Fit, large: Fit, test: str) -> ChiSquared | None:
     if not by_one_method:  # or the difference would be mostly that of the approximations
         training = mixed_training(small)
         problem = replace(training.chosen.problem, points=_points(large))
-        with problem.cores():
-            kernel = -_least_loss(problem, training.plain)
+        kernel = -_least_loss(problem, training.plain)
     chi2, df = 2 * (large.stats.loglik_kernel - kernel), large.stats.rank - small.stats.rank
     same_effects = set().union(*ours) == set().union(*theirs)
     return ChiSquared.of(chi2, df, test) if same_effects else boundary_test(chi2, df)

@@ -1,13 +1,13 @@
 """The maximum of a mixed model's likelihood, starting from the fit without random effects."""
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from logitkit.arrays import Floats, Mask
-from logitkit.data.threads import borrowed_cores_for
+from logitkit.data.threads import borrowed_cores, borrowed_cores_for
 from logitkit.families.mixed import RandomLayout
 from logitkit.lazy import linalg
 from logitkit.solve.maximum import Optimum
@@ -56,9 +56,9 @@ class MixedProblem:
         return found if self.plain.objective.ridge is None else _WithPrior(found, self)
 
     def cores(self) -> AbstractContextManager[Any]:
-        """Quadrature runs on our threads, and Laplace's method on those of BLAS."""
+        """Laplace's method alternates between two BLAS libraries, whose threads would compete."""
         source = self.plain.objective.design.source
-        return nullcontext() if self.points == 1 else borrowed_cores_for(source)
+        return borrowed_cores() if self.points == 1 else borrowed_cores_for(source)
 
     def axes(self) -> Floats:
         """The parameters that move, as columns: the fixed ones and the factors' lower triangles."""
