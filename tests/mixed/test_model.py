@@ -17,6 +17,7 @@ from scipy import special, stats
 import logitkit as lk
 from logitkit.cli import main
 from logitkit.fitting.options import Options
+from logitkit.kernels.mixed import normal_averages
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.Notice")
 ROWS = simulated()
@@ -401,3 +402,14 @@ def test_commands(intercepts, tmp_path, monkeypatch, capsys):
         "evaluate model.json rows.csv --recalibrate slope --out new.json",
     ):
         assert "mixed model" in run(line, status=1)
+
+
+def test_averages_are_alike_compiled_and_not_and_keep_rows_apart():
+    means, variances = np.array([-9, 0.3, np.nan, 2, 40]), np.array([0.2, 30, 1, 1e9, 0])
+    compiled, plain, alone = np.empty((5, 5)), np.empty((5, 5)), np.empty((5, 1))
+    normal_averages(means, variances, compiled)
+    normal_averages._interpret(means, variances, plain)
+    normal_averages(means[:1], variances[:1], alone)
+    assert_allclose(compiled, plain, rtol=1e-12)
+    assert np.isnan(compiled[:, 2:4]).all() and (alone[:, 0] == compiled[:, 0]).all()
+    assert compiled[0, 4] == pytest.approx(special.expit(-40), rel=1e-12)

@@ -1,17 +1,20 @@
 """Loops for mixed models other than quadrature: sorting, Schur complements and normal averages."""
 
-import math
-
 import numpy as np
 
 from logitkit.arrays import Floats, Ints
 from logitkit.kernels.jit import inner, kernel
 from logitkit.kernels.link import both_probabilities, exp_of_negative
+from logitkit.kernels.machine import each, select
 
 #: The normal density beyond this many SDs is left out of an average.
 _REACH = 7.5
 #: The trapezoid rule's step, in log odds or in SDs, whichever is finer. It leaves ten digits.
 _STEP = 0.6
+#: A larger variance would take too many steps, and its averages are NaN.
+_MOST_VARIANCE = 1e8
+#: Rows that are averaged side by side, which lets the loop over them be vectorised.
+_TILE = 256
 
 
 @kernel(writes="next_place places")
@@ -88,25 +91,41 @@ def selected_inverse(
         out[starts[j]] = total
 
 
-@inner(sums=True)
-def _normal_average(mean: float, sd: float) -> tuple[float, float, float, float, float]:
-    """For a mean that is not positive."""
-    step = _STEP / max(sd, 1.0)
-    # A rare event's probability comes from the upper tail.
-    count = int((2 * _REACH + min(sd, -mean / max(sd, 1.0))) / step) + 1
-    total, value, first, second, third, fourth = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
-    for k in range(count):
-        u = k * step - _REACH
-        density = exp_of_negative(-u * u / 2)
-        q, p = both_probabilities(mean + sd * u)
-        slope = density * p * q
-        total += density
-        value += density * p
-        first += slope
-        second += slope * (q - p)
-        third += slope * (1 - 6 * p * q)
-        fourth += slope * (q - p) * (1 - 12 * p * q)
-    return value / total, first / total, second / total, third / total, fourth / total
+@inner()
+def _sums_over_nodes(means: Floats, variances: Floats, work: Floats) -> None:
+    """Into the first six rows of `work`: the nodes' weights, and what `normal_averages` gives."""
+    count, most_nodes = len(means), 0.0
+    total, value, first, second, third, fourth = (
+        work[0],
+        work[1],
+        work[2],
+        work[3],
+        work[4],
+        work[5],
+    )
+    centre, sd, step, last = work[6], work[7], work[8], work[9]
+    for i in each(count):
+        usable = (np.abs(means[i]) < np.inf) & (variances[i] < _MOST_VARIANCE)
+        centre[i] = select(usable, -np.abs(means[i]), np.nan)
+        sd[i] = np.sqrt(select(usable, variances[i], 0.0))
+        step[i] = _STEP / np.maximum(sd[i], 1.0)
+        # A rare event's probability comes from the upper tail.
+        last[i] = _REACH + np.fmin(sd[i], -centre[i] / np.maximum(sd[i], 1.0))
+        total[i] = value[i] = first[i] = second[i] = third[i] = fourth[i] = 0.0
+    for i in range(count):
+        most_nodes = max(most_nodes, (_REACH + last[i]) / step[i])
+    for k in range(int(most_nodes) + 2):
+        for i in each(count):
+            u = k * step[i] - _REACH
+            density = select(u <= last[i], exp_of_negative(-u * u / 2), 0.0)
+            q, p = both_probabilities(centre[i] + sd[i] * u)
+            slope = density * p * q
+            total[i] += density
+            value[i] += density * p
+            first[i] += slope
+            second[i] += slope * (q - p)
+            third[i] += slope * (1 - 6 * p * q)
+            fourth[i] += slope * (q - p) * (1 - 12 * p * q)
 
 
 @kernel(writes="out")
@@ -115,13 +134,13 @@ def normal_averages(means: Floats, variances: Floats, out: Floats) -> None:
 
     The first row gets the probability of the less likely outcome, which keeps its digits.
     """
-    for i in range(len(means)):
-        if not (np.isfinite(means[i]) and variances[i] < 1e8):
-            out[:, i] = np.nan
-            continue
-        value, first, second, third, fourth = _normal_average(
-            -abs(means[i]), math.sqrt(variances[i])
-        )
-        sign = -1.0 if means[i] > 0 else 1.0
-        out[0, i], out[1, i], out[2, i] = value, first, sign * second
-        out[3, i], out[4, i] = third, sign * fourth
+    work = np.empty((10, _TILE))
+    for start in range(0, len(means), _TILE):
+        own = means[start : start + _TILE]
+        _sums_over_nodes(own, variances[start : start + _TILE], work)
+        for order in range(5):
+            averages, sums, total = out[order, start:], work[1 + order], work[0]
+            # The sums are at the negative of a positive mean, which turns the even derivatives.
+            turned = -1.0 if order in (2, 4) else 1.0
+            for i in each(len(own)):
+                averages[i] = select(own[i] > 0, turned, 1.0) * sums[i] / total[i]
