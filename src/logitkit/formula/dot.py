@@ -11,6 +11,7 @@ import numpy as np
 
 from logitkit.arrays import Array, Ints
 from logitkit.data.source import Source
+from logitkit.formula.levels import distinct
 from logitkit.formula.summaries import Moments
 from logitkit.formula.syntax import written_column
 from logitkit.tables.columns import Column, ColumnType, Frame, Labels
@@ -51,7 +52,7 @@ class _Contents:
     def __add__(self, other: _Contents) -> _Contents:
         hashes = None
         if self.hashes is not None and other.hashes is not None:
-            hashes = np.union1d(self.hashes, other.hashes)[:_HASHES]
+            hashes = distinct(np.append(self.hashes, other.hashes))[:_HASHES]
         whole, increasing = None, False
         if self.whole and other.whole:
             whole = self.whole + other.whole
@@ -101,8 +102,7 @@ def _contents_of(name: str, column: Column, only_part: bool) -> _Contents:
 def _smallest_hashes(values: Array) -> Array:
     from pandas.util import hash_array
 
-    hashes = np.sort(hash_array(values, categorize=False))
-    return np.append(hashes[:1], hashes[1:][hashes[1:] != hashes[:-1]])[:_HASHES]
+    return distinct(hash_array(values, categorize=False))[:_HASHES]
 
 
 def _why_it_identifies(name: str, contents: _Contents) -> str | None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress, permutations
+from itertools import compress, count, permutations
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from logitkit.arrays import Floats, Ints, Mask
 from logitkit.errors import DataError
 from logitkit.formula.labels import HOW_TO_KEEP_APART, Folding
-from logitkit.formula.levels import Lookup, Tally, group_numbers, spell
+from logitkit.formula.levels import Lookup, Tally, distinct, group_numbers, search, spell
 from logitkit.formula.roles import Roles
 from logitkit.formula.summaries import Learning, together
 from logitkit.tables.columns import ColumnType, Frame, Labels
@@ -60,7 +60,7 @@ class Grouping:
             return self._lookups[0](frame.columns[self.columns[0]])
         codes = _combined(self._lookups, self.columns, frame)
         known, order = self._combinations
-        nearest = np.searchsorted(known, codes)
+        nearest = search(known, codes)
         return np.where(known[nearest] == codes, order[nearest], NEW)
 
     def clusters(self, frame: Frame, numbers: Ints) -> Ints:
@@ -90,8 +90,8 @@ class Grouping:
         """The groups' codes in rising order, then one that no row has; and each one's group."""
         codes = np.zeros(len(self), np.int64)
         for lookup, values in zip(self._lookups, self.values, strict=True):
-            places = {value: place for place, value in enumerate(lookup.levels)}
-            codes = codes * len(places) + np.array([places[value] for value in values], np.int64)
+            places = dict(zip(lookup.levels, count()))
+            codes = codes * len(places) + np.fromiter(map(places.get, values), np.int64)
         order = np.argsort(codes)
         return np.append(codes[order], np.iinfo(np.int64).max), np.append(order, NEW)
 
@@ -156,8 +156,8 @@ def _learn_one(
                 f"{':'.join(columns)} has too many possible combinations. Make one column that "
                 "names each group."
             )
-        by_part = yield lambda frame, _: [np.unique(_combined(own, columns, frame))]
-        places = np.unravel_index(np.unique(np.concatenate(by_part)), sizes)
+        by_part = yield lambda frame, _: [distinct(_combined(own, columns, frame))]
+        places = np.unravel_index(distinct(np.concatenate(by_part)), sizes)
         levels = [values[chosen] for values, chosen in zip(levels, places, strict=True)]
     return Grouping(
         columns,
@@ -172,7 +172,7 @@ def _is_nested(inner: Grouping, outer: Grouping) -> Learning[bool]:
         return False
 
     def pairs(frame: Frame, _: Floats | None) -> list[Ints]:
-        return [np.unique(inner.numbers(frame) * np.int64(len(outer)) + outer.numbers(frame))]
+        return [distinct(inner.numbers(frame) * np.int64(len(outer)) + outer.numbers(frame))]
 
     by_part = yield pairs
-    return len(np.unique(np.concatenate(by_part))) == len(inner)
+    return len(distinct(np.concatenate(by_part))) == len(inner)

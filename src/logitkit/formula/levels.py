@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.arrays import Floats, Ints
+from logitkit.arrays import Array, Floats, Ints
 from logitkit.errors import DataError
 from logitkit.formula.labels import (
     Folding,
@@ -211,11 +211,26 @@ def count_numbers(values: Floats, weights: Floats | None) -> tuple[Floats, Float
             (found,) = counts.nonzero()
             return found + (low + 0.0), counts[found].astype(float)
     if weights is None:
-        distinct, counts = np.unique(values, return_counts=True)
+        found, counts = np.unique(values, return_counts=True)
     else:
-        distinct, inverse = np.unique(values, return_inverse=True)
-        counts = np.bincount(inverse, weights, len(distinct))
-    return distinct + 0.0, counts.astype(float)  # adding zero turns -0.0 into 0.0
+        found, inverse = np.unique(values, return_inverse=True)
+        counts = np.bincount(inverse, weights, len(found))
+    return found + 0.0, counts.astype(float)  # adding zero turns -0.0 into 0.0
+
+
+def search(rising: Array, wanted: Array) -> Ints:
+    """`np.searchsorted`. Among many values it is several times as quick if asked in order."""
+    if min(len(rising), len(wanted)) <= _FEW_ROWS:
+        return rising.searchsorted(wanted)
+    order, places = wanted.argsort(), np.empty(len(wanted), np.intp)
+    places[order] = rising.searchsorted(wanted.take(order))
+    return places
+
+
+def distinct(values: Array) -> Array:
+    """`np.unique`, which since NumPy 2.3 hashes integers, and takes ten times as long as a sort."""
+    values = np.sort(values)
+    return np.append(values[:1], values[1:][values[1:] != values[:-1]])
 
 
 class Lookup:
@@ -299,7 +314,7 @@ class Lookup:
             places = table.take(steps, mode="clip")
             places[(values[0] + steps != column.values) | (steps < 0)] = -1
             return places
-        nearest = values.searchsorted(column.values)
+        nearest = search(values, column.values)
         places = order.take(nearest)
         places[values.take(nearest) != column.values] = -1
         return places
