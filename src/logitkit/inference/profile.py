@@ -9,14 +9,15 @@ from typing import Self
 
 import numpy as np
 
-from logitkit.arrays import Floats
+from logitkit.arrays import Floats, Ints
 from logitkit.data.block import Block, join
 from logitkit.data.design import SAMPLED_VALUES
 from logitkit.data.threads import borrowed_cores, run_each
 from logitkit.errors import ConvergenceError
 from logitkit.families.family import MatrixFree
 from logitkit.feedback import progress
-from logitkit.inference.secant_profile import follow
+from logitkit.inference.level_profile import LevelProfiles
+from logitkit.inference.secant_profile import Ends, follow
 from logitkit.lazy import linalg, special
 from logitkit.solve import costs, firth
 from logitkit.solve.factors import holding
@@ -32,6 +33,8 @@ _CLOSE, _CLOSE_BY_SCORING, _ROUGH = Accuracy(2e-4), Accuracy(5e-3), Accuracy(3e-
 _FAR_TOO_HIGH = 25.0
 #: Functions that share each product with the Hessian's root.
 _AT_ONCE = 32
+#: Fewer functions would not repay sorting the rows by level.
+_FEWEST_BY_LEVEL = 8
 #: More shrunk terms than this are profiled only when asked for.
 MOST_SHRUNK_TERMS = 1000
 
@@ -106,7 +109,7 @@ class Surface:
         distance = self._search(self.objective, function, abs(z), *place)[0]
         return float(function @ self.theta) + se * distance
 
-    def heights(self, points: Floats) -> tuple[Floats, Floats]:
+    def heights(self, points: Floats, _numbers: Ints) -> tuple[Floats, Floats]:
         """The rises and gradients at whitened points: a round over the rows for each."""
         thetas = self.theta + points @ self.optimum.root.T
         rises, gradients = np.empty(len(points)), np.empty_like(thetas)
@@ -118,7 +121,7 @@ class Surface:
         _for_each(self.objective, evaluate, range(len(points)))
         return rises, gradients @ self.optimum.root
 
-    def near_heights(self, points: Floats) -> tuple[Floats, Floats]:
+    def near_heights(self, points: Floats, _numbers: Ints) -> tuple[Floats, Floats]:
         """The same from the separated rows alone, with a quadratic in place of all the others.
 
         A shrunk term's profile hardly moves the others, so one exact round then confirms it.
@@ -255,6 +258,10 @@ def profile(
     """Rows of lower limits, upper limits and, given the values to test, p-values. NaN if lost."""
     z, count = float(special.ndtri(0.5 + level / 2)), functions.shape[1]
     found = np.full((3, count), np.nan)
+    by_secants = not isinstance(surface.objective, firth.Firth)  # whose Hessian is not the root's
+    by_level = None
+    if by_secants and count >= _FEWEST_BY_LEVEL:
+        by_level = LevelProfiles.of(surface.objective, surface.theta, surface.optimum.root)
 
     def finish(j: int) -> None:
         function = np.ascontiguousarray(functions[:, j])
@@ -270,9 +277,9 @@ def profile(
     with progress("Profiling", count) as advance:
         for first in range(0, count, _AT_ONCE):
             batch = slice(first, first + _AT_ONCE)
-            if not isinstance(surface.objective, firth.Firth):  # whose Hessian is not the root's
+            if by_secants:
                 tested = None if nulls is None else nulls[batch]
-                found[:, batch] = _by_secants(surface, functions[:, batch], z, tested)
+                found[:, batch] = _by_secants(surface, by_level, functions[:, batch], z, tested)
             _for_each(surface.objective, finish, range(count)[batch])
             advance(len(range(count)[batch]))
     found[2] = special.chdtrc(1, found[2])
@@ -287,7 +294,10 @@ def _for_each(objective: Objective, task: Callable[[int], None], items: range) -
             task(item)
 
 
-def _by_secants(surface: Surface, functions: Floats, z: float, nulls: Floats | None) -> Floats:
+def _by_secants(
+    surface: Surface, by_level: LevelProfiles | None, functions: Floats, z: float,
+    nulls: Floats | None,
+) -> Floats:  # fmt: skip
     """Rows of lower limits, upper limits and chi-squared, with NaN for what did not settle."""
     whitened, values = functions.T @ surface.optimum.root, surface.theta @ functions
     errors, count = np.linalg.norm(whitened, axis=1), len(whitened)
@@ -298,9 +308,17 @@ def _by_secants(surface: Surface, functions: Floats, z: float, nulls: Floats | N
     distance, goal = np.concatenate(distances)[:, None], np.repeat(goals, count)
     units = np.tile(whitened / errors[:, None], (len(goals), 1))
     axes, starts = np.copysign(1.0, distance) * units, distance * units
+    ends, local = Ends.at(starts), np.zeros(len(goal), bool)
+    if by_level is not None:
+        levels = np.tile(by_level.levels_of(functions), len(goals))
+        if (local := levels > 0).any():
+            near = by_level.follow(levels[local], axes[local], starts[local], goal[local])
+            ends.update(local, near)
     if surface.separated_rows is not None:
-        starts = follow(surface.near_heights, axes, starts, goal).points
-    ends = follow(surface.heights, axes, starts, goal)
+        near = follow(surface.near_heights, axes[~local], starts[~local], goal[~local])
+        ends.points[~local] = near.points
+    left = ~ends.settled
+    ends.update(left, follow(surface.heights, axes[left], ends.points[left], goal[left]))
     reached = (ends.points * units).sum(axis=1).reshape(-1, count)
     found = np.full((3, count), np.nan)
     found[:2] = np.where(ends.settled.reshape(-1, count)[:2], values + errors * reached[:2], np.nan)

@@ -12,10 +12,10 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from logitkit.arrays import Floats, Mask
+from logitkit.arrays import Floats, Ints, Mask
 
-#: From points to the objective's rise at each, and its gradient there.
-Heights: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]
+#: From points, and the numbers of their profiles, to the rise at each and the gradient there.
+Heights: TypeAlias = Callable[[Floats, Ints], tuple[Floats, Floats]]
 
 _MOST_STEPS = 20
 #: What is left to gain, in chi-squared, once the other parameters count as at their best.
@@ -30,20 +30,27 @@ class Ends(NamedTuple):
     chi2: Floats
     settled: Mask
 
+    @classmethod
+    def at(cls, starts: Floats) -> "Ends":
+        return cls(starts.copy(), np.full(len(starts), np.nan), np.zeros(len(starts), bool))
+
+    def update(self, which: Mask, found: "Ends") -> None:
+        self.points[which], self.chi2[which], self.settled[which] = found
+
 
 def follow(heights: Heights, axes: Floats, starts: Floats, z: Floats) -> Ends:
     """For each unit axis, go out along the profile until the root of twice the rise is z.
 
     Where z is NaN, stay as far along the axis as the start is.
     """
-    ends = Ends(starts.copy(), np.full(len(z), np.nan), np.zeros(len(z), bool))
+    ends = Ends.at(starts)
     active, points = np.arange(len(z)), starts
     last_points = last_gradients = np.zeros_like(starts)
     secants: list[tuple[Floats, Floats]] = []
     for _ in range(_MOST_STEPS):
         if not len(active):
             break
-        rises, gradients = heights(points)
+        rises, gradients = heights(points, active)
         with np.errstate(all="ignore"):  # a profile that is lost turns to NaN, and is let go
             secants.append(_scaled(points - last_points, gradients - last_gradients))
             moves, chi2, settled = _step(secants, axes[active], z[active], points, rises, gradients)
