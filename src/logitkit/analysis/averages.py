@@ -19,7 +19,9 @@ from logitkit.formula.rows import make_block
 from logitkit.inference import remedies
 from logitkit.inference.averages import Averager
 from logitkit.solve.costs import MOST_HESSIAN_SIZE
-from logitkit.tables.columns import Frame
+from logitkit.tables.columns import Column, Frame, Labels, Numbers
+
+_SETTINGS_AT_ONCE = 256
 
 
 class Averages:
@@ -139,8 +141,11 @@ class Averages:
         centre[1 : 1 + len(estimate.centre)] = estimate.centre
         if self.is_plain(name) and not any(isinstance(value, str) for value in values):
             return np.array(np.subtract.outer(values, centre[slots]), float)
-        blocks = (encoding.training_block(encoding.with_value(self._row, name, v)) for v in values)
-        return np.array([(products.transposed(b, np.ones(1)) - centre)[slots] for b in blocks])
+        rows = self._row.take(np.zeros(len(values), np.intp))
+        cells = [encoding.with_value(self._row, name, value).columns[name] for value in values]
+        frame = Frame(rows.columns | {name: _joined(cells)}, rows.positions)
+        parts = products.matrices(encoding.training_block(frame), _SETTINGS_AT_ONCE)
+        return np.vstack([columns[:, slots] - centre[slots] for _, columns in parts])
 
     @cached_property
     def _row(self) -> Frame:
@@ -177,3 +182,13 @@ class Averages:
             return function(frame, block, weights(block))
 
         return self.rows.frames.sum(on_frame) / self.total
+
+
+def _joined(cells: list[Column]) -> Column:
+    """Columns of one type, and of one row each, as one."""
+    if isinstance(first := cells[0], Numbers):
+        numbers = [cell.values for cell in cells if isinstance(cell, Numbers)]
+        return Numbers(np.concatenate(numbers), first.type)
+    labels = [cell.levels[0] for cell in cells if isinstance(cell, Labels)]
+    code_of = {label: code for code, label in enumerate(dict.fromkeys(labels))}
+    return Labels(np.array([code_of[label] for label in labels], np.int32), tuple(code_of))

@@ -4,15 +4,23 @@ Every method returns sums over one block as an array of the family's outputs by 
 the value, then its gradient.
 """
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.polynomial import chebyshev
 
 from logitkit.arrays import Floats, Ints
 from logitkit.data.block import Block
 from logitkit.data.design import without_columns
 from logitkit.families.mixed import Mixed
 from logitkit.inference.estimate import Estimate
+
+#: In log odds from their median. Over a wider range, tiny probabilities would lose their digits.
+_FARTHEST_INTERPOLATED = 3.0
+#: The interpolation's relative error is about exp(-this), which is below rounding error.
+_LOG_PRECISION = 40
 
 
 @dataclass
@@ -38,9 +46,11 @@ class Averager:
         effects = settings @ family.by_slot(theta)[:, slots].T
         family.by_slot(theta)[:, slots] = 0.0
         rest = family.predictors(block, theta)
-        found = np.array(
-            [family.probability_sums(block, weight, rest + e[:, None], theta) for e in effects]
-        )
+
+        def sums(effect: Floats) -> Floats:
+            return family.probability_sums(block, weight, rest + effect[:, None], theta)
+
+        found = _at_each(sums, effects)
         for constant in 1 + self._places(0):
             found[:, :, constant + slots] = found[:, :, constant, None] * settings[:, None, :]
         return found
@@ -82,3 +92,28 @@ class Averager:
 
     def _places(self, slot: int) -> Ints:
         return self.estimate.family.places(np.array([slot]), self.estimate.width)
+
+
+def _at_each(sums: Callable[[Floats], Floats], effects: Floats) -> Floats:
+    """`sums` at each row of `effects`. If there is one equation, many rows cost only a few.
+
+    A sum of sigmoids has no pole within pi of the real line, so interpolation at Chebyshev's points
+    converges at a known rate (Trefethen, Approximation Theory and Approximation Practice, ch. 8).
+    """
+    if effects.shape[1] > 1:
+        return np.array([sums(effect) for effect in effects])
+    distinct, numbers = np.unique(effects[:, 0], return_inverse=True)  # equal ones get equal bits
+    near = np.abs(distinct - distinct[len(distinct) // 2]) <= _FARTHEST_INTERPOLATED
+    found: dict[int, Floats] = {}
+    if near.sum() > 1:
+        low, high = distinct[near][[0, -1]]
+        middle, reach = (low + high) / 2, (high - low) / 2
+        degree = math.ceil(_LOG_PRECISION / math.asinh(math.pi / max(reach, 1e-9)))
+        if degree + 1 < near.sum():
+            nodes = chebyshev.chebpts1(degree + 1)
+            at_nodes = np.array([sums(middle + reach * node) for node in nodes[:, None]])
+            wanted = chebyshev.chebvander((distinct[near] - middle) / reach, degree)
+            shares = wanted @ np.linalg.inv(chebyshev.chebvander(nodes, degree))
+            found = dict(zip(np.flatnonzero(near), np.tensordot(shares, at_nodes, 1), strict=True))
+    found |= {k: sums(distinct[k, None]) for k in range(len(distinct)) if k not in found}
+    return np.array([found[number] for number in numbers])
