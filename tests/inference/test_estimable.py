@@ -89,3 +89,11 @@ def test_the_prior_gives_way_where_a_wild_limit_would_ruin_the_predictions():
     model, limit = lk.fit("card ~ .", rows), lk.fit("card ~ .", rows, separation="limit")
     assert model.coef["share"] == pytest.approx(limit.coef["share"])
     assert model.evaluate().log_loss * len(rows) == pytest.approx(-limit.stats.loglik, abs=1)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_model_whose_every_row_is_withheld_is_saved_quietly(tmp_path):
+    cells = {"g": list("aabbc"), "h": list("uvuvu"), "k": [1] * 5, "n": [2] * 5}
+    lk.fit("k ~ g * h", cells, trials="n").save(tmp_path / "model.json")
+    found = lk.load(tmp_path / "model.json").probability({"g": ["c", "c"], "h": ["u", "v"]})
+    assert found == pytest.approx([0.5, np.nan], nan_ok=True)

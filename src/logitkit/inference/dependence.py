@@ -43,7 +43,8 @@ class Dependences:
                 largest = np.maximum(largest, np.abs(misses[counted[part]]).max(axis=0, initial=0))
             return largest
 
-        scales = np.hypot(*design.moments())
+        # A saved model may withhold every row, which leaves none to measure.
+        scales = np.hypot(*design.moments()) if design.total_weight else np.zeros(design.width)
         stored = scales.copy()
         stored[1 : 1 + len(design.centre)] += np.abs(design.centre)
         floor = design.precision * stored @ np.abs(combinations)
