@@ -86,6 +86,8 @@ def _in_memory(fit: Fit, rows: Rows) -> Scored:
 
 def _paired(first: Scored, second: Scored) -> tuple[Scored, Scored]:
     assert first.positions is not None and second.positions is not None
+    if len(first.y) and np.array_equal(first.positions, second.positions):
+        return first, second
     _, ours, theirs = np.intersect1d(
         first.positions, second.positions, assume_unique=True, return_indices=True
     )

@@ -76,7 +76,9 @@ def _auc_and_influence(scores: Floats, y: Floats, weight: Floats) -> tuple[float
     ranking = rank(scores, y, weight)
     of_events, of_others = placements(ranking)
     events, others = ranking.events.sum(), ranking.others.sum()
-    auc, at = float(ranking.events @ of_events / events), np.searchsorted(ranking.scores, scores)
+    auc, order = float(ranking.events @ of_events / events), np.argsort(scores)
+    at = np.empty_like(order)
+    at[order] = np.searchsorted(ranking.scores, scores[order])  # far quicker for rising scores
     return auc, np.array([(of_events[at] - auc) / events, (of_others[at] - auc) / others])
 
 

@@ -5,6 +5,7 @@ factor is near the identity, so its root loses no digits however the columns are
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import TypeAlias
 
@@ -26,6 +27,8 @@ Units: TypeAlias = Callable[[Block], Ints]
 
 #: Clusters × parameters summed in one round: 200 MB.
 _MOST_SUMS = 25_000_000
+#: A share of the largest variance that counts as next to none.
+_NO_VARIANCE = 1e-8
 
 
 def row_meat(optimum: Optimum, kind: str, sampling: bool) -> Floats:
@@ -137,8 +140,13 @@ def mean_sampling_weight(design: DesignMatrix) -> float:
 
 def sandwich_root(root: Floats, meat: Floats) -> tuple[Floats, bool]:
     """The covariance's root, and whether it has next to no variance in some direction."""
+    # Cholesky is ten times as quick. No eigenvalue is above the largest sum of a row.
+    margin = _NO_VARIANCE * np.abs(meat).sum(axis=1).max(initial=1.0)
+    with suppress(np.linalg.LinAlgError):
+        np.linalg.cholesky(meat - margin * np.eye(len(meat)))
+        return np.asarray(root @ np.linalg.cholesky(meat)), False
     sizes, axes = np.linalg.eigh(meat)
     # Fewer clusters than parameters leave directions with no variance but rounding error.
     sizes[sizes < 1e-13 * sizes.max(initial=0.0)] = 0.0
-    has_gaps = sizes.min(initial=np.inf) <= 1e-8 * max(sizes.max(initial=0.0), 1.0)
+    has_gaps = sizes.min(initial=np.inf) <= _NO_VARIANCE * max(sizes.max(initial=0.0), 1.0)
     return np.asarray(root @ (axes * np.sqrt(sizes))), bool(has_gaps)

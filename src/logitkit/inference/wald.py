@@ -16,7 +16,9 @@ from logitkit.families.family import to_probabilities
 from logitkit.inference import pooling
 from logitkit.inference.dependence import rows_moved_by
 from logitkit.inference.estimate import NEGLIGIBLE, NOT_ESTIMABLE, NOTHING_MISSED, Estimate
-from logitkit.lazy import special
+from logitkit.lazy import lapack, linalg, special
+
+_LEAST_RECIPROCAL_CONDITION = 1e-13
 
 #: An average over the rows keeps its error if what a sandwich misses of it is at most this share,
 #: which understates the error by 3%.
@@ -149,9 +151,10 @@ def joint_chi2(estimate: Estimate, functions: Floats, targets: Floats | float = 
 def _squared_lengths(root: Floats, vectors: Floats) -> Floats:
     """v' (RR')⁻¹ v for each column v, or NaN if RR' is singular."""
     errors = np.linalg.norm(root, axis=1, keepdims=True)
-    if errors.all():
-        solved, _, rank, _ = np.linalg.lstsq(root / errors, vectors / errors, 1e-12)
-        if rank == len(root):
+    if errors.all() and len(root) <= root.shape[1]:
+        upper = np.linalg.qr((root / errors).T, mode="r")
+        if lapack.dtrcon(upper)[0] > _LEAST_RECIPROCAL_CONDITION:
+            solved = linalg.solve_triangular(upper, vectors / errors, "T", check_finite=False)
             return np.asarray(np.square(solved).sum(axis=0))
     return np.full(vectors.shape[1], np.nan)
 

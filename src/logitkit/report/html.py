@@ -31,6 +31,7 @@ _STYLE = {
     "svg.hashsalt": "logitkit",  # the same model gives the same bytes
     "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
     "text.hinting": "none",  # measured as the browser will draw it
+    "axes.titley": 1.0,  # or each title would measure the axes' text again to find its place
     "font.size": 9.5,
     "text.color": style.INK,
     "axes.labelcolor": style.INK,

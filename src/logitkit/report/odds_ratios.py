@@ -110,7 +110,8 @@ def odds_ratios(
     else:
         found.steps |= checked_steps(fit.encoding, per)
         _name_predictors(found, checked_wording(fit.encoding, labels), ratios)
-    found.table = found.table[found.table.index.get_level_values(-1).isin(found.names.keys())]
+    rows = found.table.index.get_level_values(-1).tolist()
+    found.table = found.table[np.array([row in found.names for row in rows], bool)]
     return found
 
 
@@ -133,10 +134,15 @@ def _name_columns(
         hint = did_you_mean(str(name), encoding.slope_names)
         raise OptionError(f"The model has no column {name!r}.{hint}")
     found.steps |= {name: check_step(name, units) for name, units in per.items()}
+    words = {
+        step: (with_step("", step), f"An increase of {step:,.10g} in ")
+        for step in {1.0, *found.steps.values()}
+    }
     for name in encoding.slope_names:
         step = found.steps.get(name, 1.0)
-        found.names[name] = Naming(with_step(labels.get(name, name), step), step)
-        found.changes[name] = Change(f"An increase of {step:,.10g} in {name}", step)
+        per_step, increase = words[step]
+        found.names[name] = Naming(f"{labels.get(name, name)}{per_step}", step)
+        found.changes[name] = Change(increase + name, step)
         found.labels[name] = [name]
 
 
@@ -221,11 +227,11 @@ def _change(words: Wording, predictor: Predictor, comparison: Comparison, naming
 
 def strengths(table: pd.DataFrame, changes: dict[str, Change]) -> pd.Series[float]:
     """Each value over its interval's width or, without one, its effect over the column's range."""
-    known = (changes.get(term, Change("", 1)) for term in table.index.get_level_values(-1))
-    spans = np.array([change.step * change.reach for change in known])
     clarity = table["coef"] / (table["upper"] - table["lower"])
     if clarity.isna().all():
-        clarity = table["coef"] * spans
+        terms, unit = table.index.get_level_values(-1).tolist(), Change("", 1)
+        known = (changes.get(term, unit) for term in terms)
+        clarity = table["coef"] * np.array([change.step * change.reach for change in known])
     return clarity.abs().fillna(0)
 
 

@@ -11,6 +11,7 @@ from logitkit.analysis import coefficients, response, slices
 from logitkit.analysis.steps import steps
 from logitkit.analysis.validation import evaluate
 from logitkit.analysis.variable_ratios import variable_ratios
+from logitkit.data.threads import methods_holding_blas
 from logitkit.errors import OptionError, did_you_mean
 from logitkit.evaluate.evaluation import Evaluation
 from logitkit.fitting import restore
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+@methods_holding_blas()
 class Plots:
     """`data` is new rows to draw in place of the training rows."""
 

@@ -30,11 +30,13 @@ def coefficient_rows(
     if len(table) > most_rows and fit.estimate.root is None:
         shown = sorted((-table["coef"].abs().to_numpy()).argsort()[:most_rows])
     rows, unreadable, unsettled = [], without_a_ratio(fit), arbitrary(fit)
-    by_equation = table[["coef", "lower", "upper"]].to_numpy().reshape(fit.family.equations, -1, 3)
+    figures = dict(zip(table.columns.tolist(), table.to_numpy().T, strict=True))
+    limits = np.column_stack([figures["coef"], figures["lower"], figures["upper"]])
+    by_equation = limits.reshape(fit.family.equations, -1, 3)
     logs = against_first_class(fit, by_equation).reshape(-1, 3)
     baseline = len(table) - len(logs)  # a penalised multinomial fit has rows for that class too
-    for place, row in zip(shown, table.iloc[shown].itertuples(index=False), strict=True):
-        coef, se, _, p, *_ = row
+    for place in shown:
+        coef, se, p = (float(figures[heading][place]) for heading in ("coef", "se", "p"))
         name = names[place]
         column = name[1] if isinstance(name, tuple) else name
         intercept = column == "Intercept"
