@@ -26,8 +26,11 @@ def chances(fit: Fit, data: Any, unseen: str, offset: Any, reading: Reading | No
     """A row that cannot be scored gets NaN, and the others of its set share the chance."""
     encoding, name = fit.table_encoding, fit.roles.matched
     assert name is not None
-    if offset is not None or unseen != "missing" or is_dask(data):
-        raise OptionError("A matched model is scored in memory, and without offset= or unseen=.")
+    if offset is not None or unseen != "missing":
+        option = "unseen" if offset is None else "offset"
+        raise OptionError(f"A matched model is scored without {option}=.")
+    if is_dask(data):
+        raise OptionError("A matched model is scored in memory. Compute the Dask table first.")
     if hasattr(data, "ndim") and not hasattr(data, "columns"):
         raise DataError(f"A matched model scores a table, whose column {name!r} gives the sets.")
     folding = Folding.NONE if fit.roles.keep_case else Folding.ALL

@@ -82,4 +82,6 @@ def _parse(text: str, labels: list[str]) -> Floats:
 
 
 def _no_coefficient(name: str, labels: list[str]) -> OptionError:
+    if by_class := [label for label in labels if label.endswith(f": {name}")]:
+        return OptionError(f"There is no coefficient {name!r}. Name its class: {by_class[0]!r}.")
     return OptionError(f"There is no coefficient {name!r}.{did_you_mean(name, labels)}")

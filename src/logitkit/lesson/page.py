@@ -26,7 +26,6 @@ from logitkit.words import listed
 
 if TYPE_CHECKING:
     from logitkit.model.model import Model
-    from logitkit.tables.reading import Reading
 
 #: A larger table is sampled: the least of these sizes, or more to get that many of a rare outcome.
 _SAMPLE_SIZES, _RARER_ROWS = (10_000, 100_000), 100
@@ -40,7 +39,6 @@ def write_explanation(
     features: str | Sequence[str],
     positive: Any,
     out: str | os.PathLike[str],
-    reading: Reading | None = None,
 ) -> Model:
     """Write the lesson for `target` on one or two `features`, and return the model behind it."""
     names = [features] if isinstance(features, str) else list(dict.fromkeys(features))
@@ -53,7 +51,7 @@ def write_explanation(
     formula = f"{written_column(target).text} ~ {terms}"
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", _ABOUT_THE_PRIOR, Notice)
-        model = fit(formula, data, positive=positive, reading=reading)
+        model = fit(formula, data, positive=positive)
     _check_features(model, names)
     write_page("explain.html", out, **_content(model, _lesson(model, names)))
     return model

@@ -91,8 +91,8 @@ def _too_many_terms() -> Sections:
     )
 
 
-def tests_by_term(fit: Fit, test: str | None = None) -> Sections:
-    return _tests(fit, hypotheses.anova(fit, test))
+def tests_by_term(fit: Fit) -> Sections:
+    return _tests(fit, hypotheses.anova(fit))
 
 
 def _tests(fit: Fit, table: pd.DataFrame) -> Sections:
