@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose
 
 import logitkit as lk
 from logitkit.formula.labels import Folding, label_key
+from logitkit.formula.levels import Lookup
+from logitkit.tables.columns import Numbers
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.Notice")
 
@@ -114,3 +116,13 @@ def test_a_model_keeps_its_marks_for_missing_values(tmp_path):
 def test_a_float32_in_a_dict_is_the_number_that_it_prints_as():
     model = lk.fit("y ~ I(k >= 6.1)", {"y": [0, 1, 0, 1, 1, 0], "k": [6, 6, 6, 6.1, 6.1, 7]})
     assert model.probability({"k": np.float32(6.1)}) == pytest.approx(2 / 3)
+
+
+@pytest.mark.parametrize("levels", [[3, 1, 2], [7], range(-5, 600, 2), np.arange(900, 0, -1) * 7.5])
+@pytest.mark.parametrize("rows", [20, 3000])
+def test_numbers_find_their_levels_by_table_or_by_search(levels, rows):
+    levels = list(map(float, levels))
+    pool = [*levels[:9], levels[-1], -9.0, 0.5, 1e4, 1e30, -np.inf, np.nan]
+    values = np.random.default_rng(0).choice(pool, rows)
+    expected = [levels.index(value) if value in levels else -1 for value in values]
+    assert Lookup(levels)(Numbers(values)).tolist() == expected

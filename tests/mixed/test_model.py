@@ -123,6 +123,22 @@ def test_a_new_groups_interval_allows_for_the_variances(model):
 # Inference
 
 
+def test_a_variable_with_only_a_random_slope_has_effects():
+    model = lk.fit("y ~ 1 + (1 + x | g)", ROWS)
+    effects, weights = normal_grid(covariance_of(model, "g"))
+
+    def mean(x):
+        z = model.coef["Intercept"] + effects[0] + np.multiply.outer(x, effects[1])
+        return np.mean(special.expit(z) @ weights)
+
+    x = ROWS["x"].to_numpy()
+    (row,) = model.margins().itertuples()
+    assert row.estimate == pytest.approx((mean(x + 1e-4) - mean(x - 1e-4)) / 2e-4, rel=1e-5)
+    assert model.effect("x", 2.0)["prob"][0] == pytest.approx(mean(2.0))
+    with pytest.raises(lk.DataError, match="only a random slope"):
+        model.odds_ratios("x")
+
+
 @pytest.mark.parametrize("name", ["model", "intercepts"])
 def test_margins_average_over_the_groups(name, request):
     model = request.getfixturevalue(name)

@@ -81,7 +81,7 @@ def _memory_blocks(chunk: Chunk, meaning: arrays.Meaning) -> tuple[Outcome, Sour
     given = dict(chunk.arrays)
     X, y = given.pop("X"), given.pop("y")
     found, columns = arrays.row_columns(X.shape[0], y, meaning, given)
-    return found, split(whole_block(X, **columns)), arrays.has_gaps(columns)
+    return found, split(whole_block(X, only_scored=False, **columns)), arrays.has_gaps(columns)
 
 
 def has_fractional_weights(block: Block) -> bool:

@@ -98,4 +98,4 @@ def _block(outcome: Outcome, clusters: Lookup | None, rows: Chunk) -> Block:
         column = as_column(per_row(labels, "cluster", n, numeric=False))
         empty = clusters is None or column.missing().all()
         columns["cluster"] = np.full(n, -1, np.int32) if empty else clusters(column)  # type: ignore[misc]
-    return whole_block(X, start=rows.start, **columns)
+    return whole_block(X, only_scored=False, start=rows.start, **columns)

@@ -199,17 +199,14 @@ def count_numbers(values: Floats, weights: Floats | None) -> tuple[Floats, Float
     """The sorted distinct values and their total weights; without a sort for small integers."""
     if not len(values):
         return values, values
-    if (
-        len(values) > _FEW_ROWS
-        and abs(low := values.min()) < 1e15
-        and values.max() - low <= len(values)
-    ):
+    many = len(values) > _FEW_ROWS
+    if many and abs(low := values.min()) < 1e15 and values.max() - low <= len(values):
         whole = values.astype(np.intp)
         if (whole == values).all():
             whole -= int(low)
             counts = np.bincount(whole, weights)
-            (found,) = counts.nonzero()
-            return found + (low + 0.0), counts[found].astype(float)
+            (steps,) = counts.nonzero()
+            return steps + (low + 0.0), counts[steps].astype(float)
     if weights is None:
         found, counts = np.unique(values, return_counts=True)
     else:
@@ -303,17 +300,17 @@ class Lookup:
         return places
 
     def __call__(self, column: Column) -> Ints:
+        places: Ints
         if isinstance(column, Labels):
-            places: Ints = self._table(column.levels).take(column.codes)
+            places = self._table(column.levels).take(column.codes)
             return places
         values, order = self._sorted
         # On many rows, a table is ten times as quick as a search.
         if len(column.values) > _FEW_ROWS and (table := self._by_whole_number) is not None:
             with np.errstate(invalid="ignore"):
                 steps = (column.values - values[0]).astype(np.intp)
-            places = table.take(steps, mode="clip")
-            places[(values[0] + steps != column.values) | (steps < 0)] = -1
-            return places
+            found = (values[0] + steps == column.values) & (steps >= 0)
+            return np.where(found, table.take(steps, mode="clip"), np.int32(-1))
         nearest = search(values, column.values)
         places = order.take(nearest)
         places[values.take(nearest) != column.values] = -1
