@@ -103,6 +103,18 @@ def test_firth_tests_keep_the_whole_models_penalty():
     assert model.stats.lr_chi2 == approx(2 * (null - least), abs=1e-6)
 
 
+def test_firth_limits_with_even_leverage_are_roots_of_the_profile():
+    table = sample(700).assign(g=lambda t: (t.site % 6).astype(str))
+    model = lk.fit("y ~ x + g", table, firth=True)
+    assert model.training().optimum.objective.has_even_leverage
+    X = np.column_stack([np.ones(700), table.x, pd.get_dummies(table.g, drop_first=True)])
+    objective, found = partial(firth_loss, X.astype(float), table.y.to_numpy()), model.table()
+    for j in (1, 4):
+        for limit in found[["lower", "upper"]].iloc[j]:
+            rise = lowest(objective, model.coef, {j: limit}) - objective(model.coef)
+            assert np.sqrt(2 * rise) == approx(1.959963985, abs=1e-5)
+
+
 def test_firth_on_many_rows_takes_a_short_cut_to_the_same_profile():
     rng = np.random.default_rng(3)
     X = rng.normal(size=(12_000, 5))

@@ -29,6 +29,8 @@ from logitkit.solve.separation import Separated
 
 # The objective is flat at a minimum, so these leave errors near their squares in its value.
 _CLOSE, _CLOSE_BY_SCORING, _ROUGH = Accuracy(2e-4), Accuracy(5e-3), Accuracy(3e-3)
+#: With even leverage, the gain of the last step is known to a twentieth, so it may be longer.
+_CLOSE_IF_EVEN = Accuracy(1.5e-2)
 #: A first guess that is this much too high is not worth refining.
 _FAR_TOO_HIGH = 25.0
 #: Functions that share each product with the Hessian's root.
@@ -162,9 +164,7 @@ class Surface:
         """
         inside, outside, last, anchor = 0.0, math.inf, 0.0, self.theta
         near_quadratic = self._is_near_quadratic(objective)
-        enough = 2e-3 if near_quadratic else 3e-4
-        if objective is self._approximation:
-            enough = 2e-2
+        enough = 2e-2 if near_quadratic or objective is self._approximation else 3e-4
         highest = self.value + z * z + _FAR_TOO_HIGH
         for _ in range(200):
             start = anchor + (distance - last) * direction
@@ -180,7 +180,9 @@ class Surface:
             inside, outside = (distance, outside) if root < z else (inside, distance)
             step = (z - root) * root / slope if slope > 0 and root > 0 else math.inf
             if abs(z - root) < enough and abs(step) < enough * distance / z:
-                return distance + step, direction
+                # The parabola through the minimum says how the root bends within this last step.
+                bend = (1 - root * root / (slope * distance)) / distance
+                return distance + step * (1 - bend * step), direction
             if outside - inside < 1e-9 * distance:
                 return distance, direction
             if inside < distance + step < min(outside, 2.5 * distance):
@@ -218,13 +220,14 @@ class Surface:
         return point._replace(theta=solution.theta, value=value)
 
     def _by_scoring(self, objective: firth.Firth, start: Floats, held: Floats) -> Solution:
+        accuracy = _CLOSE_IF_EVEN if objective.has_even_leverage else _CLOSE_BY_SCORING
         # Asking for the approximation would build it, which the one test of a fit does not need.
         tangent = vars(self).get("_approximation")
         if tangent and objective.penalty_curvature < firth.STRAIGHT:
-            quick = firth.Scoring(objective.but(tilt=tangent.tilt), _CLOSE_BY_SCORING, held)
+            quick = firth.Scoring(objective.but(tilt=tangent.tilt), accuracy, held)
             if (solution := minimise(quick, start, 1)).status == "converged":
                 return solution
-        return firth.descend(objective, start, _CLOSE_BY_SCORING, MAX_ITER, held)
+        return firth.descend(objective, start, accuracy, MAX_ITER, held)
 
 
 def _few_separated_rows(objective: Objective, separated: Separated) -> Block | None:
