@@ -72,8 +72,9 @@ def transposed(block: Block, values: Floats) -> Floats:
 
 def transposed_several(block: Block, values: Floats) -> Floats:
     """values @ X, for `values` with a column for each row."""
-    if len(values) == 1:
-        return transposed(block, values[0])[None]
+    # Writing the codes out as a sparse array takes longer than a few passes.
+    if len(values) <= (1 if block.codes is None else several.GROUP):
+        return np.array([transposed(block, row) for row in values]).reshape(-1, block.width)
     dense, centre = block.columns[:2]
     count = len(values) + -len(values) % several.GROUP
     out = np.zeros((count, block.width))
@@ -349,8 +350,18 @@ def times(block: Block, matrix: Floats) -> Iterator[tuple[slice, Floats]]:
     """X matrix, a few rows at a time, without the offset."""
     rows = max(_TILE_VALUES // (1 + block.dense.shape[1] + matrix.shape[1]), 256)
     matrix = np.ascontiguousarray(matrix)
-    for part, tile, rest in pieces(block, rows):
-        yield part, piece_times(tile, rest, matrix)
+    if block.sparse is not None or block.averaged is not None:
+        for part, tile, rest in pieces(block, rows):
+            yield part, piece_times(tile, rest, matrix)
+        return
+    # A code picks a row of the matrix, which is quicker than to make a CSR array of the codes.
+    for part, tile in dense_tiles(block, rows=rows):
+        product = tile @ matrix[: tile.shape[1]]
+        for codes in block.columns[2][part].T:
+            picked = matrix.take(codes, axis=0)
+            picked[codes == 0] = 0.0
+            product += picked
+        yield part, product
 
 
 def quadratic_forms(block: Block, root: Floats) -> Floats:

@@ -18,6 +18,7 @@ from logitkit.lazy import linalg
 from logitkit.solve.objective import Objective
 
 _LEAST_RECIPROCAL_CONDITION = 1e-7
+_MOST_TOLERANCE = 1e-4
 
 
 class Rank(NamedTuple):
@@ -64,7 +65,7 @@ def find_rank(design: DesignMatrix, order: Ints) -> Rank:
 
 def _tolerance(design: DesignMatrix, stored: Floats) -> Floats:
     """The relative residual that rounding alone could leave, given the sizes that cancelled."""
-    return np.clip(max(2 * design.precision, 2.0**-47) * stored, 1e-9, 1e-4)
+    return np.clip(max(2 * design.precision, 2.0**-47) * stored, 1e-9, _MOST_TOLERANCE)
 
 
 def _eliminate_gram(gram: Floats, varying: Mask) -> tuple[Mask, Floats]:
@@ -85,20 +86,24 @@ def _eliminate_root(
     flat = design.source.derive(lambda block: block.replace(offset=None))
     plain = Objective(replace(design, source=flat, intercept=True))
     columns = 2 * (plain.hessian_root(np.zeros(design.width)) / unit)[:, order]  # p (1 - p) = 1/4
-    basis, upper = np.zeros_like(columns), np.zeros((len(order), len(order)))
+    basis, upper = np.zeros_like(columns, order="F"), np.zeros((len(order), len(order)))
     kept = np.zeros(len(order), bool)
+
+    def noise(j: int) -> Floats:
+        """The sizes that cancelled in column j's residual."""
+        made_of = (
+            linalg.solve_triangular(upper[np.ix_(kept, kept)], upper[kept, j]) if kept.any() else []
+        )
+        return np.asarray(stored[order[j]] + stored[order[kept]] @ np.abs(made_of))
+
     for j in np.flatnonzero(varying):
         residual = columns[:, j]
         for _ in range(2):
             shares = basis[:, :j].T @ residual
             residual = residual - basis[:, :j] @ shares
             upper[:j, j] += shares
-        made_of = (
-            linalg.solve_triangular(upper[np.ix_(kept, kept)], upper[kept, j]) if kept.any() else []
-        )
-        noise = stored[order[j]] + stored[order[kept]] @ np.abs(made_of)
         size = float(np.linalg.norm(residual))
-        kept[j] = size > _tolerance(design, noise)
+        kept[j] = size > _MOST_TOLERANCE or size > _tolerance(design, noise(j))
         if kept[j]:
             basis[:, j], upper[j, j] = residual / size, size
     return kept, upper
