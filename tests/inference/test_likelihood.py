@@ -104,8 +104,8 @@ def test_firth_tests_keep_the_whole_models_penalty():
 
 
 def test_firth_limits_with_even_leverage_are_roots_of_the_profile():
-    table = sample(700).assign(g=lambda t: (t.site % 6).astype(str))
-    model = lk.fit("y ~ x + g", table, firth=True)
+    table = sample(700).assign(g=lambda t: t.site % 6)
+    model = lk.fit("y ~ x + C(g)", table, firth=True)
     assert model.training().optimum.objective.has_even_leverage
     X = np.column_stack([np.ones(700), table.x, pd.get_dummies(table.g, drop_first=True)])
     objective, found = partial(firth_loss, X.astype(float), table.y.to_numpy()), model.table()

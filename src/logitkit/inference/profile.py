@@ -29,8 +29,6 @@ from logitkit.solve.separation import Separated
 
 # The objective is flat at a minimum, so these leave errors near their squares in its value.
 _CLOSE, _CLOSE_BY_SCORING, _ROUGH = Accuracy(2e-4), Accuracy(5e-3), Accuracy(3e-3)
-#: With even leverage, the gain of the last step is known to a twentieth, so it may be longer.
-_CLOSE_IF_EVEN = Accuracy(1.5e-2)
 #: A first guess that is this much too high is not worth refining.
 _FAR_TOO_HIGH = 25.0
 #: Functions that share each product with the Hessian's root.
@@ -165,6 +163,8 @@ class Surface:
         inside, outside, last, anchor = 0.0, math.inf, 0.0, self.theta
         near_quadratic = self._is_near_quadratic(objective)
         enough = 2e-2 if near_quadratic or objective is self._approximation else 3e-4
+        if isinstance(objective, firth.Firth) and objective.penalty_curvature < firth.STRAIGHT:
+            enough = 2e-3  # the slope may be that of the penalty's tangent, which is less exact
         highest = self.value + z * z + _FAR_TOO_HIGH
         for _ in range(200):
             start = anchor + (distance - last) * direction
@@ -220,14 +220,13 @@ class Surface:
         return point._replace(theta=solution.theta, value=value)
 
     def _by_scoring(self, objective: firth.Firth, start: Floats, held: Floats) -> Solution:
-        accuracy = _CLOSE_IF_EVEN if objective.has_even_leverage else _CLOSE_BY_SCORING
         # Asking for the approximation would build it, which the one test of a fit does not need.
         tangent = vars(self).get("_approximation")
         if tangent and objective.penalty_curvature < firth.STRAIGHT:
-            quick = firth.Scoring(objective.but(tilt=tangent.tilt), accuracy, held)
+            quick = firth.Scoring(objective.but(tilt=tangent.tilt), _CLOSE_BY_SCORING, held)
             if (solution := minimise(quick, start, 1)).status == "converged":
                 return solution
-        return firth.descend(objective, start, accuracy, MAX_ITER, held)
+        return firth.descend(objective, start, _CLOSE_BY_SCORING, MAX_ITER, held)
 
 
 def _few_separated_rows(objective: Objective, separated: Separated) -> Block | None:
