@@ -1,5 +1,6 @@
 """What must hold of a fit, whatever form its data came in."""
 
+import re
 from contextlib import contextmanager
 
 import numpy as np
@@ -15,7 +16,7 @@ def refused_only_if(listed):
     try:
         yield
     except lk.ConvergenceError as error:
-        if not listed or "flat to rounding error" not in str(error):
+        if not listed or not re.search("flat to rounding|in double precision", str(error)):
             raise
 
 

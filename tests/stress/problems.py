@@ -6,6 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
+#: In this seed one direction rests on rows with log odds beyond ±100, and so is flat to rounding.
+FLAT = (530,)
+
 
 @dataclass
 class Problem:

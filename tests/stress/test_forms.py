@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse as sp
 from scipy.linalg import helmert
 from stress import judge, problems
-from stress.checks import check_maximum, check_ridge, counted_rows, rank
+from stress.checks import check_maximum, check_ridge, counted_rows, rank, refused_only_if
 
 import logitkit as lk
 
@@ -38,7 +38,7 @@ def lightly_weighted(seed):
     return problem
 
 
-@seeded
+@pytest.mark.parametrize("seed", sorted({*problems.seeds(0.12), 422}))
 def test_sparse(seed):
     problem = lightly_weighted(seed)
     check_maximum(fitted(as_sparse(problem.X, seed), problem), problem)
@@ -78,6 +78,11 @@ def test_trials(seed):
 def test_no_intercept(seed):
     """The caller's own column of ones gives the same model, with nothing centred."""
     problem = problems.make(seed)
+    with refused_only_if(seed in problems.FLAT):
+        check_without_intercept(problem)
+
+
+def check_without_intercept(problem):
     model = fitted(judge.with_constant(problem.X), problem, intercept=False)
     _, y, _, _, scaled = counted_rows(problem)
     table = model.table(ci="wald")
@@ -93,7 +98,11 @@ def test_no_intercept(seed):
 @seeded
 def test_limit(seed):
     """The finite terms are those of a fit to the rows that are not predicted perfectly."""
-    problem = problems.make(seed)
+    with refused_only_if(seed in problems.FLAT):
+        check_limit(problems.make(seed))
+
+
+def check_limit(problem):
     X, y, weights, offset, scaled = counted_rows(problem)
     if len(y) > 1000:
         return
@@ -112,7 +121,7 @@ def test_limit(seed):
     np.testing.assert_allclose(table["se"][finite], truth["se"][finite], rtol=1e-5)
 
 
-@seeded
+@pytest.mark.parametrize("seed", sorted({*problems.seeds(0.12), *problems.FLAT}))
 def test_firth(seed):
     problem = problems.make(seed)
     table = fitted(problem.X, problem, firth=True).table(ci="wald").dropna(subset="coef")
@@ -198,7 +207,7 @@ def test_multinomial_estimator(seed):
     assert judge.multinomial_newton(X, y, weights, coef, contrast, ridge)[0] < 0.02
 
 
-@seeded
+@pytest.mark.parametrize("seed", sorted({*problems.seeds(0.12), 23, 33, 53, 57, 127}))
 def test_factors(seed, request):
     """Rare, nested and one-sided levels, empty cells, and a slope by level far from the origin."""
     known_shortfall(request, seed, {113: "refused: separation within uncentred x:g columns"})
@@ -227,8 +236,17 @@ def test_factors(seed, request):
     assert model.coef.notna().sum() == rank(scaled)
     perfect, found = judge.perfectly_predicted(scaled, y * 1.0), model.separation
     assert perfect.sum() == (found.n_perfectly_predicted if found else 0)
-    if not found:
-        assert np.abs((y - np.asarray(model.probability(data))) @ scaled).max() < 1e-6
+    # The other rows keep their own maximum likelihood.
+    residuals = y - np.asarray(model.probability(data))
+    assert np.abs(residuals[~perfect] @ scaled[~perfect]).max(initial=0) < 1e-6
+
+
+def test_a_separated_reference_level_beside_a_timestamp_narrows_no_interval():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"g": rng.choice(list("abc"), 400), "x": rng.normal(1.7e9, 1000, 400)})
+    data["y"] = (rng.random(400) < 0.5) & (data["g"] != "a")
+    table = lk.fit("y ~ x * g", data).table()
+    assert ((table["upper"] - table["lower"]) / table["se"]).between(3, 6).all()
 
 
 @pytest.mark.parametrize("seed", sorted({*problems.seeds(0.02), 9, 119}))

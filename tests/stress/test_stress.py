@@ -7,8 +7,6 @@ from stress.checks import check_maximum, check_ridge, refused_only_if
 import logitkit as lk
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitkit.Notice")
-#: The seeds whose likelihood is flat to rounding error.
-FLAT = {}
 #: A huge weight makes several pivots small, and their rounding errors multiply.
 SMALL_PIVOTS = 2238
 
@@ -16,7 +14,7 @@ SMALL_PIVOTS = 2238
 @pytest.mark.parametrize("seed", sorted({*problems.seeds(), SMALL_PIVOTS}))
 def test_maximum_likelihood(seed):
     problem = problems.make(seed)
-    with refused_only_if(seed in FLAT):
+    with refused_only_if(seed in problems.FLAT):
         model = lk.fit_arrays(problem.X, problem.y, weights=problem.weights, offset=problem.offset)
         check_maximum(model, problem)
 

@@ -60,7 +60,9 @@ def by_firth(
 ) -> tuple[Result, Training]:
     # The plain fit comes first: it finds the dependent columns and the separation.
     max_iter, separation = options.max_iter or MAX_ITER, None
-    maximum = maximise_likelihood(objective, rows.encoding.slots, max(max_iter, MAX_ITER))
+    maximum = maximise_likelihood(
+        objective, rows.encoding.slots, max(max_iter, MAX_ITER), with_errors=False
+    )
     if maximum.separated is not None:
         facts = remedies.column_facts(design)
         separation = _describe_separation(rows, design, maximum, facts, options)

@@ -22,6 +22,8 @@ from logitkit.solve.optimise import optimise
 PRIOR_SD = 2.5
 #: The log-likelihood that keeping the limits may cost, against the posterior's own mode.
 _LEEWAY = 10.0
+#: Limits so many of the prior's SDs from zero come from a far origin, as in `timestamp * group`.
+_BEYOND_THE_PRIOR = 1e4
 #: More of Newton's steps than a fit under the prior takes, unless the limits are wild.
 _PLENTY_OF_STEPS = 30
 #: Log odds whose probability is exactly 0 or 1 in double precision.
@@ -114,23 +116,47 @@ def shrink(maximum: Maximum, facts: ColumnFacts, max_iter: int, row_weight: floa
 
     limit, scale = maximum.optimum, np.sqrt(ridge)
     start = limit.theta - flat @ np.linalg.lstsq(flat * scale[:, None], limit.theta * scale)[0]
-    start = _pushed_apart(posterior, start, maximum.separated.direction, -math.inf)
+    found = _mode_near_zero(maximum, posterior, start, max_iter, row_weight)
+    if found is None:
+        # A prior on the terms that the limit dropped is enough, and nothing keeps them from zero.
+        dropped = objective.free_mask() & ~limit.objective.free_mask()
+        posterior = objective.but(ridge=ridge * dropped if ridge[dropped].all() else ridge)
+        start = _pushed_apart(posterior, limit.theta, maximum.separated.direction, -math.inf)
+        found = posterior, _mode_at_the_limit(maximum, posterior, start, max_iter)
+    posterior, solution = found
+    if solution.status != "converged":
+        raise not_converged(solution)
+    # The flat directions are flat only to rounding error, which a long way along them adds up.
+    theta = solution.theta - limit.factor(limit.objective.evaluate(solution.theta).gradient)
+    tilt = -posterior.evaluate(theta).gradient
+    return exact_optimum(posterior.but(tilt=tilt, level=-float(tilt @ theta)), theta, max_iter)
+
+
+def _mode_near_zero(
+    maximum: Maximum, posterior: Objective, start: Floats, max_iter: int, row_weight: float
+) -> tuple[Objective, Solution] | None:
+    """The posterior, widened if it must be, and its mode at the limit; None if zero is too far."""
+    assert maximum.separated is not None and posterior.ridge is not None
+    objective, limit, ridge = maximum.objective, maximum.optimum, posterior.ridge
+    direction, dimensions = maximum.separated.direction, maximum.separated.flat.shape[1]
+    farthest = _BEYOND_THE_PRIOR**2 * row_weight
+    if ridge @ start**2 > farthest:
+        return None
+    start = _pushed_apart(posterior, start, direction, -math.inf)
     solution = _mode_at_the_limit(maximum, posterior, start, min(max_iter, _PLENTY_OF_STEPS))
     # A limit that rests on few rows can be wild, and the separated rows are then predicted well
     # only by slopes far outside the prior. It is widened until such slopes are typical of it.
-    loss, leeway = solution.point.loss, (_LEEWAY + flat.shape[1]) * row_weight
+    loss, leeway = solution.point.loss, (_LEEWAY + dimensions) * row_weight
     suspect = loss > limit.loss + leeway
     if suspect and loss > optimise(posterior, PRACTICAL, max_iter=max_iter).point.value + leeway:
-        start = _pushed_apart(objective, start, maximum.separated.direction, limit.loss + leeway)
+        start = _pushed_apart(objective, start, direction, limit.loss + leeway)
+        if ridge @ start**2 > farthest:
+            return None
         posterior = objective.but(ridge=ridge * min(row_weight / (ridge @ start**2), 1.0))
         solution = _mode_at_the_limit(maximum, posterior, start, max_iter)
     elif solution.status == "max_iter":
         solution = _mode_at_the_limit(maximum, posterior, solution.theta, max_iter)
-    if solution.status != "converged":
-        raise not_converged(solution)
-    theta = solution.theta
-    tilt = -posterior.evaluate(theta).gradient
-    return exact_optimum(posterior.but(tilt=tilt, level=-float(tilt @ theta)), theta, max_iter)
+    return posterior, solution
 
 
 def _pushed_apart(objective: Objective, theta: Floats, push: Floats, enough: float) -> Floats:

@@ -98,6 +98,8 @@ def holding(inverse: Inverse, held: Floats | None) -> Inverse:
     """The inverse within the directions that leave the linear functions `held` unchanged."""
     if held is None:
         return inverse
+    if isinstance(inverse, Triangle) and held.shape[1] > 1:
+        return _holding_several(inverse, held)
     if isinstance(inverse, Triangle):
         leaning = inverse(held)
     else:
@@ -107,6 +109,19 @@ def holding(inverse: Inverse, held: Floats | None) -> Inverse:
     def constrained(vector: Floats) -> Floats:
         solved = inverse(vector)
         return solved - correction @ (held.T @ solved)
+
+    return constrained
+
+
+def _holding_several(factor: Triangle, held: Floats) -> Inverse:
+    """By a projection between the two triangular solves, which keeps twice the digits."""
+    upper, free = factor.upper, slice(None) if factor.free is None else factor.free
+    axes = np.linalg.qr(lapack.dtrtrs(upper, held[free], trans=1)[0])[0]
+
+    def constrained(vector: Floats) -> Floats:
+        out, whitened = np.zeros_like(vector), lapack.dtrtrs(upper, vector[free], trans=1)[0]
+        out[free] = lapack.dtrtrs(upper, whitened - axes @ (axes.T @ whitened))[0]
+        return out
 
     return constrained
 

@@ -47,11 +47,14 @@ class Maximum:
 
 
 def maximise_likelihood(
-    objective: Objective, order: Ints, max_iter: int = MAX_ITER, start: Floats | None = None
+    objective: Objective, order: Ints, max_iter: int = MAX_ITER, *, with_errors: bool = True
 ) -> Maximum:
-    """Fit an unpenalised objective. Of dependent columns, the later slot in `order` is dropped."""
+    """Fit an unpenalised objective. Of dependent columns, the later slot in `order` is dropped.
+
+    Unless it is wanted `with_errors`, a likelihood too flat to give them is no fault.
+    """
     solution = optimise(
-        objective, EXACT, start, max_iter, if_singular="stop", stop_if_diverging=True
+        objective, EXACT, None, max_iter, if_singular="stop", stop_if_diverging=True
     )
     ending, rank = _Ending.of(solution), None
     if solution.status == "singular" or (ending and ending.inflation > _MOST_INFLATION):
@@ -78,14 +81,15 @@ def maximise_likelihood(
         ending = _Ending.of(solution)
     # Past this inflation the step is too inexact for the lemma to be trusted.
     if ending and ending.inflation < 1e10 and ending.move < CLEARED_BELOW:
-        return Maximum(objective, ending.polished(), rank=rank)
+        return Maximum(objective, ending.polished(with_errors), rank=rank)
     if solution.status == "max_iter" and max_iter < MAX_ITER:
         raise not_converged(solution)
 
     free_slots = objective.free_mask()[order]
     separated = find_separation(objective, solution.theta, order[free_slots])
     if separated is None:
-        return Maximum(objective, exact_optimum(objective, solution.theta, max_iter), rank=rank)
+        optimum = exact_optimum(objective, solution.theta, max_iter, with_errors)
+        return Maximum(objective, optimum, rank=rank)
     if separated.complete:
         nothing = Triangle(np.empty((0, 0)), separated.limit.free)
         limit = Optimum(
@@ -97,17 +101,19 @@ def maximise_likelihood(
             solution.iterations,
         )
         return Maximum(objective, limit, separated, rank)
-    return Maximum(objective, exact_optimum(separated.limit, None, max_iter), separated, rank)
+    limit = exact_optimum(separated.limit, None, max_iter, with_errors)
+    return Maximum(objective, limit, separated, rank)
 
 
 def exact_optimum(
-    objective: Objective, start: Floats | None = None, max_iter: int = MAX_ITER
-) -> Optimum:
+    objective: Objective, start: Floats | None = None, max_iter: int = MAX_ITER,
+    with_errors: bool = True,
+) -> Optimum:  # fmt: skip
     """Minimise an objective that is known to have one finite minimum."""
     solution = optimise(objective, EXACT, start, max_iter)
     if (ending := _Ending.of(solution)) is None:
         raise not_converged(solution)
-    return ending.polished()
+    return ending.polished(with_errors)
 
 
 def not_converged(solution: Solution) -> ConvergenceError:
@@ -153,7 +159,7 @@ class _Ending:
         )
         return cls(optimum, inflation, move)
 
-    def polished(self) -> Optimum:
+    def polished(self, with_errors: bool) -> Optimum:
         """Take whole Newton steps until the standard errors, too, have settled.
 
         Where the likelihood is very flat, a step of no size in standard errors still changes them.
@@ -162,7 +168,7 @@ class _Ending:
         use_qr = self.inflation > _MOST_INFLATION
         settled = self.move <= _NEGLIGIBLE_MOVE and optimum.factor.by_qr >= use_qr
         theta, upper, free = optimum.theta, optimum.factor.upper, objective.free_mask()
-        if settled:
+        if settled or not with_errors:
             return optimum
         change, lowest = math.inf, objective.point(theta, optimum.loss, np.zeros_like(theta)).value
         for extra in range(1, 300):
