@@ -1,7 +1,6 @@
 """The thread pool. Kernels release the GIL, so plain threads scale, and they survive a fork."""
 
 import os
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -111,13 +110,12 @@ def holding_blas(function: Called) -> Called:
     """Borrow the cores for the whole of a user's call.
 
     NumPy and SciPy each bring a BLAS. Their idle threads spin against each other's, so that work
-    which alternates between them takes many times as long. A process that has not loaded SciPy's
-    is spared the time that loading it would take.
+    which alternates between them takes many times as long.
     """
 
     @wraps(function)
     def held(*arguments: Any, **options: Any) -> Any:
-        with borrowed_cores() if "scipy.linalg" in sys.modules else nullcontext():
+        with borrowed_cores():
             return function(*arguments, **options)
 
     return cast(Called, held)

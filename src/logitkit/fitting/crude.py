@@ -10,7 +10,6 @@ import numpy as np
 
 from logitkit.arrays import Ints
 from logitkit.data.block import Block
-from logitkit.data.threads import borrowed_cores_for
 from logitkit.fitting.estimation import fit_rows
 from logitkit.fitting.record import Fit
 from logitkit.formula.encoded import Rows
@@ -28,9 +27,8 @@ def fit_alone(fit: Fit, rows: Rows, terms: Sequence[Term]) -> Fit:
     slots[encoding.slots] = [slot_in_whole[name] for name in encoding.names]
     own = partial(_own_columns, slots, encoding.n_dense)
     options = replace(fit.options, solver="auto", max_iter=None)
-    with borrowed_cores_for(rows.blocks):
-        blocks = rows.blocks.derive(own).store()
-        return fit_rows(replace(rows, encoding=encoding, blocks=blocks, typed=None), options)
+    blocks = rows.blocks.derive(own).store()
+    return fit_rows(replace(rows, encoding=encoding, blocks=blocks, typed=None), options)
 
 
 def _own_columns(slots: Ints, n_dense: int, block: Block) -> Block:

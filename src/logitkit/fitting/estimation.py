@@ -6,7 +6,6 @@ from typing import TypeVar
 
 from logitkit.data.design import DesignMatrix, design_matrix
 from logitkit.data.sets import count_sets
-from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import OptionError, OutcomeError
 from logitkit.families.binomial import BINOMIAL
 from logitkit.families.conditional import Conditional
@@ -54,30 +53,29 @@ def fit_rows(rows: Rows, options: Options) -> Fit:
     _check_intercept(rows, family, options)
     if rows.roles.sampling and not options.sampling and options.cov != "model":
         options, notices = as_sampled(options), [*notices, _FRACTIONAL_WEIGHTS]
-    with borrowed_cores_for(rows.blocks):
-        design = centred(rows)
-        objective = Objective(family.fitted_rows(design), family)
-        if objective.size > MOST_HESSIAN_SIZE and not options.penalised:
-            raise OptionError(
-                f"The model has {objective.size:,} coefficients, and standard errors are computed "
-                f"for at most {MOST_HESSIAN_SIZE:,}. Fit it with a penalty, such as alpha='cv', or "
-                "with fewer terms or levels."
-            )
-        if options.penalised:
-            method = by_penalty
-        elif options.solver == "gd":
-            method = likelihood.by_descent
-        else:
-            method = likelihood.by_firth if options.firth else likelihood.by_likelihood
-        result, training = method(rows, design, objective, options)
-        if rows.n_dropped:
-            result.stats = replace(result.stats, rows_dropped=rows.n_dropped, missing=rows.missing)
-        if rows.roles.matched is not None:
-            result.sets = count_sets(rows.blocks)
-        if options.sampling:
-            result.stats = for_sampled_rows(result.stats, family.outcomes_compared - 1)
-        if options.robust and not options.penalised:
-            corrections.make_robust(result, training, options)
+    design = centred(rows)
+    objective = Objective(family.fitted_rows(design), family)
+    if objective.size > MOST_HESSIAN_SIZE and not options.penalised:
+        raise OptionError(
+            f"The model has {objective.size:,} coefficients, and standard errors are computed "
+            f"for at most {MOST_HESSIAN_SIZE:,}. Fit it with a penalty, such as alpha='cv', or "
+            "with fewer terms or levels."
+        )
+    if options.penalised:
+        method = by_penalty
+    elif options.solver == "gd":
+        method = likelihood.by_descent
+    else:
+        method = likelihood.by_firth if options.firth else likelihood.by_likelihood
+    result, training = method(rows, design, objective, options)
+    if rows.n_dropped:
+        result.stats = replace(result.stats, rows_dropped=rows.n_dropped, missing=rows.missing)
+    if rows.roles.matched is not None:
+        result.sets = count_sets(rows.blocks)
+    if options.sampling:
+        result.stats = for_sampled_rows(result.stats, family.outcomes_compared - 1)
+    if options.robust and not options.penalised:
+        corrections.make_robust(result, training, options)
     if options.prevalence is not None:
         corrections.correct_for_prevalence(result, options.prevalence)
     if rows.roles.incomplete == "indicator" and (found := result.estimate.dependences) is not None:

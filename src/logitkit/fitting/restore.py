@@ -8,7 +8,6 @@ import numpy as np
 
 from logitkit.data.design import design_matrix
 from logitkit.data.labels import check_paired, in_training_order
-from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import DataError
 from logitkit.feedback import notify
 from logitkit.fitting import corrections
@@ -151,8 +150,7 @@ def _check_same_rows(fit: Fit, training: Training, loglik: float, within: float)
 def _at_the_estimate(fit: Fit, rows: Rows) -> Training:
     """A penalised model has no errors to compute, and so needs no refit."""
     found = corrections.with_intercept_moved(fit.estimate, -fit.result.prevalence_shift)
-    with borrowed_cores_for(rows.blocks):
-        design = design_matrix(rows.blocks, len(fit.classes), fit.encoding.intercept)
-        design = replace(design, source=rows.blocks.derive(found.centred))
-        objective = Objective(design, found.family)
-        return Training(rows, design, objective, found.theta, objective.evaluate(found.theta).loss)
+    design = design_matrix(rows.blocks, len(fit.classes), fit.encoding.intercept)
+    design = replace(design, source=rows.blocks.derive(found.centred))
+    objective = Objective(design, found.family)
+    return Training(rows, design, objective, found.theta, objective.evaluate(found.theta).loss)

@@ -25,6 +25,7 @@ from logitkit.analysis import (
 from logitkit.analysis.contributions import Explainer
 from logitkit.arrays import Array, Floats
 from logitkit.data.dask_source import by_chunk
+from logitkit.data.threads import methods_holding_blas
 from logitkit.errors import OptionError
 from logitkit.export import format1
 from logitkit.fitting.record import Fit
@@ -51,6 +52,8 @@ Interval = Literal["wald", "profile"] | None
 format1.provide_classes()
 
 
+# Scoring and exporting use no BLAS, and must not wait for SciPy's to be loaded.
+@methods_holding_blas("probability", "predict", "to_sql", "to_python")
 class Model(Fit):
     """A fitted logistic regression, from `fit`, `fit_arrays` or `load`.
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.data.labels import check_paired, column_labels
-from logitkit.data.threads import borrowed_cores_for
+from logitkit.data.threads import holding_blas
 from logitkit.errors import DataError, OptionError
 from logitkit.feedback import notify, progress
 from logitkit.fitting import tuning
@@ -63,6 +63,7 @@ class Path:
         )
 
 
+@holding_blas
 def path(
     X: Any, y: Any, alphas: Any = None, l1_ratio: float = 1.0,
     standardize: bool | Literal["numeric"] = "numeric", **options: Any,
@@ -96,8 +97,7 @@ def path(
     encoding = MatrixEncoding(X.shape[1], checked.intercept, labels)
     outcome_roles = Roles(roles.pop("positive"), bool(roles.pop("multinomial")))
     rows, gaps = array_rows(encoding, X, y, outcome_roles, roles)
-    with borrowed_cores_for(rows.blocks):
-        return on_complete_rows(lambda rows: _follow(rows, checked, wanted), rows, gaps)
+    return on_complete_rows(lambda rows: _follow(rows, checked, wanted), rows, gaps)
 
 
 def _checked_alphas(alphas: Any) -> Floats | int:
