@@ -11,7 +11,7 @@ import tempfile
 import warnings
 from functools import cached_property
 from pathlib import Path
-from time import perf_counter
+from timeit import timeit
 
 import numpy as np
 import pandas as pd
@@ -106,7 +106,7 @@ def drawn(plot, *arguments):
     figure.savefig(io.BytesIO(), format="png")
 
 
-#: Each takes a `Study`. The cached parts that they use are made before any clock starts.
+#: Each takes a `Study`.
 FEATURES = {
     "fit": lambda s: s.fit(),
     "fit, HC3 errors": lambda s: s.fit(cov="hc3"),
@@ -172,15 +172,14 @@ FEATURES = {
 }
 
 
-def seconds(feature, study, clock=perf_counter):
+def seconds(feature, study):
+    # What the feature names of the study's cached parts is made before the clock starts.
     for name in feature.__code__.co_names:
         if isinstance(getattr(Study, name, None), cached_property):
             getattr(study, name)
     times = []
     while len(times) < 3 and sum(times) < QUICK:
-        start = clock()
-        feature(study)
-        times.append(clock() - start)
+        times.append(timeit(lambda: feature(study), number=1))
     return min(times)
 
 
