@@ -9,7 +9,6 @@ import numpy as np
 
 from logitkit.analysis.judging import is_sampled, scored
 from logitkit.analysis.validation import are_training_rows
-from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import DataError, OptionError
 from logitkit.evaluate import paired
 from logitkit.evaluate.paired import AucComparison
@@ -80,8 +79,7 @@ def _different_outcomes(fit: Fit, other: Fit) -> OptionError:
 
 
 def _in_memory(fit: Fit, rows: Rows) -> Scored:
-    with borrowed_cores_for(rows.blocks):
-        return joined(rows.blocks.map(partial(scored, fit.estimate)))
+    return joined(rows.blocks.map(partial(scored, fit.estimate)))
 
 
 def _paired(first: Scored, second: Scored) -> tuple[Scored, Scored]:

@@ -8,7 +8,6 @@ import numpy as np
 
 from logitkit.analysis.judging import Judging, is_sampled, scored
 from logitkit.arrays import Floats
-from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import ConvergenceError, DataError, LogitkitError, OptionError
 from logitkit.evaluate import optimism
 from logitkit.evaluate.evaluation import Evaluation
@@ -26,7 +25,7 @@ def corrected_for_optimism(
     fit, rows = judging.fit, judging.rows
     options = replace(fit.options, sampling=is_sampled(fit, rows), seed=seed)
     figures, failures = [], Counter[str]()
-    with borrowed_cores_for(rows.blocks), progress("Resampling", resamples) as advance:
+    with progress("Resampling", resamples) as advance:
         drawn_by, refitter = units(rows), Refitter.of(fit)
         resample = resampler(drawn_by, seed, frequencies=not options.sampling)
         for number in range(resamples):

@@ -10,7 +10,6 @@ from logitkit.analysis.judging import Judging, is_sampled
 from logitkit.arrays import Floats
 from logitkit.data.block import Block
 from logitkit.data.source import Source
-from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import LogitkitError
 from logitkit.evaluate.evaluation import Evaluation, Fold
 from logitkit.feedback import progress
@@ -23,35 +22,34 @@ from logitkit.fitting.splitter import Splitter
 def cross_validated(judging: Judging, cv: int | Splitter, seed: int, unseen: str) -> Evaluation:
     fit, rows = judging.fit, judging.rows
     options = replace(fit.options, sampling=is_sampled(fit, rows))
-    with borrowed_cores_for(rows.blocks):
-        asked = replace(options, cv=cv, seed=seed)
-        folds = folds_for(units(rows), len(fit.classes), asked, rows.n_read)
+    asked = replace(options, cv=cv, seed=seed)
+    folds = folds_for(units(rows), len(fit.classes), asked, rows.n_read)
 
-        def on_fold(fold: int) -> Fold:
-            try:
-                found = refit(rows, options, partial(folds.fitted_on, fold=fold))
-            except LogitkitError as error:
-                raise type(error)(
-                    f"Cross-validation cannot fit the model without fold {fold + 1} of "
-                    f"{folds.count}. {error}"
-                ) from error
-            held_out = found.blocks(partial(folds.held_out, fold=fold), unseen)
-            advance(1)
-            return judging.fold(found.estimate, held_out, folds.count)
+    def on_fold(fold: int) -> Fold:
+        try:
+            found = refit(rows, options, partial(folds.fitted_on, fold=fold))
+        except LogitkitError as error:
+            raise type(error)(
+                f"Cross-validation cannot fit the model without fold {fold + 1} of "
+                f"{folds.count}. {error}"
+            ) from error
+        held_out = found.blocks(partial(folds.held_out, fold=fold), unseen)
+        advance(1)
+        return judging.fold(found.estimate, held_out, folds.count)
 
-        with progress("Cross-validating", folds.count) as advance:
-            scored = [on_fold(fold) for fold in range(folds.count)]
-        about: dict[str, Any] = {"folds": folds.count}
-        n_rows, weight, notes = fit.stats.rows_used, sum(fit.stats.class_counts), []
-        if isinstance(cv, Splitter):
-            n_rows, once, weight = units(rows).sum(partial(_held_out_totals, folds))
-            about |= {"split_by": cv.describe(), "repeats": weight / once}
-            about |= {"all_fitted": n_rows == fit.stats.rows_used}
-            notes = _splitter_notes(units(rows), folds, fit.stats.rows_used - n_rows, weight / once)
-        # A row with a frequency weight is in several folds, so their counts cannot be added up.
-        not_estimable = sum(fold.totals.sums.not_estimable for fold in scored)
-        about["rows_used"] = max(int(n_rows) - not_estimable, 1)
-        scores = judging.scores(scored, "cross-validation", **about)
+    with progress("Cross-validating", folds.count) as advance:
+        scored = [on_fold(fold) for fold in range(folds.count)]
+    about: dict[str, Any] = {"folds": folds.count}
+    n_rows, weight, notes = fit.stats.rows_used, sum(fit.stats.class_counts), []
+    if isinstance(cv, Splitter):
+        n_rows, once, weight = units(rows).sum(partial(_held_out_totals, folds))
+        about |= {"split_by": cv.describe(), "repeats": weight / once}
+        about |= {"all_fitted": n_rows == fit.stats.rows_used}
+        notes = _splitter_notes(units(rows), folds, fit.stats.rows_used - n_rows, weight / once)
+    # A row with a frequency weight is in several folds, so their counts cannot be added up.
+    not_estimable = sum(fold.totals.sums.not_estimable for fold in scored)
+    about["rows_used"] = max(int(n_rows) - not_estimable, 1)
+    scores = judging.scores(scored, "cross-validation", **about)
     if (lost := weight - scores.nobs) > 1e-9 * scores.nobs:
         notes.append(f"{lost:,.6g} rows in all had no prediction from their fold's model.")
     scores.notes.extend(notes)

@@ -12,7 +12,6 @@ from logitkit.analysis.averages import Averages
 from logitkit.analysis.hypotheses import notify_causes
 from logitkit.analysis.subgroups import subgroups
 from logitkit.arrays import Floats
-from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import OptionError
 from logitkit.fitting.record import Fit
 from logitkit.formula.levels import spell
@@ -93,12 +92,11 @@ def margins_by_scale(
     for name in names:
         whole.check(name)
     found: dict[str, list[_Effect]] = {scale: [] for scale in scales}
-    with borrowed_cores_for(whole.rows.blocks):
-        for group, rows in subgroups(fit, by, subset, data).items():
-            averages = whole if rows is whole.rows else Averages(fit, rows)
-            for name in names:
-                for scale, contrast, sums in _effects_of(averages, name, scales):
-                    found[scale].append(_Effect((*group, name, contrast), sums))
+    for group, rows in subgroups(fit, by, subset, data).items():
+        averages = whole if rows is whole.rows else Averages(fit, rows)
+        for name in names:
+            for scale, contrast, sums in _effects_of(averages, name, scales):
+                found[scale].append(_Effect((*group, name, contrast), sums))
     if not all(found.values()):
         raise OptionError("The model has no predictors, so it has no marginal effects.")
     return {scale: _margins_table(fit, found[scale], by, scale, level) for scale in scales}
@@ -219,8 +217,7 @@ def effect(fit: Fit, name: str, values: Any = None, level: float = 0.95) -> pd.D
         shown = values = np.linspace(*averages.range_of(name), _CURVE_POINTS).tolist()
         if variable.type == "date":
             shown = list(pd.to_datetime(values, unit="D").round("s"))
-    with borrowed_cores_for(averages.training.rows.blocks):
-        means = averages.at(name, values)
+    means = averages.at(name, values)
     labels = [f"{name} = {v:.6g}" if isinstance(v, float) else f"{name} = {v}" for v in shown]
     p, errors = _values_and_errors(fit, _by_class(fit, means, 1.0), labels)
     with np.errstate(all="ignore"):

@@ -12,7 +12,6 @@ from logitkit.analysis import coefficients
 from logitkit.analysis.mixed_refits import SmallerMixedModels
 from logitkit.analysis.written_contrasts import read_contrasts
 from logitkit.arrays import Floats, Mask
-from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import ConvergenceError, OptionError, SeparationError
 from logitkit.feedback import notify, progress
 from logitkit.fitting.record import Fit
@@ -58,10 +57,9 @@ class Tester:
             return 0.0, 0
         if self._training is None:
             return wald.joint_chi2(self._fit.estimate, functions), df
-        with borrowed_cores_for(self._training.rows.blocks):
-            if self._fit.options.firth:
-                return self._penalised_surface.chi2(functions), df
-            return self._smaller.chi2(self._parameters(out), functions), df
+        if self._fit.options.firth:
+            return self._penalised_surface.chi2(functions), df
+        return self._smaller.chi2(self._parameters(out), functions), df
 
     def of_terms(self, terms: Sequence[Term], aside: Sequence[Term] = ()) -> ChiSquared:
         """One test of the terms, in the model that lacks those set aside. NaN if a refit fails."""
@@ -76,8 +74,7 @@ class Tester:
             return
         masks = [self._fit.coefficients_in(terms) for terms in groups]
         tested = [self._parameters(out) for out in masks if self._functions(out).shape[1]]
-        with borrowed_cores_for(self._training.rows.blocks):
-            self._smaller.try_together(tested)
+        self._smaller.try_together(tested)
 
     def _pooled(self, terms: Sequence[Term], aside: Sequence[Term]) -> ChiSquared:
         """A difference of two D1 statistics is none, so the terms are adjusted for the others."""

@@ -10,7 +10,6 @@ import numpy as np
 from logitkit.analysis.mixed_refits import coefficient_profile
 from logitkit.analysis.scoring import Scorer, as_frame, score
 from logitkit.arrays import Floats, Mask
-from logitkit.data.threads import borrowed_cores_for
 from logitkit.feedback import notify
 from logitkit.fitting.record import Fit
 from logitkit.fitting.result import Training
@@ -86,18 +85,17 @@ def _profile(fit: Fit, training: Training, chosen: Mask, level: float, tested: M
     intercepts, found = places % estimate.width == 0, np.full((3, len(places)), np.nan)
     chosen = chosen & estimate.estimated[places]
     shifts = intercepts * fit.result.prevalence_shift
-    with borrowed_cores_for(training.rows.blocks):
-        if fit.remedy == "limit":
-            found[:2, fit.diverging] = _one_sided(fit, training, level)
-            chosen &= ~fit.diverging
-        assert training.maximum is not None
-        if (which := chosen & tested).any():
-            separated = None if fit.options.firth else training.maximum.separated
-            surface = Surface.around(training.optimum, separated)
-            found[:, which] = profile(surface, fit.functions(which), level, -shifts[which])
-        if (which := chosen & ~tested).any():  # under separation, these keep the limit's figures
-            surface = Surface.around(training.maximum.optimum)
-            found[:, which] = profile(surface, fit.functions(which), level)
+    if fit.remedy == "limit":
+        found[:2, fit.diverging] = _one_sided(fit, training, level)
+        chosen &= ~fit.diverging
+    assert training.maximum is not None
+    if (which := chosen & tested).any():
+        separated = None if fit.options.firth else training.maximum.separated
+        surface = Surface.around(training.optimum, separated)
+        found[:, which] = profile(surface, fit.functions(which), level, -shifts[which])
+    if (which := chosen & ~tested).any():  # under separation, these keep the limit's figures
+        surface = Surface.around(training.maximum.optimum)
+        found[:, which] = profile(surface, fit.functions(which), level)
     if (lost := chosen & np.isnan(found[0])).any():
         names = np.array(list(map(str, fit.names)))[lost]
         notice = (

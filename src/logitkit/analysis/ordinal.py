@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from logitkit.arrays import Floats
-from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import OptionError
 from logitkit.feedback import notify
 from logitkit.fitting.record import Fit
@@ -61,17 +60,14 @@ def proportional_odds(fit: Fit) -> pd.DataFrame:
             f"{MOST_HESSIAN_SIZE:,}. Test a model with the classes in fewer groups."
         )
     design, free = fit.training().design, fit.estimate.estimated[: fit.estimate.width]
-    with borrowed_cores_for(design.source):
-        found = separate_logits(design, free, fit.encoding.slots)
-        finite = [logit for logit in found if logit is not None]
-        if len(finite) == logits:
-            tests = brant(design, finite, slots)
-        else:
-            names = (
-                name for name, logit in zip(cutpoint_names(fit), found, strict=True) if not logit
-            )
-            notify(f"There is no Brant's test: the rows are separated at {listed(names)}.")
-            sizes = [len(slots)] + [1] * len(slots)
-            tests = [ChiSquared.of(np.nan, size * (logits - 1), "Wald") for size in sizes]
+    found = separate_logits(design, free, fit.encoding.slots)
+    finite = [logit for logit in found if logit is not None]
+    if len(finite) == logits:
+        tests = brant(design, finite, slots)
+    else:
+        names = (name for name, logit in zip(cutpoint_names(fit), found, strict=True) if not logit)
+        notify(f"There is no Brant's test: the rows are separated at {listed(names)}.")
+        sizes = [len(slots)] + [1] * len(slots)
+        tests = [ChiSquared.of(np.nan, size * (logits - 1), "Wald") for size in sizes]
     index = pd.Index(["omnibus", *np.array(fit.columns)[fit.estimated].tolist()], name="term")
     return pd.DataFrame([(t.chi2, t.df, t.p) for t in tests], index, ["chi2", "df", "p"])

@@ -11,7 +11,6 @@ import numpy as np
 
 from logitkit.analysis import coefficients, intervals, mixed_refits
 from logitkit.arrays import Floats, Mask
-from logitkit.data.threads import borrowed_cores_for
 from logitkit.fitting.record import Fit
 from logitkit.inference import contrasts, wald
 from logitkit.inference.contrasts import Predictor
@@ -159,13 +158,12 @@ class Ratios:
             return mixed_refits.profile(fit, functions, self._level, penalised)
         training = fit.training()
         assert training.optimum is not None and training.maximum is not None
-        with borrowed_cores_for(training.rows.blocks):
-            if penalised:
-                surface = Surface.around(training.optimum, training.maximum.separated)
-            else:  # under separation, what is estimable keeps the limit's figures
-                surface = Surface.around(training.maximum.optimum)
-            nulls = np.zeros(functions.shape[1]) if penalised else None
-            return profile(surface, functions, self._level, nulls)
+        if penalised:
+            surface = Surface.around(training.optimum, training.maximum.separated)
+        else:  # under separation, what is estimable keeps the limit's figures
+            surface = Surface.around(training.maximum.optimum)
+        nulls = np.zeros(functions.shape[1]) if penalised else None
+        return profile(surface, functions, self._level, nulls)
 
     def _diverge(self, functions: Floats) -> Mask:
         fit, estimate = self._fit, self._fit.estimate

@@ -17,7 +17,6 @@ from logitkit.analysis.judging import is_sampled
 from logitkit.arrays import Floats
 from logitkit.data.block import Block
 from logitkit.data.design import design_matrix, uncentred, without_columns
-from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import DataError, OptionError, OutcomeError, SeparationError
 from logitkit.families.multinomial import Multinomial
 from logitkit.feedback import notify
@@ -56,14 +55,13 @@ def recalibrate(
     _check(fit, data, slope)
     check_unseen(unseen)
     rows = _estimable(fit, restore.rows_for(fit, data, reading, memory_limit, unseen))
-    with borrowed_cores_for(rows.blocks):
-        shifts, factor, extras = _refitted(fit, rows, slope)
-        estimate = _rescaled(fit.estimate, shifts, factor, extras)
-        design = design_matrix(rows.blocks, len(fit.classes))
-        design = replace(design, source=rows.blocks.derive(estimate.centred))
-        objective = Objective(design, estimate.family)
-        loss = objective.evaluate(estimate.theta).loss
-        stats = _stats(fit, rows, objective, loss, len(fit.classes) - 1 + int(slope))
+    shifts, factor, extras = _refitted(fit, rows, slope)
+    estimate = _rescaled(fit.estimate, shifts, factor, extras)
+    design = design_matrix(rows.blocks, len(fit.classes))
+    design = replace(design, source=rows.blocks.derive(estimate.centred))
+    objective = Objective(design, estimate.family)
+    loss = objective.evaluate(estimate.theta).loss
+    stats = _stats(fit, rows, objective, loss, len(fit.classes) - 1 + int(slope))
     if factor <= 0:
         notify(
             f"The recalibration slope is {factor:.3g}, which reverses every effect: on these rows "

@@ -14,7 +14,6 @@ from logitkit.analysis.bootstrap import corrected_for_optimism
 from logitkit.analysis.cross_validation import cross_validated
 from logitkit.analysis.judging import Cut, Judging
 from logitkit.analysis.row_groups import row_groups
-from logitkit.data.threads import borrowed_cores_for
 from logitkit.errors import LogitkitError, OptionError, did_you_mean
 from logitkit.evaluate.evaluation import Evaluation
 from logitkit.evaluate.scores import ON_TRAINING_ROWS
@@ -133,10 +132,9 @@ def _as_fitted(judging: Judging, fitted_on: bool) -> Evaluation:
     fit, rows, estimate = judging.fit, judging.rows, judging.fit.estimate
     if fitted_on:  # these rows define the dependences, so none can break one
         estimate = replace(estimate, dependences=None)
-    with borrowed_cores_for(rows.blocks):
-        whole = judging.fold(estimate, rows.blocks)
-        fitted_on = fitted_on or are_training_rows(fit, rows, whole.totals.sums)
-        scores = judging.scores([whole], "training" if fitted_on else "new")
+    whole = judging.fold(estimate, rows.blocks)
+    fitted_on = fitted_on or are_training_rows(fit, rows, whole.totals.sums)
+    scores = judging.scores([whole], "training" if fitted_on else "new")
     if fitted_on:
         scores.notes.insert(0, ON_TRAINING_ROWS)
     return scores
