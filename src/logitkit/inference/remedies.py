@@ -24,6 +24,8 @@ PRIOR_SD = 2.5
 _LEEWAY = 10.0
 #: Limits so many of the prior's SDs from zero come from a far origin, as in `timestamp * group`.
 _BEYOND_THE_PRIOR = 1e4
+#: The SD of the prior for such a coefficient, as a multiple of its size.
+_WIDE = 10
 #: More of Newton's steps than a fit under the prior takes, unless the limits are wild.
 _PLENTY_OF_STEPS = 30
 #: Log odds whose probability is exactly 0 or 1 in double precision.
@@ -117,13 +119,7 @@ def shrink(maximum: Maximum, facts: ColumnFacts, max_iter: int, row_weight: floa
     limit, scale = maximum.optimum, np.sqrt(ridge)
     start = limit.theta - flat @ np.linalg.lstsq(flat * scale[:, None], limit.theta * scale)[0]
     found = _mode_near_zero(maximum, posterior, start, max_iter, row_weight)
-    if found is None:
-        # A prior on the terms that the limit dropped is enough, and nothing keeps them from zero.
-        dropped = objective.free_mask() & ~limit.objective.free_mask()
-        posterior = objective.but(ridge=ridge * dropped if ridge[dropped].all() else ridge)
-        start = _pushed_apart(posterior, limit.theta, maximum.separated.direction, -math.inf)
-        found = posterior, _mode_at_the_limit(maximum, posterior, start, max_iter)
-    posterior, solution = found
+    posterior, solution = found or _mode_near_null(maximum, posterior, max_iter, row_weight)
     if solution.status != "converged":
         raise not_converged(solution)
     # The flat directions are flat only to rounding error, which a long way along them adds up.
@@ -157,6 +153,23 @@ def _mode_near_zero(
     elif solution.status == "max_iter":
         solution = _mode_at_the_limit(maximum, posterior, solution.theta, max_iter)
     return posterior, solution
+
+
+def _mode_near_null(
+    maximum: Maximum, posterior: Objective, max_iter: int, row_weight: float
+) -> tuple[Objective, Solution]:
+    """The same with the prior centred where the log odds are nearest to the null model's."""
+    assert maximum.separated is not None and posterior.ridge is not None
+    objective, theta, flat = maximum.objective, maximum.optimum.theta, maximum.separated.flat
+    null, free, ridge = objective.start(), objective.free_mask(), posterior.ridge
+    root = objective.hessian_root(null)
+    moves = root @ flat[free]
+    sizes = np.linalg.norm(moves, axis=0)
+    mean = theta - flat @ (np.linalg.lstsq(moves / sizes, root @ (theta - null)[free])[0] / sizes)
+    solution = _mode_at_the_limit(maximum, posterior.but(prior_mean=mean), mean, max_iter)
+    # A centre taken from the data is no evidence, so the errors come from a wide prior about zero.
+    widened = ridge / (1 + ridge * np.square(_WIDE * solution.theta) / row_weight)
+    return posterior.but(ridge=widened), solution
 
 
 def _pushed_apart(objective: Objective, theta: Floats, push: Floats, enough: float) -> Floats:

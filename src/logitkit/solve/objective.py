@@ -51,6 +51,8 @@ class Objective:
     #: A plane to add, level + tilt · θ.
     tilt: Floats | None = None
     level: float = 0.0
+    #: Where the ridge pulls theta, if not to zero. It is for Newton's method alone.
+    prior_mean: Floats | None = None
 
     def __post_init__(self) -> None:
         self.size = self.family.size(self.design.width)
@@ -145,8 +147,9 @@ class Objective:
         """Add the penalty to the loss and to its gradient, which is changed in place."""
         value = loss
         if self.ridge is not None:
-            pull = self.ridge * theta
-            value += 0.5 * float(pull.dot(theta))
+            away = theta if self.prior_mean is None else theta - self.prior_mean
+            pull = self.ridge * away
+            value += 0.5 * float(pull.dot(away))
             gradient += pull
         if self.lasso is not None:
             value += float(self.lasso @ np.abs(theta))
