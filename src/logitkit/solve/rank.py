@@ -103,7 +103,7 @@ def _eliminate_root(
             residual = residual - basis[:, :j] @ shares
             upper[:j, j] += shares
         size = float(np.linalg.norm(residual))
-        kept[j] = size > _MOST_TOLERANCE or size > _tolerance(design, noise(j))
+        kept[j] = size > _MOST_TOLERANCE or size > _tolerance(design, noise(int(j)))
         if kept[j]:
             basis[:, j], upper[j, j] = residual / size, size
     return kept, upper
