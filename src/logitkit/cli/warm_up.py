@@ -39,6 +39,8 @@ def _jobs() -> Iterator[Callable[[], Any]]:
         tall, wide = rng.normal(size=(60_000, 30)) / 4, rng.normal(size=(1_000, 1_500)) / 20
         one_hot = np.eye(200)[rng.integers(0, 200, 20_000)]
         text = lazy.sparse.random_array((5_000, 20_000), density=2e-3, format="csr", rng=rng)
+        unsorted = text[:, rng.permutation(text.shape[1])]
+        yield partial(estimate, unsorted, classes(unsorted, 2))
         for X in (tall, wide, one_hot, text):
             for count, l1_ratio in ((2, 0), (2, 1), (4, 0), (4, 1)):
                 yield partial(estimate, X.astype(dtype), classes(X, count), l1_ratio=l1_ratio)

@@ -146,9 +146,9 @@ def _mode_near_zero(
     suspect = loss > limit.loss + leeway
     if suspect and loss > optimise(posterior, PRACTICAL, max_iter=max_iter).point.value + leeway:
         start = _pushed_apart(objective, start, direction, limit.loss + leeway)
-        if ridge @ start**2 > farthest:
+        if (distance := float(ridge @ start**2)) > farthest:
             return None
-        posterior = objective.but(ridge=ridge * min(row_weight / (ridge @ start**2), 1.0))
+        posterior = objective.but(ridge=ridge * min(row_weight / distance, 1.0))
         solution = _mode_at_the_limit(maximum, posterior, start, max_iter)
     elif solution.status == "max_iter":
         solution = _mode_at_the_limit(maximum, posterior, solution.theta, max_iter)
