@@ -289,7 +289,7 @@ def test_every_option_of_the_library_is_a_flag_and_is_worded_as_one():
     from logitkit.cli import arguments, terminal
     from logitkit.fitting.options import Options
 
-    options = {*lk.fit.__kwdefaults__, *(field.name for field in fields(Options))}
+    options = {*lk.fit.__wrapped__.__kwdefaults__, *(field.name for field in fields(Options))}
     options -= {"reading", "intercept", "sampling", "clustered"}
     assert options <= vars(arguments.parse(["fit", "a.csv"])).keys()
     assert options <= set(terminal.KEYWORDS)

@@ -355,10 +355,10 @@ def test_groups_keep_their_numbers_when_the_rows_are_given_again():
     pd.testing.assert_frame_equal(model.group_effects(data=ROWS), model.group_effects())
 
 
-def test_margins_pass_over_a_number_with_gaps_that_has_only_a_random_slope():
+def test_a_number_with_gaps_and_only_a_random_slope_has_a_margin_but_no_odds_ratio():
     model = lk.fit("y ~ x + (0 + gappy | ward)", ROWS, incomplete="indicator")
-    assert list(model.margins().variable) == ["x"]
-    with pytest.raises(lk.DataError, match="no predictor"):
+    assert list(model.margins().variable) == ["x", "gappy"]
+    with pytest.raises(lk.DataError, match="only a random slope"):
         model.odds_ratios("gappy")
 
 

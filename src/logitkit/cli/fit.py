@@ -1,6 +1,7 @@
 """`logitkit fit`."""
 
 import glob
+import inspect
 import os
 from argparse import Namespace
 from dataclasses import fields
@@ -79,7 +80,8 @@ def _completed(formula: str | None, target: str | None, header: Header) -> str:
 def _options(arguments: Namespace) -> dict[str, Any]:
     """Each of the library's options has the flag of the same name."""
     # The table has been opened with the options for reading already.
-    roles = set(fitting.fit.__kwdefaults__ or ()) - {"reading", "memory_limit"}
+    parameters = inspect.signature(fitting.fit).parameters.values()
+    roles = {p.name for p in parameters if p.kind is p.KEYWORD_ONLY} - {"reading", "memory_limit"}
     names = [*roles, *(field.name for field in fields(Options))]
     given = {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
     for name in given.keys() & {"penalty_factor", "bounds"}:  # repeated flags give pairs
