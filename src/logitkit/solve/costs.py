@@ -7,7 +7,7 @@ from logitkit.solve.constants import MOST_HESSIAN_SIZE as MOST_HESSIAN_SIZE
 from logitkit.solve.objective import Objective
 
 # The unit below is one value read from memory, in which time BLAS does about 16 operations.
-_PYTHON_OVERHEAD = 60_000
+_PYTHON_OVERHEAD, _SMALL = 60_000, 3e6
 
 
 def _pass(objective: Objective) -> float:
@@ -19,7 +19,13 @@ def _pass(objective: Objective) -> float:
 def is_small(objective: Objective) -> bool:
     """Whether a Newton iteration is so quick that converging fully costs nothing."""
     grams = _pairs(objective) * _gram(objective.design, rough=False)
-    return _pass(objective) + grams + _factorisation(objective.size) < 3e6
+    return _pass(objective) + grams + _factorisation(objective.size) < _SMALL
+
+
+def hessian_is_cheap(objective: Objective) -> bool:
+    """Whether one at every step costs less than the steps that making do without would add."""
+    work = _pairs(objective) * _gram(objective.design, rough=False) + _factorisation(objective.size)
+    return work < 1.3e6 and work + _pass(objective) < _SMALL
 
 
 def is_tall(objective: Objective) -> bool:

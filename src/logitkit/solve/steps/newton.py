@@ -56,7 +56,7 @@ class Newton(HessianStep):
     ) -> None:
         # A sample's Hessian may get there in as few rounds.
         sample_may_do = sample is not None and accuracy.standard_errors >= PRACTICAL.standard_errors
-        always_exact = (inverse is None and costs.is_small(objective)) or (
+        always_exact = (inverse is None and costs.hessian_is_cheap(objective)) or (
             rounds_are_costly(objective) and not sample_may_do
         )
         super().__init__(objective, accuracy, sample, always_exact)
