@@ -176,7 +176,7 @@ def with_classes(seed):
     return replace(problem, y=y, offset=None), classes
 
 
-@pytest.mark.parametrize("seed", sorted({*problems.seeds(0.12), 339, 488}))
+@pytest.mark.parametrize("seed", sorted({*problems.seeds(0.12), 293, 339, 488}))
 def test_multinomial(seed, request):
     """In 339 and 488, the separated rows are so far out that their probabilities vanish."""
     known_shortfall(request, seed, {517: "refused: weights of 1e6 and 1e12 with separation"})

@@ -120,7 +120,9 @@ def _holding_several(factor: Triangle, held: Floats) -> Inverse:
 
     def constrained(vector: Floats) -> Floats:
         out, whitened = np.zeros_like(vector), lapack.dtrtrs(upper, vector[free], trans=1)[0]
-        out[free] = lapack.dtrtrs(upper, whitened - axes @ (axes.T @ whitened))[0]
+        for _ in range(2):  # once leaves the rounding error of all that it removed
+            whitened -= axes @ (axes.T @ whitened)
+        out[free] = lapack.dtrtrs(upper, whitened)[0]
         return out
 
     return constrained
