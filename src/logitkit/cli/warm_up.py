@@ -39,6 +39,7 @@ def _jobs() -> Iterator[Callable[[], Any]]:
         tall, wide = rng.normal(size=(60_000, 30)) / 4, rng.normal(size=(1_000, 1_500)) / 20
         one_hot = np.eye(200)[rng.integers(0, 200, 20_000)]
         text = lazy.sparse.random_array((5_000, 20_000), density=2e-3, format="csr", rng=rng)
+        yield partial(lk.path, wide.astype(dtype), classes(wide, 2), np.geomspace(0.05, 0.03, 4))
         unsorted = text[:, rng.permutation(text.shape[1])]
         yield partial(estimate, unsorted, classes(unsorted, 2))
         for X in (tall, wide, one_hot, text):
