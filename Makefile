@@ -21,6 +21,7 @@ stress: .venv/.installed-stress
 # make bench ROWS="tall table-flights". Pinned OpenBLAS kernels would slow the peers unfairly.
 bench: .venv/.installed-dev
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ROWS)
+	$(if $(ROWS),,env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks.features)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
