@@ -9,7 +9,7 @@ from typing import Any
 
 from logitkit.cli import answers, findings, terminal
 from logitkit.cli.files import check_outputs, opened
-from logitkit.data.threads import holding_blas
+from logitkit.data.threads import borrowed_cores
 from logitkit.errors import OptionError
 from logitkit.feedback import notify
 from logitkit.fitting.options import Options
@@ -19,7 +19,7 @@ from logitkit.tables.header import Header
 from logitkit.words import listed
 
 
-@holding_blas
+@borrowed_cores()
 def fit(arguments: Namespace) -> None:
     paths, formula = _paths_and_formula([arguments.data, *arguments.more])
     outputs = {"--out": arguments.out, "--report": arguments.report, "--table": arguments.table}

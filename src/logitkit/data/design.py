@@ -96,10 +96,8 @@ class DesignMatrix:
                 self.centre,
             )
             # Once the rows have been changed, the sample is only like them.
-            blocks, least_share = (
-                [drawn.rows],
-                drawn.least_share if drawn.source is self.source else 0.0,
-            )
+            least_share = drawn.least_share if drawn.source is self.source else 0.0
+            blocks = [drawn.rows]
         return replace(
             self, source=MemorySource(blocks), n_rows=sum(map(len, blocks)), drawn=None,
             least_share=least_share,

@@ -24,26 +24,25 @@ def whole_block(X: Any, *, only_scored: bool = False, **per_row: Any) -> Block:
     if X.format in ("csr", "csc"):
         _check_indices(X)
     matrix = X.tocsr()
+    sparse = _readable(matrix)
     # Sorting each row's entries would take as long as ten passes, and only repeats do harm.
     may_harm = not only_scored and not matrix.has_canonical_format
-    if may_harm and has_repeats(*_index_arrays(matrix), X.shape[1]):
+    if may_harm and has_repeats(sparse.indptr, sparse.indices, X.shape[1]):
         matrix = matrix.copy()
         matrix.sum_duplicates()
-    indptr, indices = _index_arrays(matrix)
-    sparse = csr_view(
-        np.require(matrix.data[: len(indices)], np.float64, _READABLE), indices, indptr, X.shape[1]
-    )
+        sparse = _readable(matrix)
     # Its dtype tells the search for dependent columns how precisely the values were stored.
     no_dense = np.empty((X.shape[0], 0), np.float32 if X.dtype == np.float32 else np.float64)
     return Block(no_dense, width, sparse=sparse, **per_row)
 
 
-def _index_arrays(matrix: Any) -> tuple[Ints, Ints]:
-    """In 32 bits where they fit, which is less to read and needs no kernels of its own."""
-    dtype = np.int32 if max(matrix.nnz, matrix.shape[1]) < 2**31 else np.int64
-    return np.require(matrix.indptr, dtype, _READABLE), np.require(
-        matrix.indices[: matrix.nnz], dtype, _READABLE
-    )
+def _readable(matrix: Any) -> Any:
+    """A CSR matrix as kernels take it. Indices in 32 bits need no kernels of their own."""
+    entries, columns = slice(matrix.nnz), matrix.shape[1]
+    index_type = np.int32 if max(matrix.nnz, columns) < 2**31 else np.int64
+    values = np.require(matrix.data[entries], np.float64, _READABLE)
+    indices = np.require(matrix.indices[entries], index_type, _READABLE)
+    return csr_view(values, indices, np.require(matrix.indptr, index_type, _READABLE), columns)
 
 
 def _check_indices(matrix: Any) -> None:

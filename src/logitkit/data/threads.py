@@ -5,9 +5,9 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache, wraps
+from functools import cache
 from types import FunctionType
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, Protocol, TypeVar
 
 from logitkit.kernels import budget
 
@@ -97,6 +97,9 @@ def borrowed_cores() -> Iterator[int]:
 
     BLAS's own limit is the user's word on threads, whether it came from threadpoolctl, joblib
     or the environment. Left alone, its idle threads would spin on the cores that ours need.
+
+    It decorates each of the users' calls too. NumPy and SciPy each bring a BLAS, whose idle threads
+    spin against each other's, so that work which alternates between them takes many times as long.
     """
     with _shared.lock:
         by_process, by_thread = _blas_libraries()
@@ -106,28 +109,13 @@ def borrowed_cores() -> Iterator[int]:
         yield min([*loan.found, *own_loan.found, *_environment_limits(), _MOST_THREADS])
 
 
-def holding_blas(function: Called) -> Called:
-    """Borrow the cores for the whole of a user's call.
-
-    NumPy and SciPy each bring a BLAS. Their idle threads spin against each other's, so that work
-    which alternates between them takes many times as long.
-    """
-
-    @wraps(function)
-    def held(*arguments: Any, **options: Any) -> Any:
-        with borrowed_cores():
-            return function(*arguments, **options)
-
-    return cast(Called, held)
-
-
 def methods_holding_blas(*exempt: str) -> Callable[[Called], Called]:
-    """`holding_blas` for each public method of a class."""
+    """Decorate each public method of a class with `borrowed_cores`."""
 
     def decorate(kind: Called) -> Called:
         for name, member in list(vars(kind).items()):
             if isinstance(member, FunctionType) and not name.startswith("_") and name not in exempt:
-                setattr(kind, name, holding_blas(member))
+                setattr(kind, name, borrowed_cores()(member))
         return kind
 
     return decorate

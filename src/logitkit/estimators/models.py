@@ -11,7 +11,7 @@ from logitkit.data.block import Block
 from logitkit.data.design import design_matrix
 from logitkit.data.from_arrays import whole_block
 from logitkit.data.source import MemorySource
-from logitkit.data.threads import holding_blas
+from logitkit.data.threads import borrowed_cores
 from logitkit.errors import DataError
 from logitkit.estimators.record import FitRecord
 from logitkit.estimators.training import TrainingRows
@@ -53,7 +53,7 @@ def _roles(classes: Array, weighted: bool) -> Roles:
     return Roles(None, len(classes) > 2, weights="weights" if weighted else None)
 
 
-@holding_blas
+@borrowed_cores()
 def fit_unpenalised(estimator: Any, rows: TrainingRows, max_iter: int) -> tuple[Solved, Model]:
     """The fit of `fit_arrays`, and its model without the rows."""
     encoding = _encoding(estimator, bool(estimator.fit_intercept))

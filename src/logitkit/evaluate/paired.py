@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from logitkit.arrays import Floats, Ints
+from logitkit.arrays import Floats, Ints, search
 from logitkit.errors import DataError
 from logitkit.evaluate.discrimination import placements, variance_by_units, wald_interval
 from logitkit.evaluate.ranking import rank
@@ -76,9 +76,7 @@ def _auc_and_influence(scores: Floats, y: Floats, weight: Floats) -> tuple[float
     ranking = rank(scores, y, weight)
     of_events, of_others = placements(ranking)
     events, others = ranking.events.sum(), ranking.others.sum()
-    auc, order = float(ranking.events @ of_events / events), np.argsort(scores)
-    at = np.empty_like(order)
-    at[order] = np.searchsorted(ranking.scores, scores[order])  # far quicker for rising scores
+    auc, at = float(ranking.events @ of_events / events), search(ranking.scores, scores)
     return auc, np.array([(of_events[at] - auc) / events, (of_others[at] - auc) / others])
 
 

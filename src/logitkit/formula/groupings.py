@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.arrays import Floats, Ints, Mask
+from logitkit.arrays import Floats, Ints, Mask, search
 from logitkit.errors import DataError
 from logitkit.formula.labels import HOW_TO_KEEP_APART, Folding
-from logitkit.formula.levels import Lookup, Tally, distinct, group_numbers, search, spell
+from logitkit.formula.levels import Lookup, Tally, distinct, group_numbers, spell
 from logitkit.formula.roles import Roles
 from logitkit.formula.summaries import Learning, together
 from logitkit.tables.columns import ColumnType, Frame, Labels

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from logitkit.arrays import Array, Floats, Ints
+from logitkit.arrays import Array, Floats, Ints, search
 from logitkit.errors import DataError
 from logitkit.formula.labels import (
     Folding,
@@ -213,15 +213,6 @@ def count_numbers(values: Floats, weights: Floats | None) -> tuple[Floats, Float
         found, inverse = np.unique(values, return_inverse=True)
         counts = np.bincount(inverse, weights, len(found))
     return found + 0.0, counts.astype(float)  # adding zero turns -0.0 into 0.0
-
-
-def search(rising: Array, wanted: Array) -> Ints:
-    """`np.searchsorted`. Among many values it is several times as quick if asked in order."""
-    if min(len(rising), len(wanted)) <= _FEW_ROWS:
-        return rising.searchsorted(wanted)
-    order, places = wanted.argsort(), np.empty(len(wanted), np.intp)
-    places[order] = rising.searchsorted(wanted.take(order))
-    return places
 
 
 def distinct(values: Array) -> Array:

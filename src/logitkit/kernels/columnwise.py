@@ -3,13 +3,12 @@
 It only proposes, so its copy of the columns is in float32.
 """
 
-from typing import Any
-
 import numpy as np
 
 from logitkit.arrays import Array, Floats, Ints
 from logitkit.kernels.coordinate import threshold
-from logitkit.kernels.jit import inner, kernel
+from logitkit.kernels.jit import kernel
+from logitkit.kernels.passes import sparse_dot
 
 
 @kernel(writes="counts")
@@ -32,18 +31,6 @@ def place_by_column(
             places[column] += 1
 
 
-@inner(inline=True)
-def _dot(rows: Ints, values: Array, low: Any, high: Any, state: Floats) -> float:
-    even, odd, one, k = 0.0, 0.0, np.uint64(1), low
-    while k + one < high:
-        even += values[k] * state[rows[k], 0]
-        odd += values[k + one] * state[rows[k + one], 0]
-        k += one + one
-    if k < high:
-        even += values[k] * state[rows[k], 0]
-    return even + odd
-
-
 @kernel(writes="order x", strided="rows values")
 def descend_columns(
     indptr: Ints, rows: Ints, values: Array, curvature: Floats, slope: Floats, terms: Floats,
@@ -54,7 +41,7 @@ def descend_columns(
     Column j of the CSC arrays is slot j + 1. If `profiled`, the intercept follows every move.
     """
     state = np.zeros((len(curvature), 2))  # side by side: each row's change in slope, and weight
-    total_weight = 1e-300
+    changes, total_weight = state[:, 0], 1e-300
     for i in range(len(curvature)):
         state[i, 1] = curvature[i]
         total_weight += curvature[i]
@@ -78,7 +65,7 @@ def descend_columns(
                     square += value * value * state[i, 1]
                 sums[j], squares[j] = total, square
             else:
-                gradient += _dot(rows, values, low, high, state)
+                gradient += sparse_dot(rows, values, low, high, changes)
             mean = total / total_weight if profiled else 0.0
             own = max(square - mean * total, 1e-14 * square, 1e-200) + terms[0, j]
             gradient -= mean * constant

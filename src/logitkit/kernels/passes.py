@@ -164,13 +164,13 @@ def _scores(
     if len(indptr):
         tail, starts = coef[first:], indptr[start:]
         for i in range(size):
-            z[i] += _sparse_dot(
+            z[i] += sparse_dot(
                 indices, values, np.uint64(starts[i]), np.uint64(starts[i + 1]), tail
             )
 
 
 @inner(inline=True)
-def _sparse_dot(indices: Ints, values: Floats, low: Any, high: Any, coef: Floats) -> float:
+def sparse_dot(indices: Ints, values: Floats, low: Any, high: Any, coef: Floats) -> float:
     even, odd, one, k = 0.0, 0.0, np.uint64(1), low
     while k + one < high:
         even += values[k] * coef[np.uint32(indices[k])]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from logitkit.data.labels import check_paired, column_labels
-from logitkit.data.threads import holding_blas
+from logitkit.data.threads import borrowed_cores
 from logitkit.errors import DataError, OptionError
 from logitkit.feedback import notify
 from logitkit.fitting.estimation import fit_rows, on_complete_rows
@@ -22,7 +22,7 @@ from logitkit.tables.reading import Reading
 from logitkit.tables.table import open_table
 
 
-@holding_blas
+@borrowed_cores()
 def fit(
     formula: str,
     data: Any,
@@ -81,7 +81,7 @@ def fit(
     return finished(fit_rows(prepare(formula, table, roles), checked))
 
 
-@holding_blas
+@borrowed_cores()
 def fit_arrays(
     X: Any,
     y: Any,

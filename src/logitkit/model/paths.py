@@ -8,7 +8,7 @@ import numpy as np
 
 from logitkit.arrays import Floats
 from logitkit.data.labels import check_paired, column_labels
-from logitkit.data.threads import holding_blas
+from logitkit.data.threads import borrowed_cores
 from logitkit.errors import DataError, OptionError
 from logitkit.feedback import notify, progress
 from logitkit.fitting import tuning
@@ -63,7 +63,7 @@ class Path:
         )
 
 
-@holding_blas
+@borrowed_cores()
 def path(
     X: Any, y: Any, alphas: Any = None, l1_ratio: float = 1.0,
     standardize: bool | Literal["numeric"] = "numeric", **options: Any,

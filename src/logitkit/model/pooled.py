@@ -10,7 +10,7 @@ import numpy as np
 
 from logitkit.analysis import coefficients, hypotheses, mixed, ordinal
 from logitkit.analysis.storable import storable
-from logitkit.data.threads import holding_blas, methods_holding_blas
+from logitkit.data.threads import borrowed_cores, methods_holding_blas
 from logitkit.errors import OptionError
 from logitkit.feedback import notify
 from logitkit.fitting.pooled import check_poolable, pooled
@@ -119,7 +119,7 @@ class Pooled:
         return f"<logitkit.Pooled {what!r}: {len(self.models):,} imputations>"
 
 
-@holding_blas
+@borrowed_cores()
 def pool(models: Iterable[Model]) -> Pooled:
     """Combine one model's fits to several imputed copies of a table, by Rubin's rules."""
     given = list(models) if isinstance(models, Iterable) else [models]

@@ -97,11 +97,9 @@ class Recentred:
         design = objective.design
         if not design.sparse_per_row or not objective.by_slot(objective.free_mask())[:, 0].all():
             return None
-        seen = (
-            next(iter(design.source))
-            if design.source.in_memory
-            else design.drawn and design.drawn.rows
-        )
+        seen = None if design.drawn is None else design.drawn.rows
+        if design.source.in_memory:
+            seen = next(iter(design.source))
         if seen is None or (origins := products.far_origins(seen)) is None:
             return None
         source = design.source.derive(partial(products.shifted, origins=origins))

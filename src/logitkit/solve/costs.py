@@ -7,7 +7,7 @@ from logitkit.solve.constants import MOST_HESSIAN_SIZE as MOST_HESSIAN_SIZE
 from logitkit.solve.objective import Objective
 
 # The unit below is one value read from memory, in which time BLAS does about 16 operations.
-_PYTHON_OVERHEAD, _SMALL = 60_000, 3e6
+_PYTHON_OVERHEAD = 60_000
 
 
 def _pass(objective: Objective) -> float:
@@ -16,16 +16,19 @@ def _pass(objective: Objective) -> float:
     return design.n_rows * per_row * (1 if classes == 2 else 1.5 + classes / 6) + _PYTHON_OVERHEAD
 
 
+def _exact_hessian(objective: Objective) -> float:
+    grams = _pairs(objective) * _gram(objective.design, rough=False)
+    return grams + _factorisation(objective.size)
+
+
 def is_small(objective: Objective) -> bool:
     """Whether a Newton iteration is so quick that converging fully costs nothing."""
-    grams = _pairs(objective) * _gram(objective.design, rough=False)
-    return _pass(objective) + grams + _factorisation(objective.size) < _SMALL
+    return _pass(objective) + _exact_hessian(objective) < 3e6
 
 
 def hessian_is_cheap(objective: Objective) -> bool:
     """Whether one at every step costs less than the steps that making do without would add."""
-    work = _pairs(objective) * _gram(objective.design, rough=False) + _factorisation(objective.size)
-    return work < 1.3e6 and work + _pass(objective) < _SMALL
+    return _exact_hessian(objective) < 1.3e6 and is_small(objective)
 
 
 def is_tall(objective: Objective) -> bool:

@@ -98,12 +98,9 @@ def holding(inverse: Inverse, held: Floats | None) -> Inverse:
     """The inverse within the directions that leave the linear functions `held` unchanged."""
     if held is None:
         return inverse
-    if isinstance(inverse, Triangle) and held.shape[1] > 1:
-        return _holding_several(inverse, held)
     if isinstance(inverse, Triangle):
-        leaning = inverse(held)
-    else:
-        leaning = np.column_stack([inverse(np.ascontiguousarray(column)) for column in held.T])
+        return _holding_by_projection(inverse, held)
+    leaning = np.column_stack([inverse(np.ascontiguousarray(column)) for column in held.T])
     correction = leaning @ np.linalg.inv(held.T @ leaning)
 
     def constrained(vector: Floats) -> Floats:
@@ -113,7 +110,7 @@ def holding(inverse: Inverse, held: Floats | None) -> Inverse:
     return constrained
 
 
-def _holding_several(factor: Triangle, held: Floats) -> Inverse:
+def _holding_by_projection(factor: Triangle, held: Floats) -> Inverse:
     """By a projection between the two triangular solves, which keeps twice the digits."""
     upper, free = factor.upper, slice(None) if factor.free is None else factor.free
     axes = np.linalg.qr(lapack.dtrtrs(upper, held[free], trans=1)[0])[0]

@@ -137,9 +137,12 @@ class Step(ABC):
         """Whether the test should pass, once the point's decrement has fallen by `rate`."""
         if not self.accuracy.proved or left > constants.WORTH_A_GAP * target:
             return False
-        if self.floor is not None and 2 * left <= self.floor.share * target:
+        if self._floor_may_prove(left, target):
             return True
         return 2 * rate * stopping.gap_estimate(self.objective, point, self.stiff) <= target
+
+    def _floor_may_prove(self, decrement: float, target: float) -> bool:
+        return self.floor is not None and 2 * decrement <= self.floor.share * target
 
     @abstractmethod
     def propose(self, point: Point, target: float) -> Proposal:

@@ -152,7 +152,7 @@ class Newton(HessianStep):
         span = min(max(self._age - 1, 1), 3, len(seen) - 1)
         rate = seen.mean_rate(span)
         expected = decrement * (min(decrement, rate) if self.exact is not None else min(rate, 1.0))
-        provable = self.floor is not None and 2 * expected <= self.floor.share * target
+        provable = self._floor_may_prove(expected, target)
         needed = self.accuracy is EXACT or (rounds_are_costly(self.objective) and not provable)
         self._exact_next = self._always_exact or (needed and expected <= target)
 
